@@ -1,0 +1,4 @@
+from cascade_env.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="cascade")

@@ -1,0 +1,110 @@
+"""Card sets as machine words: bit `c` of an int64 stands for card `c`.
+
+The intrinsics are portable LLVM, which picks the vector instructions that the CPU has. They and
+the `@inline` helpers are for use inside kernels.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from cascade_env.jit import inline, kernel
+
+_WIDTH = 52
+_I8, _I32, _I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+_FLAGS, _BYTES = ir.VectorType(ir.IntType(1), 64), ir.VectorType(_I8, 64)
+
+
+@intrinsic
+def count(_: Any, cards: Any) -> Any:
+    """The number of cards in a set."""
+    return types.int64(types.int64), lambda _c, builder, _s, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def lowest(_: Any, cards: Any) -> Any:
+    """The lowest card of a set; 64 if it is empty."""
+
+    def generate(_c: Any, builder: Any, _s: Any, args: Any) -> Any:
+        return builder.cttz(args[0], ir.IntType(1)(0))
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic
+def highest(_: Any, cards: Any) -> Any:
+    """The highest card of a set; -1 if it is empty."""
+
+    def generate(_c: Any, builder: Any, _s: Any, args: Any) -> Any:
+        return builder.sub(_I64(63), builder.ctlz(args[0], ir.IntType(1)(0)))
+
+    return types.int64(types.int64), generate
+
+
+def _plane_at(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
+    data = context.make_array(array_type)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [offset]), ir.VectorType(_I8, _WIDTH).as_pointer())
+
+
+def _lanes(indices: Any) -> Any:
+    lanes = list(indices)
+    return ir.Constant(ir.VectorType(_I32, len(lanes)), lanes)
+
+
+@intrinsic
+def store_plane(_: Any, out: Any, offset: Any, cards: Any) -> Any:
+    """Write a set as 52 zeros and ones at a flat `offset` of a C-contiguous int8 array."""
+
+    def generate(context: Any, builder: Any, _s: Any, args: Any) -> Any:
+        wide = builder.zext(builder.bitcast(args[2], _FLAGS), _BYTES)
+        plane = builder.shuffle_vector(wide, wide, _lanes(range(_WIDTH)))
+        builder.store(plane, _plane_at(context, builder, out, args[0], args[1]), align=1)
+        return context.get_dummy_value()
+
+    return types.none(out, types.int64, types.int64), generate
+
+
+@intrinsic
+def load_plane(_: Any, source: Any, offset: Any) -> Any:
+    """The set whose 52 bytes stand at a flat `offset` of a C-contiguous int8 array."""
+
+    def generate(context: Any, builder: Any, _s: Any, args: Any) -> Any:
+        plane = builder.load(_plane_at(context, builder, source, args[0], args[1]), align=1)
+        padding = ir.Constant(plane.type, None)
+        wide = builder.shuffle_vector(plane, padding, _lanes(min(i, _WIDTH) for i in range(64)))
+        return builder.bitcast(builder.icmp_signed("!=", wide, ir.Constant(_BYTES, None)), _I64)
+
+    return types.int64(source, types.int64), generate
+
+
+@inline
+def nth(cards: int, n: int) -> int:
+    """The card that has `n` lower cards in the set, by a binary search without branches."""
+    card = 0
+    for width in (32, 16, 8, 4, 2, 1):
+        below = count((cards >> card) & ((1 << width) - 1))
+        beyond = -np.int64(n >= below)
+        n -= below & beyond
+        card += width & beyond
+    return card
+
+
+@kernel
+def to_planes(sets: np.ndarray) -> np.ndarray:
+    """(N,) card sets -> (N, 52) int8."""
+    out = np.empty((len(sets), _WIDTH), np.int8)
+    for row in range(len(sets)):
+        store_plane(out, row * _WIDTH, sets[row])
+    return out
+
+
+@kernel
+def choose_from(sets: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    """One card of each non-empty set, uniformly: (N,) sets and (N,) draws in [0, 1) -> (N,)."""
+    out = np.empty(len(sets), np.int64)
+    for row in range(len(sets)):
+        out[row] = nth(sets[row], np.int64(draws[row] * count(sets[row])))
+    return out

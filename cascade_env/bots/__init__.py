@@ -1,0 +1,12 @@
+"""Scripted and searching players. Each works from a `View` alone, and its play never changes."""
+
+from collections.abc import Callable
+
+from cascade_env.bots.simple import GreedyBot, RandomBot
+from cascade_env.view import Policy
+
+#: Every bot by name. A spec such as `search:samples=256` passes whole-number keyword arguments.
+BOTS: dict[str, Callable[..., Policy]] = {"random": RandomBot, "greedy": GreedyBot}
+#: Weakest first.
+LADDER = ("random", "greedy", "heuristic", "search")
+SPECIALISTS = ("clubs", "diamonds", "hearts", "spades", "faces")

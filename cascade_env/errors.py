@@ -1,0 +1,89 @@
+"""The errors that users see, and the checks of plain values that raise them."""
+
+import difflib
+import operator
+import reprlib
+from collections.abc import Collection
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+
+class CascadeError(Exception):
+    """Base of every error whose message names a cause and a fix."""
+
+
+class InputError(CascadeError, ValueError):
+    """A bad option, card, deal, action or file. Nothing was changed."""
+
+
+class IllegalPickError(InputError):
+    """A real card that is not in the hand."""
+
+
+class CheckpointError(InputError):
+    """A checkpoint that cannot be read, or cannot play this game."""
+
+
+class StateError(CascadeError, RuntimeError):
+    """A call at the wrong time: before reset, or after the end."""
+
+
+class PolicyError(CascadeError, RuntimeError):
+    """A policy raised, or returned something that cannot be played."""
+
+
+class MissingExtraError(CascadeError, ImportError):
+    """An optional library is not installed."""
+
+
+def shown(value: object) -> str:
+    """A user's value for a message: short, with control characters escaped."""
+    short = reprlib.Repr()
+    short.maxstring = short.maxother = 80
+    return short.repr(value)
+
+
+def plain(text: object) -> str:
+    """A user's name or path for a terminal: whole, with control characters escaped."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
+def check_int(name: str, value: Any, low: int, high: int | None = None) -> int:
+    """`value` as a Python int within [low, high]. Bools and floats are refused."""
+    try:
+        number = None if isinstance(value, bool) else operator.index(value)
+    except TypeError:
+        number = None
+    if number is None or number < low or (high is not None and number > high):
+        bounds = f"of at least {low:,}" if high is None else f"from {low:,} to {high:,}"
+        raise InputError(f"{name} must be a whole number {bounds}, not {shown(value)}.")
+    return number
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> str:
+    """The member of the lower-case `choices` that `value` spells, in any letter case."""
+    typed = value.strip().lower() if isinstance(value, str) else None
+    if typed is not None and typed in choices:
+        return typed
+    raise InputError(
+        f"{name} must be one of {', '.join(choices)}, not {shown(value)}."
+        + suggestion(typed or "", choices)
+    )
+
+
+def suggestion(typed: str, choices: Collection[str]) -> str:
+    """A sentence offering the closest of `choices`, or nothing where none is close."""
+    close = difflib.get_close_matches(typed[:100].lower(), list(choices), n=1)
+    return f" Did you mean {close[0]!r}?" if close else ""
+
+
+def require(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import an optional library, or say which extra brings it."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(
+            f"{purpose} needs the '{extra}' extra ({error.name or module} is not installed). "
+            f'In your clone of cascade-env, run: pip install ".[{extra}]"'
+        ) from error

@@ -1,0 +1,59 @@
+"""The machine's memory and cores."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from cascade_env.errors import InputError
+
+_ALWAYS_FITS = 64 << 20
+
+
+def available_cores() -> int:
+    """The cores that this process may run on."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def available_memory() -> int:
+    """Free bytes, or a container's limit where that is less."""
+    import psutil
+
+    free = psutil.virtual_memory().available
+    with contextlib.suppress(OSError, ValueError):
+        free = min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return free
+
+
+def check_memory(needed: int, what: str, fix: str) -> None:
+    """Refuse work that the system would otherwise kill halfway."""
+    if needed > _ALWAYS_FITS and needed > (free := available_memory()):
+        raise InputError(
+            f"{what} needs about {needed >> 20:,} MiB of memory, and {free >> 20:,} MiB is free. "
+            + fix
+        )
+
+
+@functools.cache
+def _helpers(count: int, process: int) -> ThreadPoolExecutor:
+    """Keyed by process, since a forked child inherits a pool but none of its threads."""
+    return ThreadPoolExecutor(count, thread_name_prefix="cascade")
+
+
+def run_split(loop: Callable[..., Any], size: int, threads: int, *args: Any) -> bool:
+    """Run `loop(first, last, *args)` over `range(size)`; False if any part returned False."""
+    if threads == 1:
+        return loop(0, size, *args) is not False
+    pool = _helpers(threads - 1, os.getpid())
+    cuts = [size * part // threads for part in range(threads + 1)]
+    others = [pool.submit(loop, cuts[i], cuts[i + 1], *args) for i in range(1, threads)]
+    try:
+        own = loop(0, cuts[1], *args)
+    finally:
+        results = [other.result() for other in others]
+    return own is not False and False not in results

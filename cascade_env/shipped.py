@@ -1,0 +1,55 @@
+"""The agents that come with the package."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cascade_env.files import shipped_folder
+from cascade_env.rules import Rules
+from cascade_env.view import View
+
+if TYPE_CHECKING:
+    from cascade_env.network import NetworkPolicy
+
+#: Each name, and the files that it stands for. A name never moves to other weights.
+AGENTS = {"ppo": "ppo-v0", "ppo-v0": "ppo-v0"}
+
+
+def agent_path(name: str, num_players: int) -> Path:
+    """The checkpoint that a shipped agent uses at this table size."""
+    folder = shipped_folder(Path(__file__).parent / "agents", "checkpoints")
+    return folder / f"{AGENTS[name]}-{num_players}p.safetensors"
+
+
+class ShippedAgent:
+    """One network per table size behind one name."""
+
+    def __init__(self, name: str, argmax: bool = False) -> None:
+        self._agent, self.argmax = name, argmax
+        self.name = name + ":argmax" * argmax
+        self._networks: dict[int, NetworkPolicy] = {}
+
+    def network(self, num_players: int) -> "NetworkPolicy":
+        """The network for this table size, read on first use."""
+        from cascade_env.checkpoint import load_checkpoint
+        from cascade_env.network import NetworkPolicy
+
+        if num_players not in self._networks:
+            checkpoint = load_checkpoint(agent_path(self._agent, num_players))
+            self._networks[num_players] = NetworkPolicy(checkpoint, self.argmax, self.name)
+        return self._networks[num_players]
+
+    def check_rules(self, rules: Rules) -> None:
+        self.network(rules.num_players).check_rules(rules)
+
+    def probabilities(self, view: View) -> np.ndarray:
+        """(B, 52) the chance of each pick."""
+        return self.network(view.num_players).probabilities(view)
+
+    def value(self, view: View) -> np.ndarray:
+        """(B,) the agent's estimate of its share of the win."""
+        return self.network(view.num_players).value(view)
+
+    def __call__(self, view: View, rng: np.random.Generator) -> np.ndarray:
+        return self.network(view.num_players)(view, rng)
