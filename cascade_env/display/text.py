@@ -1,0 +1,156 @@
+"""Scenes as text for a terminal of 80 columns."""
+
+import os
+import textwrap
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import IO
+
+from cascade_env.cards import RANKS, SUIT_LETTERS, SUIT_SYMBOLS
+from cascade_env.display.scene import Place, Scene
+from cascade_env.errors import plain
+from cascade_env.scoring import SOURCES
+
+WIDTH = 80
+_NAME_WIDTH = 24
+_RED_SUITS = 1, 2
+
+
+@dataclass(frozen=True)
+class Ink:
+    """How text is written: with or without colour, and with suit symbols or letters."""
+
+    color: bool = False
+    encoding: str = "utf-8"
+
+    @classmethod
+    def of(cls, stream: IO[str]) -> "Ink":
+        """The most that a stream can show. See https://no-color.org for NO_COLOR."""
+        wanted = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+        return cls(wanted and stream.isatty(), getattr(stream, "encoding", None) or "utf-8")
+
+    def bold(self, text: str) -> str:
+        return f"\x1b[1m{text}\x1b[0m" if self.color else text
+
+    def suit(self, suit: int) -> str:
+        symbols = self.encodable(SUIT_SYMBOLS) == SUIT_SYMBOLS
+        return (SUIT_SYMBOLS if symbols else SUIT_LETTERS)[suit]
+
+    def in_suit(self, suit: int, text: str) -> str:
+        return f"\x1b[31m{text}\x1b[0m" if self.color and suit in _RED_SUITS else text
+
+    def card(self, card: int, width: int = 0) -> str:
+        suit, rank = divmod(card, 13)
+        return self.in_suit(suit, (RANKS[rank] + self.suit(suit)).rjust(width))
+
+    def encodable(self, text: str) -> str:
+        return text.encode(self.encoding, "backslashreplace").decode(self.encoding)
+
+    def name(self, name: str, width: int = _NAME_WIDTH) -> str:
+        """A user's text, made harmless and cut in the middle to fit `width` columns."""
+        text = self.encodable(plain(name))
+        if columns(text) <= width:
+            return text
+        head = _cut(text, (width - 3) // 2)
+        return head + "..." + _cut(text[::-1], width - 3 - columns(head))[::-1]
+
+
+PLAIN = Ink()
+
+
+def columns(text: str) -> int:
+    """The terminal columns that printable text takes."""
+    return sum(
+        0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF")
+        for c in text
+    )
+
+
+def _cut(text: str, width: int) -> str:
+    text = text[:width]
+    while columns(text) > width:
+        text = text[:-1]
+    return text
+
+
+def ranks_of(cards: Iterable[int], suit: int) -> str:
+    return " ".join(RANKS[card % 13] for card in sorted(cards) if card // 13 == suit)
+
+
+def card_lines(label: str, cards: Sequence[int], ink: Ink = PLAIN) -> list[str]:
+    """`label`, then the cards grouped by suit, on as few lines as fit."""
+    lines, used = [label], len(label)
+    for suit in sorted({card // 13 for card in cards}):
+        group = f"{ink.suit(suit)} {ranks_of(cards, suit)}"
+        if used + 3 + len(group) > WIDTH:
+            lines.append(" " * len(label))
+            used = len(label)
+        gap = "   " if used > len(label) else ""
+        lines[-1] += gap + ink.in_suit(suit, group)
+        used += len(gap + group)
+    return lines if cards else [label + "-"]
+
+
+def hand_lines(label: str, scene: Scene, place: Place, ink: Ink = PLAIN) -> list[str]:
+    """What the viewer knows of a hand."""
+    if not place.hand:
+        return [f"{label}{scene.hand_size} unseen"]
+    if len(place.hand) > scene.hand_size:
+        label += f"{scene.hand_size} of:  "
+    return card_lines(label, place.hand, ink)
+
+
+def points_lines(places: Sequence[Place], totals: bool, ink: Ink = PLAIN) -> list[str]:
+    """The score breakdown as a table, with a column of match totals if `totals`."""
+    names = [ink.name(place.name) for place in places]
+    width = max(map(columns, names))
+    heads = [*SOURCES, "round", "total"] if totals else [*SOURCES, "score"]
+    lines = [" " * width + "".join(f"  {head}" for head in heads)]
+    for name, place in zip(names, places, strict=True):
+        values = zip(heads, (*place.points, place.score, place.total), strict=False)
+        cells = (
+            str("?" if value is None else value).rjust(len(head) + 2) for head, value in values
+        )
+        lines.append(name + " " * (width - columns(name)) + "".join(cells))
+    return lines
+
+
+def winner_lines(places: Sequence[Place], ink: Ink = PLAIN) -> list[str]:
+    """Who has the highest total."""
+    best = max(place.total for place in places)
+    names = [ink.name(place.name) for place in places if place.total == best]
+    sentence = f"{'Winner' if len(names) == 1 else 'Shared win'}: {', '.join(names)}"
+    sentence += f" with {best} point{'' if best == 1 else 's'}{' each' * (len(names) > 1)}."
+    wide = columns(sentence) > len(sentence)
+    return [ink.bold(line) for line in textwrap.wrap(sentence, WIDTH // 2 if wide else WIDTH)]
+
+
+def table_text(scene: Scene, ink: Ink = PLAIN) -> str:
+    """The whole table: every hand and pile as the viewer knows it, and the points."""
+    order = " > ".join(map(str, [*range(len(scene.places)), 0]))
+    lines = [ink.bold(scene.clock) + (f". Hands pass {order}." if scene.hand_size else "."), ""]
+    earlier = scene.shown_round is not None and scene.hand_size > 0
+    pile = "  last pile  " if earlier else "  pile  "
+    for seat, place in enumerate(scene.places):
+        own = "  (this seat's side)" * (seat == scene.viewer)
+        lines.append(f"Seat {seat}: {ink.bold(ink.name(place.name, 48))}{own}")
+        if scene.hand_size:
+            lines += hand_lines("  hand".ljust(len(pile)), scene, place, ink)
+        if scene.pile_size and not place.pile:
+            lines.append(f"{pile}{scene.pile_size} face down")
+        else:
+            lines += card_lines(pile, place.pile, ink)
+    if scene.kitty:
+        lines += card_lines("Kitty   ", scene.kitty, ink)
+    elif scene.rules.kitty_size:
+        lines.append(f"Kitty   {scene.rules.kitty_size} face down")
+    if scene.gone:
+        lines += card_lines("Taken by others  ", scene.gone, ink)
+    lines.append("")
+    if earlier:
+        lines.append(f"Points of round {scene.round}:")
+    lines += points_lines(scene.places, scene.rules.rounds > 1, ink)
+    if scene.done:
+        lines += ["", *winner_lines(scene.places, ink)]
+    return "\n".join(lines) + "\n"
