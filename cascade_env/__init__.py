@@ -6,6 +6,7 @@ Importing the package registers its environments. Everything else loads on first
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from cascade_env.envs.registration import register_envs as _register_envs
 from cascade_env.errors import CascadeError
 
 __version__ = "0.1.0"
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from cascade_env.cards import parse_card as parse_card
     from cascade_env.engine import BatchEnv as BatchEnv
     from cascade_env.engine import Step as Step
+    from cascade_env.envs.aec import env as env
+    from cascade_env.envs.parallel import parallel_env as parallel_env
     from cascade_env.observation import observation_sections as observation_sections
     from cascade_env.policies import from_function as from_function
     from cascade_env.policies import from_sb3 as from_sb3
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
     from cascade_env.rules import Rules as Rules
     from cascade_env.scoring import breakdown as breakdown
     from cascade_env.scoring import score as score
+    from cascade_env.state import state_sections as state_sections
     from cascade_env.view import Policy as Policy
     from cascade_env.view import View as View
 
@@ -33,12 +37,15 @@ _HOMES = {
     "View": "view",
     "breakdown": "scoring",
     "card_name": "cards",
+    "env": "envs.aec",
     "from_function": "policies",
     "from_sb3": "policies",
     "load_policy": "policies",
     "observation_sections": "observation",
+    "parallel_env": "envs.parallel",
     "parse_card": "cards",
     "score": "scoring",
+    "state_sections": "state",
 }
 
 __all__ = ["CascadeError"]
@@ -54,3 +61,6 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
+
+
+_register_envs()

@@ -1,0 +1,1 @@
+"""Cascade behind other libraries' interfaces. Each adapter plays on a `BatchEnv`."""

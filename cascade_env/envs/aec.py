@@ -1,0 +1,88 @@
+"""PettingZoo's AEC form: seats pick one after another, face down."""
+
+from typing import Any
+
+from pettingzoo import AECEnv
+
+from cascade_env.engine import Step
+from cascade_env.envs.multi_agent import MultiAgentTable, Observation
+from cascade_env.envs.table import check_action
+from cascade_env.errors import InputError, shown
+
+
+class CascadeAECEnv(MultiAgentTable, AECEnv):
+    """One game of Cascade, in which each step takes the card of `agent_selection`.
+
+    Picks wait outside the game until the last seat has made its own, so until then no
+    observation, view, state or rendering changes. After the last turn each agent leaves with
+    `step(None)`. Stepping before `reset` or after that raises `StateError`. A refused call changes
+    nothing.
+    """
+
+    _position: Step
+    _pending: list[int]
+
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
+        """Start a match. `options["deal"]`, one list of cards per seat, fixes its first deal."""
+        step = self._batch.reset(seed, options)
+        self.agents = list(self._seats)
+        self._cumulative_rewards = dict.fromkeys(self._seats, 0.0)
+        self._skip_agent_selection = None
+        self.infos = {agent: {"illegal_action": False} for agent in self._seats}
+        self._begin_turn(step)
+
+    def observe(self, agent: str) -> Observation:
+        """What `agent` saw at the start of this turn, in new arrays."""
+        seat = self._seat_of(agent)
+        if not self._batch.started:
+            self._batch.require_live()
+        return {
+            "observation": self._position.observation[0, seat].copy(),
+            "action_mask": self._position.action_mask[0, seat].copy(),
+        }
+
+    def last(self, observe: bool = True) -> Any:
+        """The observation, reward since its last pick, flags and info of `agent_selection`."""
+        if not self.agents:
+            self._batch.require_live()
+        return super().last(observe)
+
+    def step(self, action: Any) -> None:
+        """Lay the card of `agent_selection` face down. The last seat's pick passes the hands."""
+        if self.agents and self._batch.done:
+            if action is not None:
+                raise InputError(
+                    f"The game is over, so {self.agent_selection} cannot play {shown(action)}. "
+                    "Call step(None) to let it leave, or reset() to start another."
+                )
+            self._was_dead_step(action)
+            return
+        self._batch.require_live()
+        agent, seat = self.agent_selection, len(self._pending)
+        card = played = check_action(action, agent)
+        if not self._position.action_mask[0, seat, card]:
+            played = self._legal_pick(card, int(self._batch.hands[0, seat]), agent)
+        self._pending.append(played)
+        self._cumulative_rewards[agent] = 0.0
+        self.infos = {**self.infos, agent: {**self.infos[agent], "illegal_action": played != card}}
+        if seat + 1 < len(self._seats):
+            self.rewards = dict.fromkeys(self._seats, 0.0)
+            self.agent_selection = f"player_{seat + 1}"
+        else:
+            self._begin_turn(self._batch.step([self._pending]))
+
+    def _begin_turn(self, step: Step) -> None:
+        self._position, self._pending = step, []
+        self.agent_selection = "player_0"
+        self.rewards = dict(zip(self._seats, step.reward[0].tolist(), strict=True))
+        self.terminations = dict.fromkeys(self._seats, step.done)
+        self.truncations = dict.fromkeys(self._seats, False)
+        self.infos = {
+            agent: {"score": score, "illegal_action": self.infos[agent]["illegal_action"]}
+            for agent, score in zip(self._seats, step.scores[0].tolist(), strict=True)
+        }
+        self._accumulate_rewards()
+        self._show()
+
+
+env = CascadeAECEnv

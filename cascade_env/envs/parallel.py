@@ -1,0 +1,82 @@
+"""PettingZoo's parallel form: all seats pick at once."""
+
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+import numpy as np
+from pettingzoo import ParallelEnv
+
+from cascade_env.engine import Step
+from cascade_env.envs.multi_agent import MultiAgentTable, Observation
+from cascade_env.envs.table import check_action
+from cascade_env.errors import IllegalPickError, InputError, shown
+
+Observations = dict[str, Observation]
+Infos = dict[str, dict[str, Any]]
+
+
+class CascadeParallelEnv(MultiAgentTable, ParallelEnv):
+    """One game of Cascade, in which each step takes one card from every agent.
+
+    Stepping before `reset` or after the end raises `StateError`. A refused call changes nothing.
+    Returned arrays are the caller's to keep or change.
+    """
+
+    def reset(
+        self, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observations, Infos]:
+        """Start a match. `options["deal"]`, one list of cards per seat, fixes its first deal."""
+        step = self._batch.reset(seed, options)
+        self.agents = list(self._seats)
+        self._show()
+        return self._per_agent(step)
+
+    def step(
+        self, actions: dict[str, Any]
+    ) -> tuple[Observations, dict[str, float], dict[str, bool], dict[str, bool], Infos]:
+        """Play one card for each agent, and pass the hands."""
+        batch, agents = self._batch, self._seats
+        batch.require_live()
+        is_mapping = type(actions) is dict or isinstance(actions, Mapping)  # the first is quicker
+        if not is_mapping or actions.keys() != agents.keys():
+            self._refuse_agents(actions)
+        cards = [check_action(actions[agent], agent) for agent in agents]
+        try:
+            step = batch.step(np.array([cards]))
+        except IllegalPickError:
+            step = None
+        if step is not None:
+            observations, infos = self._per_agent(step)
+        else:
+            played = list(map(self._legal_pick, cards, batch.hands[0].tolist(), agents))
+            step = batch.step([played])
+            observations, infos = self._per_agent(step)
+            for agent, seat in agents.items():
+                infos[agent]["illegal_action"] = played[seat] != cards[seat]
+        if step.done:
+            self.agents = []
+        self._show()
+        rewards = dict(zip(agents, step.reward.tolist()[0]))  # noqa: B905 (strict is slow)
+        terminations, truncations = dict.fromkeys(agents, step.done), dict.fromkeys(agents, False)
+        return observations, rewards, terminations, truncations, infos
+
+    def _per_agent(self, step: Step) -> tuple[Observations, Infos]:
+        rows, masks, scores = step.observation, step.action_mask, step.scores.tolist()[0]
+        observations, infos = {}, {}
+        for agent, seat in self._seats.items():
+            observations[agent] = {"observation": rows[0, seat], "action_mask": masks[0, seat]}
+            infos[agent] = {"score": scores[seat], "illegal_action": False}
+        return observations, infos
+
+    def _refuse_agents(self, actions: object) -> NoReturn:
+        fix = f"Give a dict with one card for each of {', '.join(self._seats)}."
+        if not isinstance(actions, Mapping):
+            raise InputError(f"The actions are {shown(actions)}, not a dict. {fix}")
+        for agent in actions:
+            if agent not in self._seats:
+                raise InputError(f"There is no agent {shown(agent)}. {fix}")
+        missing = [agent for agent in self._seats if agent not in actions]
+        raise InputError(f"The action of {', '.join(missing)} is missing. {fix}")
+
+
+parallel_env = CascadeParallelEnv

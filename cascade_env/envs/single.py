@@ -1,0 +1,89 @@
+"""Gymnasium's `Cascade-v0`: one learning seat at one table."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from cascade_env.engine import BatchEnv
+from cascade_env.envs import spaces
+from cascade_env.envs.learner import LearnerTable, Opponents
+from cascade_env.envs.table import METADATA, check_action
+
+Observation = dict[str, np.ndarray]
+
+
+class CascadeEnv(LearnerTable, gymnasium.Env):
+    """The learner holds seat 0. `opponents` is one policy, or one for each seat from 1 on.
+
+    Stepping before `reset` or after the end raises `StateError`. A refused call changes nothing.
+    Returned arrays are the caller's to keep or change.
+    """
+
+    metadata: dict[str, Any] = dict(METADATA)  # noqa: RUF012 (Gymnasium declares it so)
+
+    def __init__(
+        self,
+        num_players: int = 4,
+        *,
+        opponents: Opponents = "greedy",
+        rounds: int = 1,
+        deck: Any = None,
+        reward: str = "win",
+        observation: str = "memory",
+        on_illegal: str = "substitute",
+        render_mode: str | None = None,
+        render_seat: int | None = None,
+        version: int = 0,
+    ) -> None:
+        batch = BatchEnv(
+            1,
+            num_players,
+            rounds=rounds,
+            deck=deck,
+            reward=reward,
+            observation=observation,
+            version=version,
+        )
+        super().__init__(batch, opponents, on_illegal, render_mode, render_seat)
+        self.metadata = dict(self.metadata)  # SyncVectorEnv writes into its first env's
+        self.observation_space = spaces.observation_space(observation)
+        self.action_space = spaces.action_space()
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        """Start a match. `options["deal"]`, one list of cards per seat, fixes its first deal."""
+        self._start(seed, options)
+        super().reset(seed=None if seed is None else int(seed))
+        return self._report(illegal=False)
+
+    def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        """Play one card while the opponents play theirs, and pass the hands."""
+        self._batch.require_live()
+        card = check_action(action, "the learner")
+        played = self._legal_pick(card, int(self._batch.hands[0, 0]), "The learner")
+        reward = float(self._play(played)[0])
+        observation, info = self._report(illegal=played != card)
+        return observation, reward, self._batch.done, False, info
+
+    def action_masks(self) -> np.ndarray:
+        """(52,) int8: 1 for the cards in hand. MaskablePPO looks for this method."""
+        return self.view().action_mask[0]
+
+    def state(self) -> np.ndarray:
+        """The whole position, hidden cards included, for a centralised critic."""
+        return self._batch.state()[0]
+
+    def render(self) -> Any:
+        """The table as `render_seat` sees it, or all of it: text, RGB, or None for "human"."""
+        return self._draw()
+
+    def close(self) -> None:
+        self._close_renderer()
+
+    def _report(self, illegal: bool) -> tuple[Observation, dict[str, Any]]:
+        self._show()
+        scores = self._batch.scores[0]
+        info = {"score": int(scores[0]), "scores": scores, "illegal_action": illegal}
+        return {key: rows[0] for key, rows in self._observe().items()}, info

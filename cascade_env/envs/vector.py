@@ -1,0 +1,158 @@
+"""The native vector environment behind `gymnasium.make_vec("Cascade-v0")`."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from cascade_env.cards import NUM_CARDS, as_cards
+from cascade_env.engine import BatchEnv
+from cascade_env.envs import spaces
+from cascade_env.envs.learner import LearnerTable, Opponents
+from cascade_env.envs.table import METADATA, check_action
+from cascade_env.errors import InputError, check_choice, check_int
+
+Observations = dict[str, np.ndarray]
+_MODES = {mode.name.lower(): mode for mode in AutoresetMode}
+_SPELLINGS = {mode.value.lower(): mode for mode in AutoresetMode}
+
+
+class CascadeVectorEnv(LearnerTable, VectorEnv):
+    """`num_envs` tables of `CascadeEnv` in one batch. They all end on the same step.
+
+    `autoreset_mode` says what follows that step. With "next_step", the following step ignores its
+    cards and deals anew. With "same_step", the ending is in the infos' `final_obs` and
+    `final_info`. With "disabled", stepping raises `StateError` until `reset`.
+    """
+
+    metadata: dict[str, Any] = {  # noqa: RUF012 (Gymnasium declares it so)
+        **METADATA,
+        "autoreset_mode": AutoresetMode.NEXT_STEP,
+    }
+
+    def __init__(
+        self,
+        num_envs: int = 1,
+        num_players: int = 4,
+        *,
+        opponents: Opponents = "greedy",
+        rounds: int = 1,
+        deck: Any = None,
+        reward: str = "win",
+        observation: str = "memory",
+        on_illegal: str = "substitute",
+        render_mode: str | None = None,
+        render_seat: int | None = None,
+        version: int = 0,
+        autoreset_mode: str | AutoresetMode = AutoresetMode.NEXT_STEP,
+    ) -> None:
+        self.num_envs = check_int("num_envs", num_envs, 1)
+        self.autoreset_mode = _check_mode(autoreset_mode)
+        batch = BatchEnv(
+            self.num_envs,
+            num_players,
+            rounds=rounds,
+            deck=deck,
+            reward=reward,
+            observation=observation,
+            version=version,
+        )
+        super().__init__(batch, opponents, on_illegal, render_mode, render_seat)
+        self.metadata = {**self.metadata, "autoreset_mode": self.autoreset_mode}
+        self.single_observation_space = spaces.observation_space(observation)
+        self.single_action_space = spaces.action_space()
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observations, dict[str, Any]]:
+        """Start a match at every table, from one seed. `options` are those of `BatchEnv.reset`."""
+        mask = options.get("reset_mask") if isinstance(options, dict) else None
+        if mask is not None and not (np.shape(mask) == (self.num_envs,) and np.all(mask)):
+            raise InputError(
+                "All tables share one clock, so they reset together. Leave out reset_mask, or "
+                f"give {self.num_envs} times True."
+            )
+        self._start(seed, options)
+        super().reset(seed=None if seed is None else int(seed))
+        return self._report(self._flags(False))
+
+    def step(
+        self, actions: Any
+    ) -> tuple[Observations, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+        """Play (num_envs,) cards while the opponents play theirs, and pass the hands."""
+        batch = self._batch
+        restart = batch.done and self.autoreset_mode is AutoresetMode.NEXT_STEP
+        if not restart:
+            batch.require_live()
+        cards = as_cards(actions, (self.num_envs,), "actions")
+        for game in np.flatnonzero((cards < 0) | (cards >= NUM_CARDS))[:1]:
+            check_action(np.asarray(actions)[game].item(), f"table {game}")
+        if restart:
+            batch.start()
+            rewards, illegal = np.zeros(self.num_envs), self._flags(False)
+        else:
+            cards, illegal = self._legal_picks(cards)
+            rewards = self._play(cards).astype(np.float64)
+        done = batch.done
+        observations, infos = self._report(illegal)
+        if done and self.autoreset_mode is AutoresetMode.SAME_STEP:
+            ending = {"final_obs": _per_table(observations), "final_info": infos}
+            batch.start()
+            observations, infos = self._report(self._flags(False))
+            infos |= self._with_masks(ending)
+        return observations, rewards, self._flags(done), self._flags(False), infos
+
+    def action_masks(self) -> np.ndarray:
+        """(num_envs, 52) int8: 1 for the cards in hand."""
+        return self.view().action_mask
+
+    def state(self) -> np.ndarray:
+        """(num_envs, features) whole positions, each in `state_space`."""
+        return self._batch.state()
+
+    def render(self) -> Any:
+        """One frame per table. The "human" mode shows the first table alone."""
+        if self.render_mode in (None, "human"):
+            return self._draw()
+        return tuple(self._draw(game) for game in range(self.num_envs))
+
+    def close_extras(self, **kwargs: Any) -> None:
+        self._close_renderer()
+
+    def _legal_picks(self, cards: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The cards to play, and where they replace an illegal pick."""
+        hands = self._batch.hands[:, 0]
+        illegal = hands >> cards & 1 == 0
+        if illegal.any():
+            game = illegal.argmax()  # the first one raises or warns for all
+            self._legal_pick(int(cards[game]), int(hands[game]), f"The learner of table {game}")
+            cards = np.where(illegal, self.action_masks().argmax(axis=1), cards)
+        return cards, illegal
+
+    def _report(self, illegal: np.ndarray) -> tuple[Observations, dict[str, Any]]:
+        self._show()
+        scores = self._batch.scores
+        infos = {"score": scores[:, 0].copy(), "scores": scores, "illegal_action": illegal}
+        return self._observe(), self._with_masks(infos)
+
+    def _with_masks(self, infos: dict[str, Any]) -> dict[str, Any]:
+        """Gymnasium pairs each key with `_key`, which says what tables have it."""
+        return infos | {f"_{key}": self._flags(True) for key in infos}
+
+    def _flags(self, value: bool) -> np.ndarray:
+        return np.full(self.num_envs, value)
+
+
+def _check_mode(mode: object) -> AutoresetMode:
+    if isinstance(mode, AutoresetMode):
+        return mode
+    return _SPELLINGS.get(str(mode).lower()) or _MODES[check_choice("autoreset_mode", mode, _MODES)]
+
+
+def _per_table(observations: Observations) -> np.ndarray:
+    """An object array of single observations, the form of Gymnasium's `final_obs`."""
+    pairs = zip(observations["observation"], observations["action_mask"], strict=True)
+    return np.array([{"observation": row, "action_mask": mask} for row, mask in pairs], object)
