@@ -2,11 +2,22 @@
 
 from collections.abc import Callable
 
+from cascade_env.bots.heuristic import HeuristicBot
 from cascade_env.bots.simple import GreedyBot, RandomBot
+from cascade_env.bots.specialists import ClubsBot, DiamondsBot, FacesBot, HeartsBot, SpadesBot
 from cascade_env.view import Policy
 
 #: Every bot by name. A spec such as `search:samples=256` passes whole-number keyword arguments.
-BOTS: dict[str, Callable[..., Policy]] = {"random": RandomBot, "greedy": GreedyBot}
+BOTS: dict[str, Callable[..., Policy]] = {
+    "random": RandomBot,
+    "greedy": GreedyBot,
+    "heuristic": HeuristicBot,
+    "clubs": ClubsBot,
+    "diamonds": DiamondsBot,
+    "hearts": HeartsBot,
+    "spades": SpadesBot,
+    "faces": FacesBot,
+}
 #: Weakest first.
 LADDER = ("random", "greedy", "heuristic", "search")
 SPECIALISTS = ("clubs", "diamonds", "hearts", "spades", "faces")
