@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from cascade_env.cards import CARD_NAMES, NUM_CARDS, set_names
+from cascade_env.display import RENDER_FPS, RENDER_MODES, Renderer
 from cascade_env.engine import BatchEnv
 from cascade_env.envs import spaces
 from cascade_env.errors import IllegalPickError, InputError, check_choice, check_int, shown
 from cascade_env.rules import Rules
-
-RENDER_MODES, RENDER_FPS = ("ansi", "human", "rgb_array"), 2
 
 ON_ILLEGAL = ("substitute", "raise")
 METADATA = {"render_modes": list(RENDER_MODES), "render_fps": RENDER_FPS}
@@ -48,8 +47,6 @@ class Table:
         self._render_seat = render_seat
         self._renderer = None
         if render_mode is not None:
-            from cascade_env.display import Renderer
-
             render_mode = check_choice("render_mode", render_mode, RENDER_MODES)
             self._renderer = Renderer(render_mode)
         self.render_mode = render_mode
