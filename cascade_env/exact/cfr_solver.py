@@ -1,0 +1,51 @@
+"""Counterfactual regret minimisation over the whole merged tree."""
+
+from typing import Any
+
+import numpy as np
+from tqdm import trange
+
+from cascade_env.engine import REWARDS
+from cascade_env.errors import check_choice, check_int
+from cascade_env.exact.plays import list_plays
+from cascade_env.exact.size import MAX_CFR_PLAYS, check_size, count_plays
+from cascade_env.exact.table import TablePolicy
+from cascade_env.exact.tree import Tree
+from cascade_env.resources import check_memory
+from cascade_env.rules import Rules
+
+
+def cfr(
+    deck: Any = "small",
+    *,
+    num_players: int = 3,
+    reward: str = "win",
+    iterations: int = 1000,
+    progress: bool = False,
+) -> TablePolicy:
+    """The average policy of CFR in self-play, for one round with a small deck.
+
+    It uses regret matching+, linear averaging and simultaneous updates, so all seats share one
+    table. Nothing is sampled. With three or more players CFR promises no equilibrium: measure
+    the result with `nash_conv`.
+    """
+    rules = Rules(num_players, deck=deck)
+    reward = check_choice("reward", reward, REWARDS)
+    iterations = check_int("iterations", iterations, 1)
+    check_size(rules, MAX_CFR_PLAYS)
+    needed = count_plays(rules, merged=True) * (4 * rules.num_players + 8)
+    check_memory(needed, "CFR on this game", "Use a smaller deck.")
+
+    tree = Tree(rules, merged=True)
+    blocks = list(list_plays(tree, reward, np.ones(tree.num_sequences, bool)))
+    regrets, average = np.zeros((2, tree.num_sequences))
+    hidden = None if progress else True
+    for iteration in trange(1, iterations + 1, desc="CFR", leave=False, disable=hidden):
+        strategy = tree.normalise(regrets)
+        reach, payoffs = tree.reach(strategy), np.zeros(tree.num_sequences)
+        for plays in blocks:
+            plays.add_payoffs(reach, payoffs)
+        of_pick, of_state = tree.back_up(payoffs, strategy)
+        regrets[1:] = np.maximum(regrets + of_pick - of_state[tree.owner], 0)[1:]
+        average += iteration * reach
+    return TablePolicy(tree, tree.normalise(average), "cfr")

@@ -1,0 +1,97 @@
+"""The exact best response to a table of one policy."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from cascade_env.engine import REWARDS
+from cascade_env.errors import InputError, check_choice, plain
+from cascade_env.exact import size
+from cascade_env.exact.asking import require_probabilities
+from cascade_env.exact.plays import list_plays
+from cascade_env.exact.reading import merge_strategy, read_strategy
+from cascade_env.exact.table import TablePolicy
+from cascade_env.exact.tree import Tree
+from cascade_env.policies import PolicySpec, check_rules, load_policy, policy_name
+from cascade_env.rules import Rules
+from cascade_env.view import Policy
+
+
+@dataclass(frozen=True)
+class NashConv:
+    """How far a table of one policy is from an equilibrium, in units of the reward."""
+
+    #: The sum over seats of what each gains by a best response. The seats all gain the same.
+    nash_conv: float
+    #: A seat's expected reward when all play the policy.
+    value: float
+    #: A seat's expected reward when it alone plays `best_response`.
+    best_response_value: float
+    best_response: TablePolicy
+    #: Whether the policy treats cards of a kind alike, so that they were merged.
+    merged: bool
+    #: The size of the game as it was solved. Information states are one seat's, with a choice.
+    information_states: int
+    terminal_histories: int
+
+
+def nash_conv(
+    policy: PolicySpec,
+    deck: Any = "small",
+    *,
+    num_players: int = 3,
+    reward: str = "win",
+    progress: bool = False,
+) -> NashConv:
+    """The exact NashConv of `policy` in every seat, for one round with a small deck.
+
+    `policy` is anything that `load_policy` takes, and needs `probabilities`. A game that is too
+    large raises an `InputError` that gives its size.
+    """
+    rules = Rules(num_players, deck=deck)
+    reward = check_choice("reward", reward, REWARDS)
+    size.check_size(rules)
+    name, loaded = policy_name(policy), load_policy(policy)
+    require_probabilities(
+        loaded, name, "An exact best response", "train one: cascade exploit without --exact"
+    )
+    check_rules(loaded, rules)
+
+    tree, strategy = _smallest_form(loaded, name, rules, progress)
+    reach, payoffs = tree.reach(strategy), np.zeros(tree.num_sequences)
+    layout, hidden = "{l_bar}{bar}| {elapsed}<{remaining}", None if progress else True
+    with tqdm(desc="Solving", total=1.0, leave=False, disable=hidden, bar_format=layout) as bar:
+        for plays in list_plays(tree, reward, reach > 0):
+            plays.add_payoffs(reach, payoffs)
+            bar.update(min(plays.covered, 1 - bar.n))
+    of_pick, of_state = tree.back_up(payoffs)
+    best = tree.normalise((of_pick == of_state[tree.owner]).astype(np.float64))
+    value, best_value = float(payoffs @ reach), float(of_pick[0])
+    return NashConv(
+        nash_conv=rules.num_players * max(best_value - value, 0.0),  # rounding may go below 0
+        value=value,
+        best_response_value=best_value,
+        best_response=TablePolicy(tree, best, f"best response to {plain(name)}"),
+        merged=tree.merged,
+        information_states=tree.num_states if rules.hand_size > 1 else 0,
+        terminal_histories=size.count_plays(rules, tree.merged),
+    )
+
+
+def _smallest_form(
+    policy: Policy, name: str, rules: Rules, progress: bool
+) -> tuple[Tree, np.ndarray]:
+    """The policy as a strategy of the merged tree if it is one, and else of the whole tree."""
+    whole, merged = Tree(rules, merged=False), Tree(rules, merged=True)
+    strategy = read_strategy(policy, name, whole, progress)
+    if (shorter := merge_strategy(strategy, whole, merged)) is not None:
+        return merged, shorter
+    if (plays := size.count_plays(rules, merged=False)) > size.MAX_PLAYS:
+        raise InputError(
+            f"The policy {plain(name)} tells numbered cards of a suit apart, so they cannot be "
+            f"merged, and the game is then too large to solve exactly: {size.about(plays)} "
+            f"terminal histories (the limit is {size.MAX_PLAYS:,}). {size.USE_A_SMALL_DECK}"
+        )
+    return whole, strategy
