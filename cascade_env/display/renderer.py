@@ -1,14 +1,17 @@
 """The render modes of the environments."""
 
+import sys
 from typing import TYPE_CHECKING, Any
 
-from cascade_env.errors import check_choice
+from cascade_env.errors import check_choice, require
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
     import numpy as np
 
+    from cascade_env.display.scene import Scene
+    from cascade_env.display.window import Window
     from cascade_env.engine import BatchEnv
 
 RENDER_MODES = ("ansi", "human", "rgb_array")
@@ -16,10 +19,20 @@ RENDER_FPS = 2
 
 
 class Renderer:
-    """Shows one game of a batch in one of the `RENDER_MODES`."""
+    """Shows one game of a batch.
+
+    - "ansi" returns plain text of at most 80 columns.
+    - "rgb_array" returns a new (720, 1280, 3) uint8 picture. It needs the `render` extra.
+    - "human" shows that picture in a window, and returns None. Without a screen or the extra, it
+      prints the text instead.
+
+    A copy or a pickle leaves the window behind.
+    """
 
     def __init__(self, mode: str) -> None:
         self.mode = check_choice("render_mode", mode, RENDER_MODES)
+        self._window: Window | None = None
+        self._sought_window = False
 
     def render(
         self,
@@ -28,22 +41,38 @@ class Renderer:
         seat: int | None = None,
         players: "Sequence[str] | None" = None,
     ) -> "str | np.ndarray | None":
-        """What `seat` knows, or everything for None."""
+        """What `seat` knows, or everything for None. `players` names the seats."""
         from cascade_env.display.scene import scene_of
-        from cascade_env.display.text import table_text
+        from cascade_env.display.text import Ink, table_text
+        from cascade_env.display.window import open_window
 
         scene = scene_of(batch, game, seat, players)
         if self.mode == "ansi":
             return table_text(scene)
         if self.mode == "rgb_array":
-            import numpy as np
-
-            return np.zeros((720, 1280, 3), np.uint8)
-        print(table_text(scene))
+            return _pixels(scene)
+        if not self._sought_window:
+            self._window, self._sought_window = open_window(RENDER_FPS), True
+        if self._window is None:
+            print(table_text(scene, Ink.of(sys.stdout)))
+        else:
+            self._window.show(_pixels(scene))
         return None
 
     def close(self) -> None:
-        """Close the window, if there is one."""
+        """Close the window, if there is one. A later `render` opens another."""
+        if self._window is not None:
+            self._window.close()
+        self._window, self._sought_window = None, False
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {"mode": self.mode}
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.mode,)
+
+
+def _pixels(scene: "Scene") -> "np.ndarray":
+    import numpy as np
+
+    require("PIL.Image", "render", "Drawing a picture")
+    from cascade_env.display.picture import table_picture
+
+    return np.array(table_picture(scene))
