@@ -26,7 +26,7 @@ class CascadeAECEnv(MultiAgentTable, AECEnv):
         """Start a match. `options["deal"]`, one list of cards per seat, fixes its first deal."""
         step = self._batch.reset(seed, options)
         self.agents = list(self._seats)
-        self._cumulative_rewards = dict.fromkeys(self._seats, 0.0)
+        self._cumulative_rewards = self._no_rewards.copy()
         self._skip_agent_selection = None
         self.infos = {agent: {"illegal_action": False} for agent in self._seats}
         self._begin_turn(step)
@@ -66,7 +66,7 @@ class CascadeAECEnv(MultiAgentTable, AECEnv):
         self._cumulative_rewards[agent] = 0.0
         self.infos = {**self.infos, agent: {**self.infos[agent], "illegal_action": played != card}}
         if seat + 1 < len(self._seats):
-            self.rewards = dict.fromkeys(self._seats, 0.0)
+            self.rewards = self._no_rewards.copy()
             self.agent_selection = f"player_{seat + 1}"
         else:
             self._begin_turn(self._batch.step([self._pending]))
@@ -76,7 +76,7 @@ class CascadeAECEnv(MultiAgentTable, AECEnv):
         self.agent_selection = "player_0"
         self.rewards = dict(zip(self._seats, step.reward[0].tolist(), strict=True))
         self.terminations = dict.fromkeys(self._seats, step.done)
-        self.truncations = dict.fromkeys(self._seats, False)
+        self.truncations = self._no_flags.copy()
         self.infos = {
             agent: {"score": score, "illegal_action": self.infos[agent]["illegal_action"]}
             for agent, score in zip(self._seats, step.scores[0].tolist(), strict=True)

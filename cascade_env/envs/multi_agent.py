@@ -51,6 +51,8 @@ class MultiAgentTable(Table):
         super().__init__(batch, on_illegal, render_mode, render_seat)
         # Private, since callers and wrappers write into the public lists.
         self._seats = {f"player_{seat}": seat for seat in range(batch.num_players)}
+        self._no_rewards = dict.fromkeys(self._seats, 0.0)
+        self._no_flags = dict.fromkeys(self._seats, False)
         self.possible_agents = list(self._seats)
         self.agents: list[str] = []
         self.observation_spaces: dict[str, gymnasium.Space] = {

@@ -35,30 +35,35 @@ class CascadeParallelEnv(MultiAgentTable, ParallelEnv):
         self, actions: dict[str, Any]
     ) -> tuple[Observations, dict[str, float], dict[str, bool], dict[str, bool], Infos]:
         """Play one card for each agent, and pass the hands."""
-        batch, agents = self._batch, self._seats
+        batch, agents, no_flags = self._batch, self._seats, self._no_flags
         batch.require_live()
         is_mapping = type(actions) is dict or isinstance(actions, Mapping)  # the first is quicker
-        if not is_mapping or actions.keys() != agents.keys():
+        if not is_mapping or len(actions) != len(agents):
             self._refuse_agents(actions)
-        cards = [check_action(actions[agent], agent) for agent in agents]
+        cards = np.empty((1, len(agents)), np.int64)
+        for agent, seat in agents.items():
+            if agent not in actions:
+                self._refuse_agents(actions)
+            cards[0, seat] = check_action(actions[agent], agent)
         try:
-            step = batch.step(np.array([cards]))
+            step = batch.step(cards)
         except IllegalPickError:
             step = None
         if step is not None:
             observations, infos = self._per_agent(step)
         else:
-            played = list(map(self._legal_pick, cards, batch.hands[0].tolist(), agents))
+            played = list(map(self._legal_pick, cards[0].tolist(), batch.hands[0].tolist(), agents))
             step = batch.step([played])
             observations, infos = self._per_agent(step)
             for agent, seat in agents.items():
-                infos[agent]["illegal_action"] = played[seat] != cards[seat]
+                infos[agent]["illegal_action"] = played[seat] != int(cards[0, seat])
+        self._show()
         if step.done:
             self.agents = []
-        self._show()
-        rewards = dict(zip(agents, step.reward.tolist()[0]))  # noqa: B905 (strict is slow)
-        terminations, truncations = dict.fromkeys(agents, step.done), dict.fromkeys(agents, False)
-        return observations, rewards, terminations, truncations, infos
+        elif batch.turn:  # only the end of a round pays, and copying a dict beats building one
+            return observations, self._no_rewards.copy(), no_flags.copy(), no_flags.copy(), infos
+        rewards = dict(zip(agents, step.reward[0].tolist(), strict=True))
+        return observations, rewards, dict.fromkeys(agents, step.done), no_flags.copy(), infos
 
     def _per_agent(self, step: Step) -> tuple[Observations, Infos]:
         rows, masks, scores = step.observation, step.action_mask, step.scores.tolist()[0]

@@ -19,8 +19,9 @@ METADATA = {"render_modes": list(RENDER_MODES), "render_fps": RENDER_FPS}
 
 def check_action(action: Any, who: str) -> int:
     """`action` as a card id. Whether it is in the hand is not checked."""
-    kind = type(action)
-    if kind is int or kind is np.int64:
+    if type(action) is int:
+        card = action
+    elif type(action) is np.int64:
         card = operator.index(action)
     else:
         array = np.asarray(action) if hasattr(action, "__index__") else np.empty(0)
