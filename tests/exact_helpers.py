@@ -1,0 +1,95 @@
+"""Policies with known quirks, and a best response that shares no code with `cascade_env.exact`."""
+
+import itertools
+import math
+
+import numpy as np
+
+from cascade_env import Rules, View
+from cascade_env.cards import KIND_CARDS, KIND_OF
+from cascade_env.sampling import sample_rows
+from cascade_env.scoring import points_by_source
+
+
+class WithProbabilities:
+    """A policy from `weights(view)`, (B, 52) or (52,), which need not sum to 1."""
+
+    def __init__(self, weights):
+        self.weights = weights
+
+    def probabilities(self, view):
+        weights = self.weights(view) * view.action_mask
+        return weights / weights.sum(axis=1, keepdims=True)
+
+    def __call__(self, view, rng):
+        return sample_rows(self.probabilities(view), rng.random(len(view)))
+
+
+def arbitrary(seed, alike):
+    """A mixed policy that depends on all that it has seen: on kinds if `alike`, else on cards."""
+    rng = np.random.default_rng(seed)
+    label = KIND_OF if alike else np.arange(52)
+    seen, took = rng.normal(size=(2, 17, 52, 52))[:, :, label][:, :, :, label]
+
+    def weights(view):
+        held = view.hands[:, :, None] >> np.arange(52) & 1
+        logits = sum(held[:, turn] @ seen[turn] for turn in range(view.turn + 1))
+        logits += sum(took[turn, view.picks[:, turn]] for turn in range(view.turn))
+        return np.exp(logits)
+
+    return WithProbabilities(weights)
+
+
+def lowest_of_any_kind():
+    """Its chance of each kind depends on kinds alone, but it takes the kind's lowest card."""
+    cards = 1 << np.arange(52)
+    lower = KIND_CARDS[KIND_OF] & (cards - 1)
+    return WithProbabilities(lambda view: view.hand[:, None] & lower == 0)
+
+
+def brute_force(policy, deck, players=3, reward="win", seat=1):
+    """The policy's value and a best response's, from every order in which cards can be picked."""
+    rules = Rules(players, deck=deck)
+    size = rules.hand_size
+    orders = itertools.permutations(rules.deck, players * size)
+    picks = np.fromiter(itertools.chain.from_iterable(orders), np.int64).reshape(-1, size, players)
+    hands = 1 << picks  # a hand is its pick, and what the seat to the left holds next
+    for turn in reversed(range(size - 1)):
+        hands[:, turn] |= np.roll(hands[:, turn + 1], -1, axis=1)
+
+    states = []
+    own = np.ones(len(picks))
+    others = np.full(len(picks), math.factorial(size) ** players / len(picks))
+    for asked in range(players):
+        state = np.zeros(len(picks), np.int64)
+        for turn in range(size - 1):
+            held = np.unique(hands[:, turn, asked], return_inverse=True)[1]
+            key = state * (held.max() + 1) + held
+            _, rows, state = np.unique(key, return_index=True, return_inverse=True)
+            view = View.first_round(
+                rules, hands[rows, : turn + 1, asked], picks[rows, :turn, asked]
+            )
+            chance = policy.probabilities(view)[state, picks[:, turn, asked]]
+            if asked == seat:
+                own *= chance
+                states.append(state)
+            else:
+                others *= chance
+            state = 52 * state + picks[:, turn, asked]
+
+    scores = points_by_source((1 << picks).sum(axis=1)).sum(axis=2)
+    top = scores == scores.max(axis=1, keepdims=True)
+    paid = {
+        "win": top[:, seat] / top.sum(axis=1),
+        "score": scores[:, seat],
+        "margin": scores[:, seat] - np.delete(scores, seat, axis=1).mean(axis=1),
+    }
+    earned = others * paid[reward]
+    value = earned @ own
+    for turn in reversed(range(size - 1)):
+        totals = np.full((states[turn].max() + 1, 52), -np.inf)
+        pairs = states[turn], picks[:, turn, seat]
+        totals[pairs] = 0
+        np.add.at(totals, pairs, earned)
+        earned = earned * (totals.argmax(axis=1)[states[turn]] == picks[:, turn, seat])
+    return value, earned.sum()
