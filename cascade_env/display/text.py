@@ -40,10 +40,6 @@ class Ink:
     def in_suit(self, suit: int, text: str) -> str:
         return f"\x1b[31m{text}\x1b[0m" if self.color and suit in _RED_SUITS else text
 
-    def card(self, card: int, width: int = 0) -> str:
-        suit, rank = divmod(card, 13)
-        return self.in_suit(suit, (RANKS[rank] + self.suit(suit)).rjust(width))
-
     def encodable(self, text: str) -> str:
         return text.encode(self.encoding, "backslashreplace").decode(self.encoding)
 

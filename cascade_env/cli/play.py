@@ -1,0 +1,119 @@
+"""`cascade play`: a person takes a seat."""
+
+import io
+import secrets
+import sys
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+import click
+
+from cascade_env.cli.options import deck_option, rounds_option
+from cascade_env.display.advice import DEFAULT_AGENT, Adviser, default_agent_plays
+from cascade_env.display.console import Console, PlayerLeft
+from cascade_env.engine import BatchEnv
+from cascade_env.errors import InputError, check_int, plain
+from cascade_env.files import atomic_writer
+from cascade_env.policies import check_rules, load_policy
+from cascade_env.records import Record
+from cascade_env.rules import Rules
+from cascade_env.seating import ask
+from cascade_env.seeding import derive_rng
+
+_INTERRUPTED = 130
+
+
+@click.command()
+@click.argument("opponents", nargs=-1, metavar="[OPPONENT]...")
+@click.option("--players", type=int, help="Table size.  [default: 4, or you and the opponents]")
+@rounds_option
+@deck_option
+@click.option("--seed", type=click.IntRange(min=0), help="Repeat a game.  [default: a new deal]")
+@click.option("--seat", type=int, default=0, show_default=True, help="Your seat, from 0.")
+@click.option("--name", default="you", show_default=True, help="Your name at the table.")
+@click.option("--agent", metavar="POLICY", help=f"Who gives hints.  [default: {DEFAULT_AGENT}]")
+@click.option("--record", type=click.Path(path_type=Path), help="Save the game to this JSON file.")
+def command(
+    opponents: tuple[str, ...],
+    players: int | None,
+    rounds: int,
+    deck: str | None,
+    seed: int | None,
+    seat: int,
+    name: str,
+    agent: str | None,
+    record: Path | None,
+) -> None:
+    """Take a seat and play in the terminal.
+
+    Name one OPPONENT for all other seats, or one for each, in seat order. An opponent is a bot,
+    an agent, a checkpoint or module:attribute. Opponents and hints default to ppo, and to
+    heuristic with a deck that ppo cannot play.
+    """
+    if players is None:
+        players = len(opponents) + 1 if len(opponents) > 1 else 4
+    rules = Rules(check_int("The number of players", players, 3, 6), rounds, deck)
+    check_int("--seat", seat, 0, players - 1)
+    if len(opponents) not in (0, 1, players - 1):
+        raise InputError(
+            f"{players} players need one opponent for all other seats, or {players - 1} opponents, "
+            f"not {len(opponents)}."
+        )
+    others = [other for other in range(players) if other != seat]
+    named = opponents or (_default_policy(rules),)
+    specs = dict(zip(others, named * (len(others) // len(named)), strict=True))
+    policies = {other: load_policy(spec) for other, spec in specs.items()}
+    for policy in policies.values():
+        check_rules(policy, rules)
+    adviser = Adviser.load(agent or _default_policy(rules), rules)
+    if record:
+        _check_writable(record)
+
+    names = [specs.get(place, name) for place in range(players)]
+    seed = secrets.randbelow(10**9) if seed is None else seed
+    rngs = {other: derive_rng(seed, "play", other) for other in others}
+    batch = BatchEnv(1, **rules.options())
+    batch.start(seed)
+    if isinstance(sys.stdin, io.TextIOWrapper):
+        sys.stdin.reconfigure(errors="replace")  # a stray byte is a typing slip like any other
+    console = Console(seat, _distinct(names), adviser, sys.stdin or io.StringIO(), sys.stdout)
+    saved, status = False, 0
+    try:
+        console.welcome()
+        while not batch.done:
+            cards = [console.pick(batch.view(seat))] * players
+            for other, policy in policies.items():
+                cards[other] = ask(policy, specs[other], batch, other, rngs[other]).item()
+            batch.advance([cards])
+            if record:  # at every turn, so that a closed terminal loses nothing
+                Record.from_batch(batch, players=names).save(record)
+                saved = True
+            if batch.done or batch.turn == 0:
+                console.show_round_end(batch.view(seat))
+    except PlayerLeft:
+        console.say("You left the game.")
+    except KeyboardInterrupt:
+        click.echo()
+        console.say("You left the game.")
+        status = _INTERRUPTED
+    console.say(f"For the same deal again, add --seed {seed}.")
+    if saved:
+        console.say(f"The record is in {plain(record)}; cascade replay makes a page of it.")
+    sys.exit(status)
+
+
+def _default_policy(rules: Rules) -> str:
+    return DEFAULT_AGENT if default_agent_plays(rules) else "heuristic"
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """Add the seat to each name that several players have."""
+    counts = Counter(names)
+    return [f"{name} #{seat}" if counts[name] > 1 else name for seat, name in enumerate(names)]
+
+
+def _check_writable(path: Path) -> None:
+    """Fail before the game and not after a pick. The write is abandoned, so `path` is untouched."""
+    with suppress(PlayerLeft), atomic_writer(path):
+        raise PlayerLeft

@@ -1,0 +1,46 @@
+"""`cascade replay`: a record into a page."""
+
+from pathlib import Path
+
+import click
+
+from cascade_env.display.advice import DEFAULT_AGENT, Adviser, default_agent_plays
+from cascade_env.display.replay import replay_page
+from cascade_env.errors import InputError, plain
+from cascade_env.files import write_atomic
+from cascade_env.records import Record
+
+
+@click.command()
+@click.argument("record", type=click.Path(path_type=Path))
+@click.option(
+    "--out", type=click.Path(path_type=Path), help="The page.  [default: RECORD, ending in .html]"
+)
+@click.option(
+    "--agent",
+    metavar="POLICY",
+    help=f"Whose probabilities and value to show.  [default: {DEFAULT_AGENT}, where it can play]",
+)
+@click.option("--no-agent", is_flag=True, help="Show the game alone.")
+def command(record: Path, out: Path | None, agent: str | None, no_agent: bool) -> None:
+    """Turn a game RECORD into one HTML page that needs no server or network.
+
+    The players' names in a record are only labels: nothing is loaded by them.
+    """
+    if agent is not None and no_agent:
+        raise InputError("Give --agent or --no-agent, not both.")
+    game = Record.load(record)
+    out = out or record.with_suffix(".html")
+    if out.exists() and out.samefile(record):
+        raise InputError(f"The page would replace the record {plain(record)}. Give another --out.")
+    if agent is None and not no_agent:
+        if default_agent_plays(game.rules):
+            agent = DEFAULT_AGENT
+        else:
+            note = (
+                f"{DEFAULT_AGENT} does not play this deck. For probabilities, add --agent POLICY."
+            )
+            click.echo(note, err=True)
+    adviser = None if agent is None else Adviser.load(agent, game.rules)
+    write_atomic(out, replay_page(game, adviser, record.name))
+    click.echo(f"Wrote {plain(out)}. Open it in a browser.")

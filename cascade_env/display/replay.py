@@ -1,0 +1,101 @@
+"""A record as one self-contained HTML page.
+
+The page holds every position ready-made, from every side, so its script knows no rules.
+"""
+
+import base64
+import hashlib
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from html import escape
+from importlib.resources import files
+from string import Template
+from typing import Any
+
+from cascade_env.cards import CARD_NAMES, SUITS
+from cascade_env.display.advice import Advice, Adviser
+from cascade_env.display.art import SEAT_COLORS
+from cascade_env.display.scene import Scene, scene_of
+from cascade_env.display.svg import deck_symbols
+from cascade_env.errors import plain
+from cascade_env.records import Record
+from cascade_env.scoring import SOURCES
+
+
+def replay_page(record: Record, adviser: Adviser | None = None, title: str = "") -> str:
+    """The page's HTML. With an `adviser`, it shows that agent's view of every seat's picks."""
+    data = {
+        "players": [plain(name) for name in record.players],
+        "agent": adviser and plain(adviser.name),
+        "match": record.rules.rounds > 1,
+        "kittySize": record.rules.kitty_size,
+        "cardNames": CARD_NAMES,
+        "suits": SUITS,
+        "sources": SOURCES,
+        "colors": SEAT_COLORS,
+        "frames": list(_frames(record, adviser)),
+    }
+    script = _asset("replay.js")
+    return Template(_asset("replay.html")).substitute(
+        title=escape(plain(title)),
+        style=_asset("replay.css"),
+        deck=deck_symbols(),
+        # Escaping "<" keeps a name such as "</script>" from ending the element.
+        data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def _asset(name: str) -> str:
+    return files("cascade_env.display").joinpath("page", name).read_text("utf-8")
+
+
+def _frames(record: Record, adviser: Adviser | None) -> Iterator[dict[str, Any]]:
+    """One frame for each turn, before its picks, and one for the end of each round."""
+    batch, seats = record.replay(0), range(record.rules.num_players)
+    for picks in [*(cards for played in record.picks for cards in played), None]:
+        scenes = [scene_of(batch, 0, seat) for seat in (None, *seats)]
+        if scenes[0].shown_round is not None:
+            yield _frame([scene.round_end() for scene in scenes], None, [])
+            if batch.done:
+                return
+            scenes = [_cleared(scene) for scene in scenes]
+        advice = [adviser.advise(batch.view(seat)) for seat in seats] if adviser else []
+        yield _frame(scenes, picks, advice)
+        if picks is not None:
+            batch.advance([picks])
+
+
+def _cleared(scene: Scene) -> Scene:
+    """A round's first turn without the last round's piles, which have a frame of their own."""
+    hidden = (None,) * len(SOURCES)
+    places = tuple(replace(place, pile=(), points=hidden) for place in scene.places)
+    return replace(scene, places=places, shown_round=None)
+
+
+def _frame(
+    scenes: list[Scene], picks: tuple[int, ...] | None, advice: list[Advice]
+) -> dict[str, Any]:
+    """`scenes` are the full table, then each seat's side."""
+    table = scenes[0]
+    return {
+        "clock": table.clock,
+        "round": table.round,
+        "handSize": table.hand_size,
+        "pileSize": table.pile_size,
+        "totals": [place.total for place in table.places],
+        "winners": table.winners,
+        "picks": picks,
+        "chances": [[round(chance, 4) for chance in one.chances.values()] for one in advice],
+        "values": [round(one.value, 4) for one in advice if one.value is not None],
+        "sides": [
+            {
+                "seats": [(p.hand, p.pile, p.points, p.score) for p in scene.places],
+                "kitty": scene.kitty,
+                "gone": scene.gone,
+            }
+            for scene in scenes
+        ],
+    }
