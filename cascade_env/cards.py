@@ -83,7 +83,8 @@ def card_set(cards: Any, what: str = "the list of cards") -> int:
 
 def disjoint_sets(lists: Any, what: str) -> list[int]:
     """One card set per seat from one list of cards per seat. `what` is "hand" or "pile"."""
-    if isinstance(lists, str | dict) or not isinstance(lists, Iterable):
+    is_list = isinstance(lists, Iterable) and getattr(lists, "ndim", 1) > 0
+    if isinstance(lists, str | dict) or not is_list:
         raise InputError(f"Give one {what} per seat, as a list of lists, not {shown(lists)}.")
     sets: list[int] = []
     for seat, cards in enumerate(lists):
