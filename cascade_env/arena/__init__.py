@@ -1,0 +1,15 @@
+"""Measuring policies against each other, on rotated deals and with intervals."""
+
+from cascade_env.arena.contests import benchmark, cross_play, play_table
+from cascade_env.arena.intervals import Estimate
+from cascade_env.arena.results import BenchmarkResult, CrossPlayResult, TableResult
+
+__all__ = [
+    "BenchmarkResult",
+    "CrossPlayResult",
+    "Estimate",
+    "TableResult",
+    "benchmark",
+    "cross_play",
+    "play_table",
+]

@@ -1,0 +1,79 @@
+"""The files that a run writes as it goes: a CSV of all games, and records of the first."""
+
+import csv
+import io
+import re
+import tempfile
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from cascade_env.arena.games import Block, Games
+from cascade_env.arena.results import Setup
+from cascade_env.errors import InputError, plain
+from cascade_env.files import PathLike
+from cascade_env.scoring import SOURCES, margins, win_shares
+
+_GAME_COLUMNS = ("table", "players", "deal", "rotation", "seat", "entrant")
+_RESULT_COLUMNS = ("win_share", "score", "margin", *SOURCES)
+
+
+class CsvLog:
+    """One row for each seat of each game, with the run's settings in the last columns."""
+
+    def __init__(self, stream: IO[bytes], setup: Setup) -> None:
+        self._stream = stream
+        self._names = [_as_text(entrant.name) for entrant in setup.entrants]
+        settings = {"seed": setup.seed, "rounds": setup.rounds, "deck": setup.deck or ""}
+        for part in "cascade_env", "game", "arena":
+            settings[f"{part}_version"] = setup.versions[part]
+        self._settings = list(settings.values())
+        self._write([[*_GAME_COLUMNS, *_RESULT_COLUMNS, *settings]])
+
+    def add(self, block: Block, games: Games) -> None:
+        table, players = block.table, block.table.rules.num_players
+        scores = games.scores.reshape(-1, players)
+        deals, rotations, seats = np.indices(games.seated.shape)
+        columns = [
+            *(deals + block.first, rotations, seats),
+            np.array(self._names, object)[np.array(table.members)[games.seated]],
+            *(win_shares(scores), scores, margins(scores)),
+            *np.moveaxis(games.points, -1, 0),
+        ]
+        rows = zip(*(column.ravel().tolist() for column in columns), strict=True)
+        name = _as_text(table.name)
+        self._write([[name, players, *row, *self._settings] for row in rows])
+
+    def _write(self, rows: list[list[object]]) -> None:
+        text = io.StringIO()
+        csv.writer(text, lineterminator="\n").writerows(rows)
+        self._stream.write(text.getvalue().encode())
+
+
+def _as_text(name: str) -> str:
+    """A name that no spreadsheet takes for a formula."""
+    name = plain(name)
+    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
+
+
+class RecordFolder:
+    """One file per recorded game, named after its table, deal and rotation."""
+
+    def __init__(self, path: PathLike) -> None:
+        self._path = Path(path)
+        try:
+            self._path.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=self._path).close()
+        except OSError as error:
+            raise InputError(
+                f"Cannot write records into {plain(path)}: {error.strerror}. Name a folder that "
+                "you can write to."
+            ) from error
+
+    def add(self, number: int, block: Block, games: Games) -> None:
+        """`number` is the table's place in the run; it keeps apart names that read alike."""
+        words = re.sub(r"[^a-z0-9]+", "-", block.table.name.lower()).strip("-")[-80:]
+        table = f"{number:02}-{block.table.rules.num_players}p-{words}"
+        for (deal, rotation), record in games.records.items():
+            record.save(self._path / f"{table}-deal{deal}-rotation{rotation}.json")
