@@ -53,6 +53,8 @@ __all__ += _HOMES
 
 
 def __getattr__(name: str) -> Any:
+    if name == "arena":
+        return import_module(f"{__name__}.arena")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
