@@ -45,7 +45,7 @@ class CascadeVectorEnv(LearnerTable, VectorEnv):
         render_mode: str | None = None,
         render_seat: int | None = None,
         version: int = 0,
-        autoreset_mode: str | AutoresetMode = AutoresetMode.NEXT_STEP,
+        autoreset_mode: str | AutoresetMode = "next_step",
     ) -> None:
         self.num_envs = check_int("num_envs", num_envs, 1)
         self.autoreset_mode = _check_mode(autoreset_mode)
