@@ -19,6 +19,7 @@ class CascadeAECEnv(MultiAgentTable, AECEnv):
     nothing.
     """
 
+    agent_selection: str
     _position: Step
     _pending: list[int]
 

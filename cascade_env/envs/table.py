@@ -37,6 +37,9 @@ def check_action(action: Any, who: str) -> int:
 class Table:
     """The base of the environments."""
 
+    # Set here, since Gymnasium 1.2 also closes a vector env whose constructor raised.
+    _renderer: Renderer | None = None
+
     def __init__(
         self, batch: BatchEnv, on_illegal: str, render_mode: str | None, render_seat: int | None
     ) -> None:
@@ -46,7 +49,6 @@ class Table:
         if render_seat is not None:
             render_seat = check_int("render_seat", render_seat, 0, batch.num_players - 1)
         self._render_seat = render_seat
-        self._renderer = None
         if render_mode is not None:
             render_mode = check_choice("render_mode", render_mode, RENDER_MODES)
             self._renderer = Renderer(render_mode)
