@@ -1,0 +1,110 @@
+"""`cascade train`."""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from cascade_env.cli.options import echo_json, json_option
+from cascade_env.errors import InputError, plain
+
+if TYPE_CHECKING:
+    from cascade_training.trainer import Result
+
+
+def _recipe_options(function: Callable[..., None]) -> Callable[..., None]:
+    """One flag per recipe key. The recipe converts and checks the values."""
+    from cascade_training.recipe import Recipe, Schedule
+
+    for spec in reversed(fields(Recipe)):
+        names, default = [f"--{spec.name.replace('_', '-')}", spec.name], spec.default
+        metavar = "|".join(spec.metadata.get("choices", ())) or {
+            int: "N",
+            float: "X",
+            Schedule: "START[,END]",
+            tuple[int, ...]: "N,...",
+            tuple[str, ...]: "POLICY,...",
+        }.get(spec.type, "TEXT")
+        if isinstance(default, tuple):
+            default = ",".join(map(str, default))
+        text = spec.metadata["help"] + (f"  [default: {default}]" if default != "" else "")
+        if several := spec.name == "opponents":
+            names, metavar, text = ["--opponent", *names], "POLICY", f"{text} Repeatable."
+        function = click.option(*names, metavar=metavar, multiple=several, help=text)(function)
+    return function
+
+
+@click.command("train")
+@click.option("--out", metavar="DIR", help="A new folder for the run.  [default: runs/run-N]")
+@click.option("--recipe", metavar="NAME|FILE", help="A shipped recipe, or a TOML file.")
+@click.option("--resume", metavar="DIR", help="Continue the run in this folder.")
+@click.option("--pause-at", type=int, metavar="N", help="Save and exit after this many steps.")
+@json_option
+@_recipe_options
+def command(
+    out: str | None,
+    recipe: str | None,
+    resume: str | None,
+    pause_at: int | None,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """Train an agent by self-play PPO.
+
+    Flags override the recipe. Ctrl-C saves the run, and --resume continues it exactly.
+    """
+    import cascade_training as training
+
+    changes = {key: value for key, value in flags.items() if value not in (None, ())}
+    if resume is None:
+        settings = training.load_recipe(recipe or "default", **changes)
+        result = training.train(settings, out or _new_folder(), pause_at=pause_at, progress=True)
+    elif out or recipe:
+        raise InputError("A resumed run keeps its folder and recipe. Drop --out and --recipe.")
+    else:
+        result = training.resume(resume, pause_at=pause_at, progress=True, **changes)
+    if result.rank == 0:
+        _report(result, as_json)
+    if result.signal and not result.finished:
+        raise SystemExit(128 + result.signal)
+
+
+def _new_folder() -> Path:
+    folders = (Path("runs", f"run-{number}") for number in itertools.count(1))
+    return next(folder for folder in folders if not folder.exists())
+
+
+def _report(result: "Result", as_json: bool) -> None:
+    par, final = 1 / result.recipe.players, result.folder / "final.safetensors"
+    last = result.metrics[-1] if result.metrics else {}
+    shares = {k.partition("/")[2]: v for k, v in last.items() if k.startswith("win_share/")}
+    if as_json:
+        echo_json(
+            {
+                "folder": str(result.folder),
+                "finished": result.finished,
+                "checkpoint": str(final) if result.finished else None,
+                "steps": result.steps,
+                "seconds": result.seconds,
+                "par": par,
+                "picks": "sampled",
+                "win_share": shares,
+                "recipe": result.recipe.as_dict(),
+            }
+        )
+    elif result.finished:
+        click.echo(
+            f"Trained for {result.steps:,} steps in {result.seconds:.0f} s. Win share alone at a "
+            f"table of each\n({result.recipe.eval_deals:,} games, sampled picks, par {par:.1%}):"
+        )
+        for name, share in shares.items():
+            click.echo(f"  {plain(name):<12} {share:6.1%}  {share / par:4.2f} x par")
+        click.echo(f"For figures to report, run: cascade arena {plain(final)}")
+    else:
+        click.echo(
+            f"Saved at {result.steps:,} of {result.recipe.steps:,} steps. To continue, run: "
+            f"cascade train --resume {plain(result.folder)}"
+        )

@@ -1,0 +1,195 @@
+"""Feature encoders: an observation as a network's input, and the cards that each output means.
+
+`cards` gives every card an input per plane and an output. `kinds` uses the game's two symmetries:
+it counts the interchangeable numbered cards of a suit together, and, since the four suits of court
+cards are alike and independent of the numbered ones, it sorts those suits into a canonical order.
+Checkpoints name their encoder, so an encoder never changes; a better one gets a new name.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cascade_env.bits import count, load_plane, lowest
+from cascade_env.cards import (
+    CLUBS,
+    DIAMONDS,
+    HEARTS,
+    JACK,
+    KIND_CARDS,
+    NUM_CARDS,
+    NUM_KINDS,
+    SPADES,
+)
+from cascade_env.jit import inline, kernel
+from cascade_env.observation import (
+    CLOCK_AT,
+    HAND_AT,
+    HELD_AT,
+    PASSED_AT,
+    PILE_AT,
+    TAKEN_AT,
+    TOTAL_BASE,
+    TOTALS_AT,
+    UNSEEN_AT,
+)
+from cascade_env.rules import MAX_PLAYERS, MAX_TURNS
+from cascade_env.scoring import own_points
+
+#: The number of choices (network outputs) of each encoder.
+ENCODERS = {"kinds": NUM_KINDS, "cards": NUM_CARDS}
+_PLANES = {"minimal": 2, "memory": 9, "history": 9 + 2 * MAX_TURNS}
+_EXTRAS = 56
+#: The last features describe the match, and are zero in a game of one round.
+MATCH_FEATURES = MAX_PLAYERS
+
+
+class Encoded(NamedTuple):
+    #: (N, size) float32.
+    features: np.ndarray
+    #: (N, choices) the card set that each choice stands for.
+    choices: np.ndarray
+    #: (N, choices) bool: whether the hand has a card of that set.
+    legal: np.ndarray
+
+
+def feature_size(encoder: str, observation: str) -> int:
+    return (_PLANES[observation] + 1) * ENCODERS[encoder] + _EXTRAS
+
+
+def encode(encoder: str, observation: str, rows: np.ndarray, spare: int = 0) -> Encoded:
+    """Encode (N, features) observations from the engine, leaving `spare` columns unwritten."""
+    shape = len(rows), ENCODERS[encoder]
+    out = Encoded(
+        np.empty((len(rows), feature_size(encoder, observation) + spare), np.float32),
+        np.empty(shape, np.int64),
+        np.empty(shape, np.bool_),
+    )
+    _encode(rows, _PLANES[observation], *out)
+    return out
+
+
+@inline
+def write_counts(out: np.ndarray, row: int, at: int, cards: int, choices: np.ndarray) -> None:
+    """How many of `cards` each choice covers; numbered kinds count a third each."""
+    line, start = np.uint64(row), np.uint64(at)
+    if choices.shape[1] == NUM_KINDS:
+        for kind in range(4):
+            out[line, start + np.uint64(kind)] = np.float32(count(cards & KIND_CARDS[kind])) / 3
+        for kind in range(4, NUM_KINDS):
+            out[line, start + np.uint64(kind)] = np.float32(cards & choices[line, kind] != 0)
+    else:
+        for card in range(NUM_CARDS):
+            out[line, start + np.uint64(card)] = np.float32(cards >> card & 1)
+
+
+@inline
+def _read_planes(rows: np.ndarray, row: int, planes: np.ndarray) -> None:
+    """Pile, hand, the other hands in the order in which they will arrive, then the rest."""
+    at = row * rows.shape[1]
+    planes[0], planes[1] = load_plane(rows, at + PILE_AT), load_plane(rows, at + HAND_AT)
+    if len(planes) == 2:
+        return
+    for arrival in range(MAX_PLAYERS - 1):
+        back = rows[row, CLOCK_AT + 2] - 2 - arrival
+        planes[2 + arrival] = (
+            load_plane(rows, at + PASSED_AT + back * NUM_CARDS) if back >= 0 else 0
+        )
+    planes[7], planes[8] = load_plane(rows, at + TAKEN_AT), load_plane(rows, at + UNSEEN_AT)
+    for plane in range(9, len(planes)):
+        planes[plane] = load_plane(rows, at + HELD_AT + (plane - 9) * NUM_CARDS)
+
+
+@inline
+def _suit_key(planes: np.ndarray, suit: int) -> int:
+    key = 0
+    for plane in range(min(len(planes), 9)):
+        key = key << 4 | planes[plane] >> 13 * suit + JACK & 15
+    return key << 2 | suit
+
+
+@inline
+def _write_choices(choices: np.ndarray, row: int, planes: np.ndarray) -> None:
+    if choices.shape[1] == NUM_CARDS:
+        for card in range(NUM_CARDS):
+            choices[row, card] = 1 << card
+        return
+    keys = _suit_key(planes, 0), _suit_key(planes, 1), _suit_key(planes, 2), _suit_key(planes, 3)
+    for suit in range(4):
+        choices[row, suit] = KIND_CARDS[suit]
+        place = 0
+        for other in range(4):
+            place += keys[other] > keys[suit]
+        for rank in range(4):
+            choices[row, 4 + 4 * place + rank] = 1 << 13 * suit + JACK + rank
+
+
+@inline
+def _write_steps(out: np.ndarray, row: int, at: int, value: int, steps: int) -> int:
+    """A count as `steps` flags: at least 1, at least 2, and so on. Returns the next column."""
+    for step in range(steps):
+        out[np.uint64(row), np.uint64(at + step)] = np.float32(value > step)
+    return at + steps
+
+
+@inline
+def _total(rows: np.ndarray, row: int, place: int) -> int:
+    at = TOTALS_AT + 2 * place
+    return TOTAL_BASE * np.int64(rows[row, at]) + np.int64(rows[row, at + 1])
+
+
+@inline
+def _write_extras(
+    out: np.ndarray, row: int, at: int, rows: np.ndarray, pile: int, hand: int
+) -> None:
+    at = _write_steps(out, row, at, count(pile & HEARTS) % 2, 1)
+    at = _write_steps(out, row, at, count(pile & CLUBS) % 3, 2)
+    at = _write_steps(out, row, at, count(pile & SPADES), 8)
+    at = _write_steps(out, row, at, count(pile & DIAMONDS), 6)
+    for suit in range(4):
+        at = _write_steps(out, row, at, count(hand & KIND_CARDS[suit]), 4)
+    for left in range(2, MAX_TURNS + 1):
+        out[row, at + left - 2] = np.float32(count(hand) == left)
+    at += MAX_TURNS - 1
+    out[row, at] = own_points(pile) / 30
+    out[row, at + 1] = min(rows[row, CLOCK_AT + 4] - 1 - rows[row, CLOCK_AT + 3], 8) / 4
+    for place in range(1, MAX_PLAYERS):
+        lead = 0
+        if rows.shape[1] > TOTALS_AT and place < rows[row, CLOCK_AT + 2]:
+            lead = _total(rows, row, 0) - _total(rows, row, place)
+        out[row, at + 1 + place] = lead / (abs(lead) + 30) * 2
+
+
+@kernel
+def _encode(
+    rows: np.ndarray, num_planes: int, out: np.ndarray, choices: np.ndarray, legal: np.ndarray
+) -> None:
+    width = choices.shape[1]
+    planes = np.empty(num_planes, np.int64)
+    for row in range(len(rows)):
+        _read_planes(rows, row, planes)
+        _write_choices(choices, row, planes)
+        for plane in range(num_planes):
+            write_counts(out, row, plane * width, planes[plane], choices)
+        pile, hand = planes[0], planes[1]
+        points, at = own_points(pile), num_planes * width
+        for choice in range(width):
+            held = hand & choices[row, choice]
+            legal[row, choice] = held != 0
+            gain = own_points(pile | held & -held) - points
+            out[row, at + choice] = np.float32(gain) * np.float32(0.2)
+        _write_extras(out, row, at + width, rows, pile, hand)
+
+
+@kernel
+def spread(weights: np.ndarray, choices: np.ndarray, hands: np.ndarray) -> np.ndarray:
+    """(N, choices) probabilities -> (N, 52), each shared equally by the choice's cards in hand."""
+    out = np.zeros((len(hands), NUM_CARDS), np.float64)
+    for row in range(len(hands)):
+        for choice in range(choices.shape[1]):
+            cards = hands[row] & choices[row, choice]
+            share = np.float64(weights[row, choice]) / max(count(cards), 1)
+            while cards:
+                out[row, lowest(cards)] = share
+                cards &= cards - 1
+    return out

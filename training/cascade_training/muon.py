@@ -1,0 +1,46 @@
+"""Muon for hidden matrices and Adam for the rest, as one optimiser.
+
+`torch.optim.Muon` works in bfloat16, which most CPUs emulate slowly, and takes matrices only.
+"""
+
+from typing import Any
+
+import torch
+from torch import nn
+
+_MOMENTUM = 0.9
+
+
+class Muon(torch.optim.Adam):
+    """Moves `matrices` along their orthogonalised momentum, by steps the size of Adam's."""
+
+    def __init__(self, matrices: list[nn.Parameter], others: list[nn.Parameter], lr: float) -> None:
+        super().__init__(others, lr, eps=1e-5)
+        self._matrices = matrices
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        super().zero_grad(set_to_none)
+        for matrix in self._matrices:
+            matrix.grad = None
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        for matrix in self._matrices:
+            if matrix.grad is None:
+                continue
+            if "momentum" not in self.state[matrix]:
+                self.state[matrix]["momentum"] = torch.zeros_like(matrix)
+            momentum = self.state[matrix]["momentum"].lerp_(matrix.grad, 1 - _MOMENTUM)
+            size = 0.2 * max(matrix.shape) ** 0.5 * self.param_groups[0]["lr"]
+            matrix.sub_(_orthogonalise(matrix.grad.lerp(momentum, _MOMENTUM)), alpha=size)
+        return super().step(closure)
+
+
+def _orthogonalise(matrix: torch.Tensor) -> torch.Tensor:
+    """Push all singular values towards 1 by a Newton-Schulz iteration (Jordan et al., 2024)."""
+    tall = matrix.shape[0] > matrix.shape[1]
+    x = (matrix.T if tall else matrix) / (matrix.norm() + 1e-12)
+    for _ in range(4):
+        gram = x @ x.T
+        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return x.T if tall else x

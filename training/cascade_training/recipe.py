@@ -1,0 +1,211 @@
+"""Recipes: every setting of a training run, as a dataclass and as a TOML file."""
+
+import math
+import re
+import tomllib
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from cascade_env.cards import card_set, set_names
+from cascade_env.errors import InputError, check_choice, check_int, plain, shown, suggestion
+from cascade_env.features import ENCODERS
+from cascade_env.files import PathLike, read_text, shipped_folder
+from cascade_env.observation import LAYOUTS
+from cascade_env.rules import MAX_PLAYERS, MAX_ROUNDS, MIN_PLAYERS, Rules
+
+FORMAT_VERSION = 1
+MAX_BYTES = 1 << 20
+
+#: A value that moves in a straight line from its first number to its second over the run.
+Schedule = tuple[float, float]
+_BOTS = ("random", "greedy", "heuristic", "clubs", "diamonds", "hearts", "spades")
+
+
+def _setting(
+    default: Any, text: str, low: float = 0, high: float | None = None, **more: Any
+) -> Any:
+    return field(default=default, metadata={"help": text, "low": low, "high": high, **more})
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The settings of a run. Values are checked, and may be given as they are typed in flags."""
+
+    players: int = _setting(4, "Players at each table.", MIN_PLAYERS, MAX_PLAYERS)
+    rounds: int = _setting(1, "Rounds in a match.", 1, MAX_ROUNDS)
+    deck: str = _setting("", "A named deck or a list of cards; empty for all 52.")
+    observation: str = _setting("memory", "What the agent sees.", choices=LAYOUTS)
+    steps: int = _setting(5_000_000, "Decisions by learning seats, rounded up to an update.", 1)
+    seed: int = _setting(0, "Seed of the weights, deals and picks.", 0, 2**63 - 1)
+
+    encoder: str = _setting("kinds", "Merge equivalent cards, or not.", choices=ENCODERS)
+    hidden: tuple[int, ...] = _setting((256, 128), "Widths of the hidden layers.", 1, 4096)
+    critic: str = _setting("own", "What the critic sees.", choices=("own", "all"))
+    init: str = _setting("", "A checkpoint or shipped agent whose weights start the run.")
+
+    mixed_share: float = _setting(0.5, "Share of tables that seat league members.", 0, 1)
+    learners: int = _setting(0, "Learning seats at a mixed table; 0 varies it.", 0, MAX_PLAYERS - 1)
+    bots: tuple[str, ...] = _setting(_BOTS, "Bots in the league.")
+    opponents: tuple[str, ...] = _setting((), "Checkpoints or other policies in the league.")
+    snapshot_share: float = _setting(0.5, "Share of league seats for frozen snapshots.", 0, 1)
+    snapshot_every: int = _setting(500_000, "Steps between snapshots.", 1)
+    snapshot_pool: int = _setting(8, "How many of the latest snapshots play.", 1, 1000)
+
+    win: Schedule = _setting((1.0, 1.0), "Reward for the share of the win.")
+    margin: Schedule = _setting((1.0, 0.5), "Reward per 30 points of lead in a round.")
+    shaping: Schedule = _setting((1.0, 0.0), "Reward per 30 own points, paid as they come.")
+
+    rollout: int = _setting(16_384, "Steps per update, rounded to whole matches.", 1)
+    minibatch: int = _setting(2048, "Steps per gradient step.", 2)
+    epochs: int = _setting(1, "Passes over each rollout.", 1, 1000)
+    optimizer: str = _setting("muon", "Optimiser of the hidden layers.", choices=("muon", "adam"))
+    learning_rate: Schedule = _setting((2e-3, 1e-4), "Step size.", 0, 1)
+    entropy: Schedule = _setting((0.08, 0.01), "Weight of the entropy bonus.")
+    gamma: float = _setting(1.0, "Discount.", 0, 1)
+    gae_lambda: float = _setting(0.8, "Bias against variance in advantages.", 0, 1)
+    clip_range: float = _setting(0.2, "PPO's limit on the change in probability ratios.")
+    value_weight: float = _setting(0.5, "Weight of the value losses.")
+    max_grad_norm: float = _setting(0.5, "Limit on the gradient's length.", 1e-6)
+
+    eval_against: tuple[str, ...] = _setting(_BOTS, "The worst result against these picks `best`.")
+    eval_every: int = _setting(1_000_000, "Steps between evaluations.", 1)
+    eval_deals: int = _setting(1000, "Games per opponent in an evaluation.", 1, 100_000)
+
+    device: str = _setting("cpu", "A torch device: cpu, cuda, cuda:1, mps, auto.")
+    threads: int = _setting(1, "CPU threads of the learner.", 1, 1024)
+
+    def __post_init__(self) -> None:
+        for spec in fields(self):
+            value = _CONVERTERS[spec.type](spec.name, getattr(self, spec.name), spec.metadata)
+            self.__dict__[spec.name] = value
+        Rules(self.players, self.rounds, self.deck or None)
+        check_int("learners", self.learners, 0, self.players - 1)
+        if not self.eval_against:
+            raise InputError("eval_against is empty. Name at least one policy, such as greedy.")
+        if not any(self.win + self.margin + self.shaping):
+            raise InputError("win, margin and shaping are all 0. Give one of them a weight.")
+
+    @property
+    def rules(self) -> Rules:
+        return Rules(self.players, self.rounds, self.deck or None)
+
+    def as_dict(self) -> dict[str, Any]:
+        """Plain data for TOML or JSON, which `from_dict` reads."""
+        settings = {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(self).items()}
+        return {"format_version": FORMAT_VERSION, **settings}
+
+    @classmethod
+    def from_dict(cls, *layers: dict[str, Any]) -> "Recipe":
+        """A recipe from settings by name. Later layers override earlier ones."""
+        settings = {
+            key.lower().replace("-", "_"): value for layer in layers for key, value in layer.items()
+        }
+        version = check_int("format_version", settings.pop("format_version", FORMAT_VERSION), 1)
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"The recipe has format {version}, newer than this release's {FORMAT_VERSION}. "
+                "Upgrade cascade-env."
+            )
+        known = [spec.name for spec in fields(cls)]
+        for key in settings:
+            if key not in known:
+                raise InputError(
+                    f"Unknown recipe key {shown(key)}.{suggestion(key, known)} "
+                    "`cascade train --help` lists the keys."
+                )
+        return cls(**settings)
+
+
+def at(schedule: Schedule, progress: float) -> float:
+    """A schedule's value at `progress`, from 0 to 1."""
+    return schedule[0] + (schedule[1] - schedule[0]) * progress
+
+
+def load_recipe(source: PathLike = "default", **overrides: Any) -> Recipe:
+    """A TOML file, or a shipped recipe by name, with some settings overridden."""
+    path = Path(source).expanduser()
+    if not path.is_file() and not path.suffix:
+        folder = shipped_folder(Path(__file__).parent / "recipes", "training/recipes")
+        shipped = {file.stem: file for file in sorted(folder.glob("*.toml"))}
+        path = shipped[check_choice("A recipe that is not a file", str(source), shipped)]
+    try:
+        settings = tomllib.loads(read_text(path, MAX_BYTES, "recipe"))
+    except InputError:
+        raise
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"The recipe {plain(path)} is not valid TOML: {plain(error)}. Write one `key = value` "
+            "per line, with text in quotes."
+        ) from error
+    return Recipe.from_dict(settings, overrides)
+
+
+def _number(value: Any) -> Any:
+    """A number typed as `5000000`, `5_000_000`, `5e6` or `5M`. Other values pass through."""
+    if not isinstance(value, str):
+        return value
+    text = value.strip().lower()
+    for convert in int, float:
+        try:
+            return convert(re.sub("m$", "e6", re.sub("k$", "e3", text)))
+        except ValueError:
+            continue
+    return value
+
+
+def _whole(name: str, value: Any, limits: Any) -> int:
+    value = _number(value)
+    value = int(value) if isinstance(value, float) and value.is_integer() else value
+    return check_int(name, value, limits["low"], limits["high"])
+
+
+def _real(name: str, value: Any, limits: Any) -> float:
+    value, low, high = _number(value), limits["low"], limits["high"] or 1e6
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        raise InputError(f"{name} must be a number, not {shown(value)}.")
+    if not low <= value <= high or math.isnan(value):
+        raise InputError(f"{name} must be from {low:g} to {high:g}, not {shown(value)}.")
+    return float(value)
+
+
+def _text(name: str, value: Any, limits: Any) -> str:
+    if "choices" in limits:
+        return check_choice(name, value, limits["choices"])
+    if name == "deck" and isinstance(value, list | tuple):
+        return set_names(card_set(value, "the deck"))
+    if not isinstance(value, str | Path):
+        raise InputError(f"{name} must be text in quotes, not {shown(value)}.")
+    return str(value).strip()
+
+
+def _items(value: Any) -> list[Any]:
+    if isinstance(value, str):
+        return [item for item in value.split(",") if item.strip()]
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _schedule(name: str, value: Any, limits: Any) -> Schedule:
+    ends = [_real(name, item, limits) for item in _items(value)]
+    if len(ends) not in (1, 2):
+        raise InputError(f"{name} must be one number, or a start and an end, not {shown(value)}.")
+    return ends[0], ends[-1]
+
+
+def _widths(name: str, value: Any, limits: Any) -> tuple[int, ...]:
+    check_int(f"The number of {name} layers", len(_items(value)), 1, 16)
+    return tuple(_whole(name, item, limits) for item in _items(value))
+
+
+def _names(name: str, value: Any, limits: Any) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(_text(name, item, limits) for item in _items(value)))
+
+
+_CONVERTERS: dict[Any, Any] = {
+    int: _whole,
+    float: _real,
+    str: _text,
+    Schedule: _schedule,
+    tuple[int, ...]: _widths,
+    tuple[str, ...]: _names,
+}
