@@ -13,7 +13,7 @@ from cascade_env.rules import Rules
 
 FORMAT = "cascade-record"
 FORMAT_VERSION = 1
-#: A record of one round takes 1 KB, and one of the longest match 70 KB.
+#: A record of one round takes about 1 KB, and one of the longest match under 100 KB.
 MAX_RECORD_BYTES = 2_000_000
 MAX_NAME_LENGTH = 10_000
 
@@ -99,7 +99,11 @@ class Record:
                 'The record\'s "rules" must hold num_players, and may hold rounds, deck and '
                 f"version. It is {shown(options)}."
             )
-        return cls(Rules(**options), data["deals"], data["picks"], data.get("players"))
+        try:
+            rules = Rules(**options)
+        except InputError as error:
+            raise InputError(f"Bad rules: {error}") from None
+        return cls(rules, data["deals"], data["picks"], data.get("players"))
 
     def to_dict(self) -> dict[str, Any]:
         """The record as plain data, ready for `json.dumps`."""

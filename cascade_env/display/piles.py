@@ -11,6 +11,8 @@ from cascade_env.rules import MAX_PLAYERS, MIN_PLAYERS
 
 #: A real file holds a few hundred bytes.
 MAX_PILE_BYTES = 100_000
+#: Room for titles and a header. A longer file is refused before its lines are examined.
+_MAX_ROWS = 60
 
 _NAME_HEADS = {"name", "names", "player", "players", "player name", "seat"}
 _CARDS_HEAD = re.compile(r"(?:cards?|piles?|hand|picks?)[\s_#]*\d*", re.IGNORECASE)
@@ -42,17 +44,17 @@ def read_piles(text: str) -> list[Pile]:
     A name ends with a colon. It may also stand without one where a header row has a column of
     names, or where every line starts with something that is not a card.
     """
-    rows, name_column = _drop_header(_rows(text))
-    if len(rows) > 10 * MAX_PLAYERS:
+    rows = _rows(text)
+    if len(rows) > _MAX_ROWS:
         raise _wrong_count(len(rows))
+    rows, name_column = _drop_header(rows)
     if name_column is not None:
         entries = [_by_column(row, name_column) for row in rows]
     else:
         entries = [_by_colon(row) for row in rows]
-        unnamed = [row for row, entry in zip(rows, entries, strict=True) if entry.name is None]
-        guesses = {row.line: _by_first_words(row) for row in unnamed}
-        if all(guess.name for guess in guesses.values()):
-            entries = [guesses.get(entry.line, entry) for entry in entries]
+        if all(entry.name is None for entry in entries):
+            guesses = [_by_first_words(row) for row in rows]
+            entries = guesses if all(guess.name for guess in guesses) else entries
     piles = []
     found_on: dict[int, int] = {}
     for seat, entry in enumerate(entries):
@@ -87,7 +89,7 @@ def _rows(text: str) -> list[_Row]:
         unquoted = re.sub(r'"[^"]*"', "", line).strip(" ")
         separator = next((mark for mark in "\t;" if mark in unquoted), ",")
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-        rows.append(_Row(number, [cell.strip() for cell in cells], separator))
+        rows.append(_Row(number, [" ".join(cell.split()) for cell in cells], separator))
     return rows
 
 
@@ -99,18 +101,36 @@ def _drop_header(rows: list[_Row]) -> tuple[list[_Row], int | None]:
         cells = [" ".join(cell.lower().replace("_", " ").split()) for cell in row.cells]
         column = next((place for place, cell in enumerate(cells) if cell in _NAME_HEADS), None)
         if column is not None or any(map(_CARDS_HEAD.fullmatch, cells)):
-            return rows[index + 1 :], column
+            return _without_notes(cells, rows[index + 1 :]), column
         words = re.findall(r"\w+", cells[0])  # a typed header, such as "Name: cards"
         if len(words) > 1 and words[0] in _NAME_HEADS and _CARDS_HEAD.fullmatch(words[-1]):
             return rows[index + 1 :], None
     return rows, None
 
 
+def _without_notes(heads: list[str], rows: list[_Row]) -> list[_Row]:
+    """Blank the columns, such as "score" or "date", that are not headed as cards and hold none."""
+    if not any(map(_CARDS_HEAD.fullmatch, heads)):
+        return rows
+    for column, head in enumerate(heads):
+        if head and head not in _NAME_HEADS and not _CARDS_HEAD.fullmatch(head):
+            filled = [row.cells for row in rows if column < len(row.cells)]
+            if not any(map(_meant_as_card, _words([cells[column] for cells in filled]))):
+                for cells in filled:
+                    cells[column] = ""
+    return rows
+
+
 def _by_column(row: _Row, column: int) -> _Entry:
     name = "".join(row.cells[column : column + 1])
-    if not _words(row.cells[:column] + row.cells[column + 1 :]) and _holds_cards(name):
+    words = _words(row.cells[:column] + row.cells[column + 1 :])
+    if words or name.endswith(":"):
+        return _Entry(row.line, name.rstrip(": "), words)
+    if any(map(_meant_as_card, _words([name.replace(":", " ")]))):
         return _by_colon(row)
-    return _Entry(row.line, name.rstrip(": "), _words(row.cells[:column] + row.cells[column + 1 :]))
+    raise InputError(
+        f"Line {row.line}: {shown(name)} has no cards. Add them on the same line, or remove it."
+    )
 
 
 def _by_colon(row: _Row) -> _Entry:
