@@ -48,8 +48,9 @@ class Sample(NamedTuple):
         """An interval for values in [least, most] that never trusts a run of equal values.
 
         Half a deal is added at each bound, and the interval is that of the beta distribution with
-        the mean and variance of the Bayesian bootstrap. For plain wins and losses this is exactly
-        the Jeffreys interval, and with many deals it tends to Student's.
+        the mean and variance of the Bayesian bootstrap. For plain wins and losses this is the
+        Jeffreys interval, and with many deals it tends to Student's. Where the total is within one
+        deal of a bound, the interval reaches that bound: it would miss too often otherwise.
         """
         from scipy.special import betaincinv
 
@@ -65,4 +66,7 @@ class Sample(NamedTuple):
             least + span * float(betaincinv(first * weight, (1 - first) * weight, chance))
             for chance in (tail, 1 - tail)
         )
-        return Estimate(mean, min(low, mean), max(high, mean))
+        above = size * (mean - least) / span
+        low = float(least) if above < 1 + 1e-9 else min(low, mean)
+        high = float(most) if size - above < 1 + 1e-9 else max(high, mean)
+        return Estimate(mean, low, high)

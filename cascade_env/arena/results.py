@@ -10,6 +10,7 @@ import numpy as np
 from cascade_env.arena.entrants import Identity
 from cascade_env.arena.intervals import Estimate
 from cascade_env.arena.ratings import Rating, fit_ratings
+from cascade_env.files import PathLike, write_atomic
 from cascade_env.scoring import SOURCES
 
 FORMAT_VERSION = 1
@@ -112,6 +113,15 @@ class Result:
         """Plain data for `json.dump`. What too few deals leave unknown or infinite is None."""
         head = {"format": "cascade-arena", "format_version": FORMAT_VERSION, "kind": self.kind}
         return head | _plain(self) | {"ratings": _plain(self.ratings)}
+
+    def to_html(self) -> str:
+        """The report: one page that needs no server or network."""
+        from cascade_env.arena.report import render_report
+
+        return render_report(self)
+
+    def save_report(self, path: PathLike) -> None:
+        write_atomic(path, self.to_html())
 
     def __str__(self) -> str:
         from cascade_env.arena.text import format_result

@@ -1,6 +1,7 @@
 """One run of the arena: its checked settings, and the playing of its tables."""
 
 import contextlib
+import io
 import os
 import platform
 import shlex
@@ -32,6 +33,7 @@ DEALS, SEARCH_DEALS = 1000, 125
 MAX_DEALS, MAX_WORKERS, MAX_RECORD_DEALS = 10**9, 1024, 1000
 #: For the progress bar only: how many other moves take as long as one by `search`.
 _SEARCH_COST = 500
+_POLICY_SUFFIXES = (".safetensors", ".py", ".zip")
 
 CsvTarget = PathLike | IO[bytes] | None
 
@@ -55,8 +57,14 @@ class Run:
         self._seed = check_int("seed", seed, 0)
         self._workers = None if workers is None else check_int("workers", workers, 1, MAX_WORKERS)
         self._record_deals = check_int("record_deals", record_deals, 1, MAX_RECORD_DEALS)
-        if not (csv is None or isinstance(csv, str | os.PathLike) or hasattr(csv, "write")):
+        binary = hasattr(csv, "write") and not isinstance(csv, io.TextIOBase)
+        if not (csv is None or isinstance(csv, str | os.PathLike) or binary):
             raise InputError(f"csv must be a path or a binary file, not {shown(csv)}.")
+        if isinstance(csv, str | os.PathLike) and Path(csv).suffix.lower() in _POLICY_SUFFIXES:
+            raise InputError(
+                f"{plain(csv)} is named like a policy's file, so no CSV is written over it. "
+                "Name the CSV file, as in games.csv."
+            )
         if not (records is None or isinstance(records, str | os.PathLike)):
             raise InputError(f"records must be the path of a folder, not {shown(records)}.")
         self._progress, self._csv, self._records = progress, csv, records
@@ -120,7 +128,6 @@ class Run:
         with contextlib.ExitStack() as stack:
             log = folder = None
             if isinstance(self._csv, str | os.PathLike):
-                check_not_an_input(self._csv, setup)
                 log = CsvLog(stack.enter_context(atomic_writer(self._csv)), setup)
             elif self._csv is not None:
                 log = CsvLog(self._csv, setup)
@@ -158,12 +165,3 @@ class Run:
         costs = [_SEARCH_COST if self.searches([member]) else 1 for member in table.members]
         seats = costs if table.lineup is None else [costs[member] for member in table.lineup]
         return table.rules.length * table.rules.num_players**2 * sum(seats) // len(seats)
-
-
-def check_not_an_input(path: PathLike, setup: Setup) -> None:
-    """Refuse to write over an entrant's weights or code."""
-    for entrant in setup.entrants:
-        if any(
-            Path(name).expanduser().resolve() == Path(path).resolve() for name in entrant.sha256
-        ):
-            raise InputError(f"{plain(path)} is an entrant's own file. Choose another name.")

@@ -98,14 +98,14 @@ def grids(result: Result) -> list[Grid]:
     assert isinstance(result, BenchmarkResult)
     name, tables = result.setup.entrants[0].name, []
     for size in result.players:
-        rows = [[p.others.name, *_figures(p.alone)] for p in _at(size, result.alone)]
+        rows = [[p.others.name, *_figures(p.alone)] for p in at_size(size, result.alone)]
         heading = f"{size} players: {name} alone at a table of each bot"
         tables.append(Grid(heading, ["among", *_FIGURES], rows))
-        rows = [[p.alone.name, *_figures(p.alone)] for p in _at(size, result.challengers)]
+        rows = [[p.alone.name, *_figures(p.alone)] for p in at_size(size, result.challengers)]
         heading = f"{size} players: each bot alone at a table of {name}"
         tables.append(Grid(heading, ["alone", *_FIGURES], rows))
     rows = [
-        [str(size), *_mean_points([p.alone for p in _at(size, result.alone)])]
+        [str(size), *_mean_points([p.alone for p in at_size(size, result.alone)])]
         for size in result.players
     ]
     heading = f"Points by source: {name} alone, mean over the bots' tables"
@@ -141,7 +141,7 @@ def interval(estimate: Estimate, form: str) -> str:
     return mean if math.isnan(estimate.mean) else f"{mean} [{low}, {high}]"
 
 
-def _at(size: int, pairings: list[Pairing]) -> list[Pairing]:
+def at_size(size: int, pairings: Sequence[Pairing]) -> list[Pairing]:
     return [pairing for pairing in pairings if pairing.players == size]
 
 

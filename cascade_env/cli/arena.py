@@ -5,11 +5,13 @@ import functools
 import re
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
 
 from cascade_env.cli.options import deck_option, echo_json, json_option, rounds_option, seed_option
+from cascade_env.files import atomic_writer
 
 
 @click.command("arena")
@@ -28,6 +30,7 @@ from cascade_env.cli.options import deck_option, echo_json, json_option, rounds_
 @click.option("--workers", type=int, help="Processes; changes no result.  [default: all cores]")
 @json_option
 @click.option("--csv", metavar="FILE", help="Write every game as CSV; - for standard output.")
+@click.option("--report", metavar="FILE.html", help="Write a page of charts.")
 @click.option("--records", metavar="DIR", help="Write game records, for `cascade replay`.")
 @click.option("--record-deals", type=int, help="Deals to record at each table.  [default: 1]")
 def command(
@@ -36,6 +39,7 @@ def command(
     players: tuple[int, ...],
     as_json: bool,
     csv: str | None,
+    report: str | None,
     record_deals: int | None,
     **options: Any,
 ) -> None:
@@ -50,14 +54,22 @@ def command(
     """
     if csv == "-" and as_json:
         raise click.UsageError("--json and --csv - both need standard output. Give --csv a file.")
+    if report is not None and not report.lower().endswith((".html", ".htm")):
+        raise click.UsageError("--report takes the name of a page, as in --report arena.html.")
+    if report and csv and Path(report).resolve() == Path(csv).resolve():
+        raise click.UsageError("--report and --csv name the same file. Give each its own.")
     if record_deals is not None:
         if options["records"] is None:
             raise click.UsageError("--record-deals needs a folder to write to. Add --records DIR.")
         options["record_deals"] = record_deals
     play = _contest(entrants, table, players)
-    options["csv"] = click.get_binary_stream("stdout") if csv == "-" else csv
-    with contextlib.redirect_stdout(sys.stderr):  # a policy's prints stay out of the result
-        result = play(progress=sys.stderr.isatty(), **options)
+    options["csv"] = sys.stdout.buffer if csv == "-" else csv
+    # The page is opened first, so that a bad path is found before the games are played.
+    with atomic_writer(report) if report else contextlib.nullcontext() as page:
+        with contextlib.redirect_stdout(sys.stderr):  # a policy's prints stay out of the result
+            result = play(progress=sys.stderr.isatty(), **options)
+        if page:
+            page.write(result.to_html().encode())
     if as_json:
         echo_json(result.to_dict())
     elif csv != "-":
