@@ -91,12 +91,15 @@ def test_a_scene_says_only_what_is_true(players, deck, seed, data):
         assert not known.hand or set(true.hand) <= set(known.hand)
         assert known.pile in ((), true.pile)
         assert all(p in (None, q) for p, q in zip(known.points, true.points, strict=True))
+        assert known.latest in (None, true.latest)
         assert known.total == true.total == total
     if batch.turn:
         assert [list(place.pile) for place in table.places] == piles
         assert [p.points for p in table.places] == [tuple(b.values()) for b in breakdown(piles)]
     elif batch.round:
         assert [place.score for place in side.places] == batch.scores[1].tolist()
+    if 0 < batch.turn < batch.rules.hand_size:
+        assert [place.latest for place in table.places] == batch.history(1)[1][-1][-1]
     if not batch.done:
         taken = {card for other in range(players) if other != seat for card in piles[other]}
         assert set(side.gone) <= taken

@@ -50,8 +50,8 @@ def in_few_colors(frames: list[Image.Image], colors: int) -> list[Image.Image]:
 
 def save_animation(record: Record, path: Path) -> None:
     frames = [picture(record, turn) for turn in range(record.turns + 1)]
-    frames = [frame.resize((800, 450), Image.Resampling.BOX) for frame in frames]
-    first, *rest = in_few_colors(frames, 127)
+    frames = [frame.resize((800, 450), Image.Resampling.HAMMING) for frame in frames]
+    first, *rest = in_few_colors(frames, 255)
     milliseconds = [1100] * record.turns + [4000]
     first.save(path, save_all=True, append_images=rest, duration=milliseconds, loop=0)
 
@@ -79,7 +79,7 @@ def main(out: Path, agent: str, screenshot: bool) -> None:
     if screenshot and not (shutil.which("chromium") and find_spec("playwright")):
         raise click.UsageError("Install chromium and playwright, or add --no-screenshot.")
     out.mkdir(parents=True, exist_ok=True)
-    bots = ["heuristic", "greedy", "search", "random"]
+    bots = ["heuristic", "greedy", "spades", "faces"]
     record = play(bots)
     picture(record, STILL_TURN).save(out / "table.png", optimize=True)
     picture(record, STILL_TURN, seat=0).save(out / "seat.png", optimize=True)

@@ -47,12 +47,17 @@ class _Canvas:
         room: int,
         width: int = _CARD,
         faded: bool = False,
+        marked: int | None = None,
     ) -> None:
         """Lay cards in a row, overlapping them as far as `room` demands."""
         face_down = None in cards
         step = min(width / 3 if face_down else width + 4, (room - width) / max(len(cards) - 1, 1))
         for place, card in enumerate(cards):
-            self.paste(card_image(card, width, faded), x + place * step, y)
+            sprite, left = card_image(card, width, faded), round(x + place * step)
+            if card is not None and card == marked:
+                box = left - 3, y - 3, left + sprite.width + 2, y + sprite.height + 2
+                self.draw.rounded_rectangle(box, 7, GOLD)
+            self.paste(sprite, left, y)
 
 
 def _fitted(name: str, size: int, room: float) -> str:
@@ -81,7 +86,7 @@ def _draw_seat(canvas: _Canvas, scene: Scene, seat: int, mat: Mat) -> None:
         canvas.fan(place.hand or [None] * scene.hand_size, left, mat.top + 52, room, faded=unsure)
         label = "PILE" if scene.shown_round is None else f"PILE OF ROUND {scene.round}"
         canvas.text(left, mat.top + 146, label, 12, _SOFT)
-        canvas.fan(pile, left, mat.top + 151, room)
+        canvas.fan(pile, left, mat.top + 152, room, marked=place.latest)
     else:
         # With the hands empty, the pile has both rows.
         half = (len(pile) + 1) // 2
@@ -101,7 +106,7 @@ def _draw_points(canvas: _Canvas, place: Place, left: int, right: int, baseline:
         if source in SUITS:
             color = _PINK if source in ("hearts", "diamonds") else _WHITE
             canvas.paste(suit_image(SUITS.index(source), 16, color), x, baseline - 14)
-            x += 18
+            x += 19
         else:
             x += canvas.text(x, baseline, "JQK", 13, GOLD) + 3
         text = "?" if points is None else f"{points:+}" if points else "0"
@@ -138,4 +143,6 @@ def _draw_gone(canvas: _Canvas, cards: Sequence[int], left: int, top: int) -> No
         baseline = top + 22 + 21 * suit
         color = _PINK if SUITS[suit] in ("hearts", "diamonds") else _WHITE
         canvas.paste(suit_image(suit, 15, color), left, baseline - 13)
-        canvas.text(left + 24, baseline, ranks_of(cards, suit).replace(" ", "  "), 16, _WHITE)
+        canvas.text(
+            left + 24, baseline, ranks_of(cards, suit).replace(" ", "  ") or "-", 16, _WHITE
+        )

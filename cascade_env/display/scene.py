@@ -34,6 +34,8 @@ class Place:
     points: Points
     #: The sum of the finished rounds' scores.
     total: int
+    #: The card that joined the pile last, if the viewer knows it and the round goes on.
+    latest: int | None = None
 
     @property
     def score(self) -> int | None:
@@ -119,8 +121,10 @@ def scene_of(
         # Before any pick, the 5 points lost for having no diamonds would only confuse.
         points = pile_points(piles) if scene.turn else [(0,) * len(SOURCES)] * len(piles)
         places = [
-            replace(place, pile=_cards(pile), points=row)
-            for place, pile, row in zip(places, piles, points, strict=True)
+            replace(place, pile=_cards(pile), points=row, latest=picks[-1] if picks else None)
+            for place, pile, row, picks in zip(
+                places, piles, points, views.picks.tolist(), strict=True
+            )
         ]
     kitty = _cards(batch.rules.deck_set - sum(hands) - sum(piles))
     return replace(scene, viewer=None, places=tuple(places), kitty=kitty, gone=(), unseen=())
@@ -151,7 +155,8 @@ def seat_scene(view: View, seat: int, players: Sequence[str] | None = None) -> S
     for other in range(size):
         step = (other - seat) % size
         hand, pile, total = _cards(hands[step]), _cards(piles[step]), int(view.totals[0, step])
-        places.append(Place(str(players[other]), hand, pile, points[step], total))
+        latest = picks[-1] if step == 0 and 0 < turn < rules.hand_size else None
+        places.append(Place(str(players[other]), hand, pile, points[step], total, latest))
     gone = sum(left & ~back for left, back in zip(passed, held[size:], strict=False))
     unseen = rules.deck_set - sum(held[:size])
     scene = Scene(

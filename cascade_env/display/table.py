@@ -5,7 +5,6 @@ from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
-import numpy as np
 from PIL import Image, ImageDraw
 
 from cascade_env.display.art import Point, curve
@@ -44,17 +43,11 @@ def mats(players: int) -> tuple[Mat, ...]:
 @cache
 def empty_table(players: int) -> Image.Image:
     """The image is shared: copy it before drawing."""
-    across, down = np.meshgrid(np.linspace(-1, 1, 64), np.linspace(-1, 1, 36))
-    light = 1 - 0.21 * (across**2 + down**2)
-    felt = Image.fromarray((light[..., None] * (28, 122, 82)).astype(np.uint8))
-    size = WIDTH * _OVERSIZE, HEIGHT * _OVERSIZE
-    inside = Image.new("1", size)
-    rim = _large((12, 12, WIDTH - 12, HEIGHT - 12))
-    ImageDraw.Draw(inside).rounded_rectangle(rim, 30 * _OVERSIZE, 1)
-    wood = Image.new("RGB", size, "#3d2617")
-    image = Image.composite(felt.resize(size, Image.Resampling.BILINEAR), wood, inside)
+    # Flat colours survive a GIF's palette, where a gradient would turn into bands.
+    image = Image.new("RGB", (WIDTH * _OVERSIZE, HEIGHT * _OVERSIZE), "#3d2617")
     draw = ImageDraw.Draw(image, "RGBA")
-    draw.rounded_rectangle(rim, 30 * _OVERSIZE, outline="#8a6238", width=2 * _OVERSIZE)
+    rim = _large((12, 12, WIDTH - 12, HEIGHT - 12))
+    draw.rounded_rectangle(rim, 30 * _OVERSIZE, "#1a704b", "#8a6238", 2 * _OVERSIZE)
     ring = mats(players)
     for mat, following in pairwise([*ring, ring[0]]):
         draw.rounded_rectangle(_large(mat), 14 * _OVERSIZE, (0, 20, 10, 85), (255, 255, 255, 40), 2)
