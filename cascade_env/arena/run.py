@@ -157,7 +157,8 @@ class Run:
         """These tables' resampled wins together, indexed by the run's entrants."""
         wins = np.zeros((1 + RESAMPLES, len(self.names), len(self.names)))
         for table, tally in tallies.items():
-            wins[:, *np.ix_(table.members, table.members)] += tally.wins
+            rows, columns = np.ix_(table.members, table.members)
+            wins[:, rows, columns] += tally.wins
         return wins
 
     def _cost(self, table: Table) -> int:
