@@ -80,6 +80,23 @@ def load_plane(_: Any, source: Any, offset: Any) -> Any:
     return types.int64(source, types.int64), generate
 
 
+@intrinsic
+def store_floats(_: Any, out: Any, offset: Any, flags: Any) -> Any:
+    """Write a word's lowest 16 bits as 0.0 and 1.0 at a flat `offset` of a float32 array."""
+
+    def generate(context: Any, builder: Any, _s: Any, args: Any) -> Any:
+        floats = ir.VectorType(ir.FloatType(), 16)
+        low = builder.trunc(args[2], ir.IntType(16))
+        lanes = builder.bitcast(low, ir.VectorType(ir.IntType(1), 16))
+        values = builder.select(lanes, floats([1.0] * 16), floats([0.0] * 16))
+        data = context.make_array(out)(context, builder, args[0]).data
+        place = builder.bitcast(builder.gep(data, [args[1]]), floats.as_pointer())
+        builder.store(values, place, align=4)
+        return context.get_dummy_value()
+
+    return types.none(out, types.int64, types.int64), generate
+
+
 @inline
 def nth(cards: int, n: int) -> int:
     """The card that has `n` lower cards in the set, by a binary search without branches."""
