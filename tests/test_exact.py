@@ -7,14 +7,17 @@ import math
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cascade_env import BatchEnv, Rules, View, load_policy
 from cascade_env.cards import KIND_OF, card_set
+from cascade_env.cli import main
 from cascade_env.cli.exploit_exact import run
 from cascade_env.decks import DECKS
 from cascade_env.errors import InputError, PolicyError, StateError
@@ -36,6 +39,15 @@ def solved(deck, iterations):
 def test_named_decks_never_change():
     assert Rules(3, deck="tiny").deck == (0, 1, 2, 3, 11, 12, 13, 14, 26, 27)
     assert Rules(3, deck=" Small ").deck == (0, 1, 2, 11, 13, 14, 15, 26, 27, 39, 40, 41)
+
+
+@pytest.mark.parametrize("name", DECKS)
+def test_the_page_lists_the_decks_as_they_are(name):
+    rules = Rules(3, deck=name)
+    plays = [size.count_plays(rules, merged) for merged in (False, True)]
+    figures = rules.hand_size, rules.kitty_size, *plays, Tree(rules, merged=True).num_states
+    row = f"| `{name}` | {DECKS[name]} | {' | '.join(f'{n:,}' for n in figures)} |"
+    assert row in (Path(__file__).parents[1] / "docs/small-games.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("name", DECKS)
@@ -291,6 +303,14 @@ def test_the_command_prints_the_same_figures_as_text_and_json(capsys):
 def test_the_command_refuses_what_it_cannot_solve(players, deck, rounds, message):
     with pytest.raises(InputError, match=message):
         run("greedy", players, deck, rounds, "win", False)
+
+
+def test_the_flag_reaches_the_solver_and_refuses_search():
+    result = CliRunner().invoke(main, ["exploit", "random", "--exact", "--deck", "tiny", "--json"])
+    assert json.loads(result.stdout)["nash_conv"] == nash_conv("random", "tiny").nash_conv
+    result = CliRunner().invoke(main, ["exploit", "search", "--exact"])
+    assert result.exit_code == 1
+    assert "search has no probabilities" in result.stderr
 
 
 def test_solving_needs_neither_openspiel_nor_torch():

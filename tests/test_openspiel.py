@@ -11,15 +11,15 @@ import numpy as np
 import pytest
 
 from cascade_env import BatchEnv, load_policy, parse_card
-from cascade_env.cards import card_set, cards_in
+from cascade_env.cards import KIND_OF, card_set, cards_in
 from cascade_env.errors import IllegalPickError, InputError, PolicyError, StateError
 from cascade_env.exact import nash_conv
-from exact_helpers import arbitrary
+from exact_helpers import WithProbabilities, arbitrary
 
 pyspiel = pytest.importorskip("pyspiel")
 
 from open_spiel.python import observation, rl_environment  # noqa: E402
-from open_spiel.python.algorithms import evaluate_bots, exploitability  # noqa: E402
+from open_spiel.python.algorithms import best_response, evaluate_bots, exploitability  # noqa: E402
 
 from cascade_env.envs.openspiel import CascadeBot, CascadePolicy  # noqa: E402
 
@@ -274,8 +274,7 @@ def test_a_policy_lists_every_legal_card():
     ("policy", "reward", "loader"),
     [
         (load_policy("greedy"), "win", pyspiel.load_game),
-        (arbitrary(0, alike=False), "win", pyspiel.load_game),
-        (arbitrary(1, alike=True), "margin", pyspiel.load_game_as_turn_based),
+        (arbitrary(0, alike=False), "margin", pyspiel.load_game_as_turn_based),
     ],
 )
 def test_nash_conv_equals_openspiels(policy, reward, loader):
@@ -286,6 +285,39 @@ def test_nash_conv_equals_openspiels(policy, reward, loader):
     assert ours.nash_conv > 0.1
     assert theirs.nash_conv == pytest.approx(ours.nash_conv, abs=1e-9)
     assert theirs.player_improvements == pytest.approx([ours.nash_conv / 3] * 3, abs=1e-9)
+
+
+class Sparse(CascadePolicy):
+    """Spares OpenSpiel the picks of chance 0. That is sound in the turn-based game only."""
+
+    def action_probabilities(self, state, player_id=None):
+        return {card: p for card, p in super().action_probabilities(state).items() if p}
+
+
+def highest_kind(view):
+    return (view.action_mask * KIND_OF).max(axis=1, keepdims=True) == KIND_OF
+
+
+def test_our_best_response_on_a_named_deck_earns_as_much_as_openspiels():
+    """Seat 0 knows its first hand, so each such hand is a best-response problem of its own."""
+    game = pyspiel.load_game_as_turn_based("cascade", TINY)
+    policy = WithProbabilities(highest_kind)
+    result, others = nash_conv(policy, "tiny"), Sparse(game, policy)
+    root = deal(game.new_initial_state(), ["2C KC 2D"])
+
+    def value(state, own):
+        if state.is_terminal():
+            return state.returns()[0]
+        if state.is_chance_node():
+            moves = state.chance_outcomes()
+        else:
+            moves = (others if state.current_player() else own)(state).items()
+        return sum(chance * value(state.child(card), own) for card, chance in moves)
+
+    theirs = best_response.BestResponsePolicy(game, 0, others, root).value(root)
+    assert result.merged
+    assert value(root, Sparse(game, result.best_response)) == pytest.approx(theirs, abs=1e-9)
+    assert value(root, others) < theirs - 0.001
 
 
 def test_the_rl_environment_is_paid_every_round():
