@@ -57,11 +57,11 @@ class Tree:
         seen, states, sequences = np.zeros(1, np.int64), 0, 0
         for turn in range(max(rules.hand_size - 1, 1)):
             rows, held, _ = self.draw(seen, rules.hand_size - turn)
-            owner, group = np.stack([held & cards != 0 for cards in self._groups], 1).nonzero()
+            owner, chosen = np.stack([held & cards != 0 for cards in self._groups], 1).nonzero()
             parents.append((sequences + rows).astype(np.int32))
             hands.append(held)
             owners.append((states + owner).astype(np.int32))
-            groups.append(np.array(self._groups)[group])
+            groups.append(np.array(self._groups)[chosen])
             self.turns.append(slice(states, states + len(held)))
             states, sequences = states + len(held), sequences + len(seen)
             seen = (seen[rows] | held)[owner]
