@@ -13,6 +13,7 @@ The play of `heuristic` is fixed, so better weights belong to a bot with a new n
 import json
 import re
 import time
+from typing import TextIO
 
 import click
 import numpy as np
@@ -221,7 +222,7 @@ def as_json(tuned: dict[int, np.ndarray]) -> str:
 @click.option("--updates", type=click.IntRange(1), default=240, show_default=True)
 @click.option("--pairs", type=click.IntRange(64), default=8192, show_default=True)
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
-def main(out, players: tuple[int, ...], updates: int, pairs: int, seed: int) -> None:
+def main(out: TextIO, players: tuple[int, ...], updates: int, pairs: int, seed: int) -> None:
     sizes = players or range(MIN_PLAYERS, MAX_PLAYERS + 1)
     out.write(as_json({size: tune(size, updates, pairs, seed) for size in sizes}))
     click.echo(f"{time.process_time():.0f} CPU-seconds")

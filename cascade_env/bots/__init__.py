@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from cascade_env.bots.heuristic import HeuristicBot
+from cascade_env.bots.search import SearchBot
 from cascade_env.bots.simple import GreedyBot, RandomBot
 from cascade_env.bots.specialists import ClubsBot, DiamondsBot, FacesBot, HeartsBot, SpadesBot
 from cascade_env.view import Policy
@@ -12,6 +13,7 @@ BOTS: dict[str, Callable[..., Policy]] = {
     "random": RandomBot,
     "greedy": GreedyBot,
     "heuristic": HeuristicBot,
+    "search": SearchBot,
     "clubs": ClubsBot,
     "diamonds": DiamondsBot,
     "hearts": HeartsBot,

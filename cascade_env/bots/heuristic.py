@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from cascade_env.bots.base import ScriptedBot
+from cascade_env.bots.history import check_round, game_of
 from cascade_env.bots.terms import NUM_GROUPS, NUM_TERMS, TERMS, describe, make_scratch
 from cascade_env.cards import NUM_CARDS
 from cascade_env.jit import inline, kernel
@@ -20,10 +21,9 @@ class HeuristicBot(ScriptedBot):
     """Remembers the hands, counts what can come back, and takes the card that weighs most."""
 
     def best_cards(self, view: View) -> np.ndarray:
-        rules = view.rules
-        weights = weights_by_size(rules.num_players)[rules.hand_size - view.turn]
-        game = rules.num_players, rules.hand_size, rules.deck_set
-        return _heuristic(view.hands, view.picks, game, weights)
+        check_round(view)
+        weights = weights_by_size(view.num_players)[view.rules.hand_size - view.turn]
+        return _heuristic(view.hands, view.picks, game_of(view), weights)
 
 
 def earliness(players: int) -> np.ndarray:
