@@ -1,4 +1,4 @@
-"""Tianshou's PPO on the AEC environment, one policy for all seats. It needs the `tianshou` extra.
+"""Tianshou's PPO on the AEC env, one policy in three seats. It needs the `tianshou` extra.
 
 python examples/tianshou_ppo.py
 cascade arena examples/tianshou_ppo.py:Trained greedy
@@ -18,11 +18,13 @@ from torch import nn
 
 import cascade_env
 from cascade_env import arena
-from cascade_env.integrations import TianshouPPO, TorchPolicy
+from cascade_env.integrations import TianshouPPO, TorchPolicy, with_opponents
 
 WEIGHTS = Path("runs/tianshou_ppo.pt")
 OBSERVATION, FEATURES = "minimal", 109
-GAMES, PICKS_PER_GAME = 32, 52
+#: Plain self-play tends to collapse in this game, so a bot takes the last seat.
+OPPONENTS = ["greedy"]
+GAMES, PICKS_PER_GAME = 32, 3 * 13
 
 
 def network(outputs: int) -> nn.Module:
@@ -30,8 +32,8 @@ def network(outputs: int) -> nn.Module:
 
 
 def make_env() -> Any:
-    table = cascade_env.env(observation=OBSERVATION, reward="score", on_illegal="raise")
-    return PettingZooEnv(table)
+    table = cascade_env.env(observation=OBSERVATION, reward="margin", on_illegal="raise")
+    return PettingZooEnv(with_opponents(table, OPPONENTS))
 
 
 def train(steps: int, seed: int) -> nn.Module:

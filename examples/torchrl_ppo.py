@@ -1,4 +1,4 @@
-"""TorchRL's multi-agent PPO, one policy for all seats. It needs the `torchrl` extra.
+"""TorchRL's multi-agent PPO, one policy in three seats. It needs the `torchrl` extra.
 
 python examples/torchrl_ppo.py
 cascade arena examples/torchrl_ppo.py:Trained greedy
@@ -17,13 +17,14 @@ from torchrl.objectives import ClipPPOLoss, ValueEstimators
 
 import cascade_env
 from cascade_env import arena
-from cascade_env.integrations import TorchPolicy
+from cascade_env.integrations import TorchPolicy, with_opponents
 
 WEIGHTS = Path("runs/torchrl_ppo.pt")
 OBSERVATION, FEATURES = "minimal", 109
-PLAYERS, TURNS = 4, 13
-GAMES, EPOCHS, MINIBATCHES = 24, 4, 2
-# The wrapper stacks all seats in the group "player".
+#: Plain self-play tends to collapse in this game, so a bot takes the last seat.
+LEARNERS, OPPONENTS = 3, ["greedy"]
+GAMES, TURNS, EPOCHS, MINIBATCHES = 24, 13, 4, 2
+# The wrapper stacks the learners in the group "player".
 SEEN, MASK = ("player", "observation", "observation"), ("player", "action_mask")
 LOGITS, VALUE = ("player", "logits"), ("player", "state_value")
 
@@ -34,10 +35,8 @@ def network(outputs: int) -> nn.Module:
 
 def train(steps: int, seed: int) -> nn.Module:
     torch.manual_seed(seed)
-    table = cascade_env.parallel_env(
-        PLAYERS, observation=OBSERVATION, reward="score", on_illegal="raise"
-    )
-    env = TransformedEnv(PettingZooWrapper(table, seed=seed))
+    table = cascade_env.parallel_env(observation=OBSERVATION, reward="margin", on_illegal="raise")
+    env = TransformedEnv(PettingZooWrapper(with_opponents(table, OPPONENTS), seed=seed))
     env.append_transform(DTypeCastTransform(torch.int8, torch.float32, in_keys=[SEEN]))
     env.append_transform(RewardScaling(0, 1 / 30, in_keys=[env.reward_key]))  # a typical score
 
@@ -61,7 +60,7 @@ def train(steps: int, seed: int) -> nn.Module:
     ppo.make_value_estimator(ValueEstimators.GAE, gamma=1.0, lmbda=0.9, average_gae=True)
     optimizer = torch.optim.Adam(ppo.parameters(), 3e-3)
 
-    for done in range(0, steps, GAMES * TURNS * PLAYERS):
+    for done in range(0, steps, GAMES * TURNS * LEARNERS):
         with torch.no_grad(), set_exploration_type(ExplorationType.RANDOM):
             games = env.rollout(GAMES * TURNS, policy, break_when_any_done=False)
             ppo.value_estimator(games)
@@ -69,12 +68,10 @@ def train(steps: int, seed: int) -> nn.Module:
             for chosen in torch.randperm(len(games)).chunk(MINIBATCHES):
                 losses = ppo(games[chosen])
                 optimizer.zero_grad()
-                (
-                    losses["loss_objective"] + losses["loss_critic"] + losses["loss_entropy"]
-                ).backward()
+                loss = losses["loss_objective"] + losses["loss_critic"] + losses["loss_entropy"]
+                loss.backward()
                 optimizer.step()
-        score = 30 * games["next", env.reward_key].mean() * TURNS
-        print(f"{done:>7,} steps: mean score {score:.1f}")
+        print(f"{done:>7,} steps: entropy {losses['entropy']:.2f}")
     return actor
 
 

@@ -6,14 +6,17 @@ from typing import TYPE_CHECKING, Any
 from cascade_env.errors import require
 
 if TYPE_CHECKING:
+    from cascade_env.integrations.opponents import with_opponents as with_opponents
     from cascade_env.integrations.tianshou_ppo import TianshouPPO as TianshouPPO
     from cascade_env.integrations.torch_policy import TorchPolicy as TorchPolicy
 
-#: Each name's module, the library that it needs, and the extra that brings the library.
 _HOMES = {
-    "TianshouPPO": ("tianshou_ppo", "tianshou", "tianshou"),
-    "TorchPolicy": ("torch_policy", "torch", "train"),
+    "TianshouPPO": "tianshou_ppo",
+    "TorchPolicy": "torch_policy",
+    "with_opponents": "opponents",
 }
+#: The library that a name needs, and the extra that brings it.
+_NEEDS = {"TianshouPPO": ("tianshou", "tianshou"), "TorchPolicy": ("torch", "train")}
 
 __all__: list[str] = []
 __all__ += _HOMES
@@ -22,6 +25,6 @@ __all__ += _HOMES
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module, library, extra = _HOMES[name]
-    require(library, extra, name)
-    return getattr(import_module(f"{__name__}.{module}"), name)
+    if name in _NEEDS:
+        require(*_NEEDS[name], name)
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
