@@ -17,7 +17,7 @@ from cascade_env.errors import (
     shown,
 )
 from cascade_env.observation import SIZES, check_kind, make_clock
-from cascade_env.resources import check_memory, run_split
+from cascade_env.resources import check_memory, keep_freed_memory, run_split
 from cascade_env.rules import Rules
 from cascade_env.scoring import margins, win_shares
 from cascade_env.seeding import derive_seed
@@ -77,6 +77,7 @@ class BatchEnv:
             f"A batch of {games:,} games",
             "Lower num_games, and play several batches in turn.",
         )
+        keep_freed_memory(2 * rows * step_bytes)
         self._hands = np.zeros((rows, turns + 1), np.int64)
         self._picks = np.zeros((rules.rounds, rows, turns), np.int8)
         self._round_scores = np.zeros((rules.rounds, games, rules.num_players), np.int16)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cascade_env.bits import count, load_plane, lowest
+from cascade_env.bits import count, load_plane, lowest, store_floats
 from cascade_env.cards import (
     CLUBS,
     DIAMONDS,
@@ -34,14 +34,15 @@ from cascade_env.observation import (
     UNSEEN_AT,
 )
 from cascade_env.rules import MAX_PLAYERS, MAX_TURNS
-from cascade_env.scoring import own_points
+from cascade_env.scoring import club_points, court_points, heart_points, own_points, spade_points
 
 #: The number of choices (network outputs) of each encoder.
 ENCODERS = {"kinds": NUM_KINDS, "cards": NUM_CARDS}
 _PLANES = {"minimal": 2, "memory": 9, "history": 9 + 2 * MAX_TURNS}
-_EXTRAS = 56
+_FLAGS = 33 + MAX_TURNS - 1
 #: The last features describe the match, and are zero in a game of one round.
 MATCH_FEATURES = MAX_PLAYERS
+_EXTRAS = _FLAGS + 1 + MATCH_FEATURES
 
 
 class Encoded(NamedTuple):
@@ -70,17 +71,39 @@ def encode(encoder: str, observation: str, rows: np.ndarray, spare: int = 0) -> 
 
 
 @inline
-def write_counts(out: np.ndarray, row: int, at: int, cards: int, choices: np.ndarray) -> None:
-    """How many of `cards` each choice covers; numbered kinds count a third each."""
-    line, start = np.uint64(row), np.uint64(at)
-    if choices.shape[1] == NUM_KINDS:
-        for kind in range(4):
-            out[line, start + np.uint64(kind)] = np.float32(count(cards & KIND_CARDS[kind])) / 3
-        for kind in range(4, NUM_KINDS):
-            out[line, start + np.uint64(kind)] = np.float32(cards & choices[line, kind] != 0)
+def court_order(choices: np.ndarray, row: int) -> tuple[int, int, int, int]:
+    """The jacks of the four suits, in the order that a row of `kinds` choices has them."""
+    line = np.uint64(row)
+    return (
+        lowest(choices[line, 4]),
+        lowest(choices[line, 8]),
+        lowest(choices[line, 12]),
+        lowest(choices[line, 16]),
+    )
+
+
+@inline
+def _courts(cards: int, order: tuple[int, int, int, int]) -> int:
+    """A set's court cards and aces as 16 bits, four per suit."""
+    first, second = cards >> (order[0] & 63) & 15, cards >> (order[1] & 63) & 15
+    third, fourth = cards >> (order[2] & 63) & 15, cards >> (order[3] & 63) & 15
+    return first | second << 4 | third << 8 | fourth << 12
+
+
+@inline
+def write_counts(
+    out: np.ndarray, row: int, at: int, cards: int, width: int, order: tuple[int, int, int, int]
+) -> None:
+    """How many of `cards` each of `width` choices covers; numbered kinds count a third each."""
+    flat = row * out.shape[1] + at
+    if width == NUM_KINDS:
+        for suit in range(4):
+            numbered = count(cards & CLUBS << 13 * suit)
+            out[np.uint64(row), np.uint64(at + suit)] = np.float32(numbered) * np.float32(1 / 3)
+        store_floats(out, flat + 4, _courts(cards, order))
     else:
-        for card in range(NUM_CARDS):
-            out[line, start + np.uint64(card)] = np.float32(cards >> card & 1)
+        for card in (0, 16, 32, NUM_CARDS - 16):
+            store_floats(out, flat + card, cards >> card)
 
 
 @inline
@@ -125,11 +148,9 @@ def _write_choices(choices: np.ndarray, row: int, planes: np.ndarray) -> None:
 
 
 @inline
-def _write_steps(out: np.ndarray, row: int, at: int, value: int, steps: int) -> int:
-    """A count as `steps` flags: at least 1, at least 2, and so on. Returns the next column."""
-    for step in range(steps):
-        out[np.uint64(row), np.uint64(at + step)] = np.float32(value > step)
-    return at + steps
+def _steps(value: int, steps: int) -> int:
+    """A count as `steps` flags: at least 1, at least 2, and so on."""
+    return (1 << min(value, steps)) - 1
 
 
 @inline
@@ -142,15 +163,14 @@ def _total(rows: np.ndarray, row: int, place: int) -> int:
 def _write_extras(
     out: np.ndarray, row: int, at: int, rows: np.ndarray, pile: int, hand: int
 ) -> None:
-    at = _write_steps(out, row, at, count(pile & HEARTS) % 2, 1)
-    at = _write_steps(out, row, at, count(pile & CLUBS) % 3, 2)
-    at = _write_steps(out, row, at, count(pile & SPADES), 8)
-    at = _write_steps(out, row, at, count(pile & DIAMONDS), 6)
+    flags = _steps(count(pile & HEARTS) % 2, 1) | _steps(count(pile & CLUBS) % 3, 2) << 1
+    flags |= _steps(count(pile & SPADES), 8) << 3 | _steps(count(pile & DIAMONDS), 6) << 11
     for suit in range(4):
-        at = _write_steps(out, row, at, count(hand & KIND_CARDS[suit]), 4)
-    for left in range(2, MAX_TURNS + 1):
-        out[row, at + left - 2] = np.float32(count(hand) == left)
-    at += MAX_TURNS - 1
+        flags |= _steps(count(hand & CLUBS << 13 * suit), 4) << 17 + 4 * suit
+    flags |= 1 << count(hand) >> 2 << 33  # one flag for each hand size from 2 up
+    for flag in (0, 16, 32, _FLAGS - 16):
+        store_floats(out, row * out.shape[1] + at + flag, flags >> flag)
+    at += _FLAGS
     out[row, at] = own_points(pile) / 30
     out[row, at + 1] = min(rows[row, CLOCK_AT + 4] - 1 - rows[row, CLOCK_AT + 3], 8) / 4
     for place in range(1, MAX_PLAYERS):
@@ -158,6 +178,29 @@ def _write_extras(
         if rows.shape[1] > TOTALS_AT and place < rows[row, CLOCK_AT + 2]:
             lead = _total(rows, row, 0) - _total(rows, row, place)
         out[row, at + 1 + place] = lead / (abs(lead) + 30) * 2
+
+
+@inline
+def _write_gains(
+    out: np.ndarray, row: int, at: int, pile: int, hand: int, choices: np.ndarray
+) -> None:
+    """The points, in fives, that each choice would add at once."""
+    line, fifth = np.uint64(row), np.float32(0.2)
+    if choices.shape[1] == NUM_CARDS:
+        for card in range(NUM_CARDS):
+            out[line, at + card] = (own_points(pile | hand & 1 << card) - own_points(pile)) * fifth
+        return
+    clubs, hearts, spades = count(pile & CLUBS), count(pile & HEARTS), count(pile & SPADES)
+    out[line, at] = (club_points(clubs + (hand & CLUBS != 0)) - club_points(clubs)) * fifth
+    out[line, at + 1] = 0
+    out[line, at + 2] = (heart_points(hearts + (hand & HEARTS != 0)) - heart_points(hearts)) * fifth
+    out[line, at + 3] = (spade_points(spades + (hand & SPADES != 0)) - spade_points(spades)) * fifth
+    order = court_order(choices, row)
+    owned, offered = _courts(pile, order), _courts(hand, order)
+    for court in range(16):
+        suit = owned >> (court & 12)
+        gain = court_points(suit | offered >> (court & 12) & 1 << (court & 3)) - court_points(suit)
+        out[line, np.uint64(at + 4 + court)] = np.float32(gain) * fifth
 
 
 @kernel
@@ -169,16 +212,14 @@ def _encode(
     for row in range(len(rows)):
         _read_planes(rows, row, planes)
         _write_choices(choices, row, planes)
+        order = court_order(choices, row)
         for plane in range(num_planes):
-            write_counts(out, row, plane * width, planes[plane], choices)
+            write_counts(out, row, plane * width, planes[plane], width, order)
         pile, hand = planes[0], planes[1]
-        points, at = own_points(pile), num_planes * width
         for choice in range(width):
-            held = hand & choices[row, choice]
-            legal[row, choice] = held != 0
-            gain = own_points(pile | held & -held) - points
-            out[row, at + choice] = np.float32(gain) * np.float32(0.2)
-        _write_extras(out, row, at + width, rows, pile, hand)
+            legal[row, choice] = hand & choices[row, choice] != 0
+        _write_gains(out, row, num_planes * width, pile, hand, choices)
+        _write_extras(out, row, (num_planes + 1) * width, rows, pile, hand)
 
 
 @kernel

@@ -8,6 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from cascade_env.errors import InputError
 
 _ALWAYS_FITS = 64 << 20
@@ -37,6 +39,15 @@ def check_memory(needed: int, what: str, fix: str) -> None:
             f"{what} needs about {needed >> 20:,} MiB of memory, and {free >> 20:,} MiB is free. "
             + fix
         )
+
+
+def keep_freed_memory(size: int) -> None:
+    """Make glibc reuse freed blocks of up to `size` bytes rather than fault in new pages.
+
+    It hands large blocks back to the system until it has seen a larger one freed (32 MiB at most),
+    and a page fault costs several times as much as filling the page.
+    """
+    np.empty(min(size, 31 << 20), np.int8)
 
 
 @functools.cache

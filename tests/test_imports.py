@@ -15,7 +15,7 @@ PARTS = [
     "observation state view",
     "adapters bots checkpoint engine engine_kernels features network shipped",
     "display policies records seating",
-    "arena envs exact integrations",
+    "arena bench envs exact integrations",
     "cascade_training",
     "cli __main__",
 ]

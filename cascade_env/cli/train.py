@@ -61,7 +61,13 @@ def command(
     changes = {key: value for key, value in flags.items() if value not in (None, ())}
     if resume is None:
         settings = training.load_recipe(recipe or "default", **changes)
-        result = training.train(settings, out or _new_folder(), pause_at=pause_at, progress=True)
+        run = training.train  # says which extra is missing, before a checkpoint is read
+        if "init" in changes:
+            from cascade_training.inputs import architecture, load_init
+
+            network = architecture(load_init(settings.init, settings.players))
+            settings = training.Recipe.from_dict(settings.as_dict(), network, changes)
+        result = run(settings, out or _new_folder(), pause_at=pause_at, progress=True)
     elif out or recipe:
         raise InputError("A resumed run keeps its folder and recipe. Drop --out and --recipe.")
     else:

@@ -9,6 +9,7 @@ from cascade_training.recipe import load_recipe as load_recipe
 
 if TYPE_CHECKING:
     from cascade_training.exploiter import exploit as exploit
+    from cascade_training.speed import measure_speed as measure_speed
     from cascade_training.trainer import resume as resume
     from cascade_training.trainer import train as train
     from cascade_training.vec_env import SelfPlayVecEnv as SelfPlayVecEnv
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "SelfPlayVecEnv": "vec_env",
     "exploit": "exploiter",
+    "measure_speed": "speed",
     "resume": "trainer",
     "train": "trainer",
 }

@@ -17,8 +17,8 @@ _MEMORY = 0.9
 class League:
     """Fixed members (bots and named opponents) and the latest snapshots of the learner.
 
-    Within each of the two groups, a member's odds grow with the square of how often it has lately
-    finished ahead of the learner.
+    Within each of the two groups, a member's odds are how often it has lately finished ahead of
+    the learner, to the power of the recipe's `priority`.
     """
 
     def __init__(self, recipe: Recipe, fixed: Mapping[str, PolicySpec], first: Checkpoint) -> None:
@@ -50,7 +50,8 @@ class League:
         odds: list[float] = []
         for group, total in (self._fixed, 1 - share), (self.snapshots, share):
             tallies = [self.tallies.get(name, [0.0, 0.0]) for name in group]
-            threat = np.array([(ahead + 1) / (met + 2) for met, ahead in tallies]) ** 2
+            threat = np.array([(ahead + 1) / (met + 2) for met, ahead in tallies])
+            threat **= self._recipe.priority
             odds += (total * threat / threat.sum()).tolist()
         return odds
 

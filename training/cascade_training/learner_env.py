@@ -7,7 +7,7 @@ from gymnasium import spaces
 
 from cascade_env.bits import count
 from cascade_env.cards import DIAMONDS
-from cascade_env.features import ENCODERS, encode, feature_size, write_counts
+from cascade_env.features import ENCODERS, court_order, encode, feature_size, write_counts
 from cascade_env.jit import kernel
 from cascade_env.rules import left_of
 from cascade_env.scoring import (
@@ -66,10 +66,9 @@ class LearnerEnv(SelfPlayVecEnv):
         """(num_envs, features) float32 for the current turn."""
         recipe, batch = self.recipe, self.tables.batch
         spare = hidden_feature_size(recipe)
-        rows = self.tables.observe()[0]
-        self._encoded = features, choices, _ = encode(
-            recipe.encoder, recipe.observation, rows, spare
-        )
+        rows = self.tables.view().observe(recipe.observation)
+        self._encoded = encode(recipe.encoder, recipe.observation, rows, spare)
+        features, choices, _ = self._encoded
         if spare:
             _write_hidden(features, spare, choices, self.tables.rows, batch.hands, batch.piles)
         if batch.turn == 0:
@@ -135,16 +134,17 @@ def _write_hidden(
         diamonds = count(piles[game, seat] & DIAMONDS)
         points = own_points(piles[game, seat])
         bonus = diamond_points(diamonds, held, tied)
-        column = out.shape[1] - spare
+        column, order = out.shape[1] - spare, court_order(choices, slot)
         for _ in range(players - 1):
             seat = left_of(seat, players)
             pile = piles[game, seat]
-            write_counts(out, slot, column, hands[game, seat], choices)
-            write_counts(out, slot, column + width, pile, choices)
+            write_counts(out, slot, column, hands[game, seat], width, order)
+            write_counts(out, slot, column + width, pile, width, order)
             column += 2 * width + 4
             theirs = count(pile & DIAMONDS)
             lead = points - own_points(pile)
             out[slot, column - 4] = lead / 15
-            out[slot, column - 3] = np.tanh((lead + bonus - diamond_points(theirs, held, tied)) / 8)
+            standing = lead + bonus - diamond_points(theirs, held, tied)
+            out[slot, column - 3] = standing / (abs(standing) + 5)
             out[slot, column - 2] = (diamonds - theirs) / 2
             out[slot, column - 1] = np.sign(diamonds - theirs)

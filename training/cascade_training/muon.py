@@ -14,9 +14,11 @@ _MOMENTUM = 0.9
 class Muon(torch.optim.Adam):
     """Moves `matrices` along their orthogonalised momentum, by steps the size of Adam's."""
 
-    def __init__(self, matrices: list[nn.Parameter], others: list[nn.Parameter], lr: float) -> None:
+    def __init__(
+        self, matrices: list[nn.Parameter], others: list[nn.Parameter], lr: float, decay: float
+    ) -> None:
         super().__init__(others, lr, eps=1e-5)
-        self._matrices = matrices
+        self._matrices, self._decay = matrices, decay
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         super().zero_grad(set_to_none)
@@ -25,13 +27,15 @@ class Muon(torch.optim.Adam):
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
+        rate = self.param_groups[0]["lr"]
         for matrix in self._matrices:
             if matrix.grad is None:
                 continue
             if "momentum" not in self.state[matrix]:
                 self.state[matrix]["momentum"] = torch.zeros_like(matrix)
             momentum = self.state[matrix]["momentum"].lerp_(matrix.grad, 1 - _MOMENTUM)
-            size = 0.2 * max(matrix.shape) ** 0.5 * self.param_groups[0]["lr"]
+            size = 0.2 * max(matrix.shape) ** 0.5 * rate
+            matrix.mul_(1 - rate * self._decay)
             matrix.sub_(_orthogonalise(matrix.grad.lerp(momentum, _MOMENTUM)), alpha=size)
         return super().step(closure)
 

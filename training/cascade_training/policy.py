@@ -74,9 +74,9 @@ class AgentPolicy(MaskableActorCriticPolicy):
             self.critic = Perceptron((recipe.hidden[-1] + spare, *_CRITIC_HIDDEN), 1, generator)
         groups: dict[bool, list[nn.Parameter]] = {True: [], False: []}
         for name, parameter in self.named_parameters():
-            matrix = "hidden" in name and parameter.ndim == 2
+            matrix = name.startswith("agent.hidden") and parameter.ndim == 2
             groups[matrix and recipe.optimizer == "muon"].append(parameter)
-        self.optimizer = Muon(groups[True], groups[False], lr_schedule(1))
+        self.optimizer = Muon(groups[True], groups[False], lr_schedule(1), recipe.weight_decay)
 
     def outputs(self, features: torch.Tensor) -> Outputs:
         heads, latent = self.agent(features[:, : self.own_features])

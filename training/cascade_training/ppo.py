@@ -16,7 +16,7 @@ from cascade_env.checkpoint import Checkpoint
 from cascade_env.errors import InputError
 from cascade_env.features import ENCODERS, feature_size
 from cascade_env.policies import PolicySpec
-from cascade_env.resources import check_memory
+from cascade_env.resources import check_memory, keep_freed_memory
 from cascade_env.sampling import sample_rows
 from cascade_env.seeding import derive_rng, derive_seed
 from cascade_training.league import League
@@ -64,6 +64,11 @@ class LeaguePPO(MaskablePPO):
             policy_kwargs={"recipe": recipe},
             device=find_device(recipe.device),
         )
+        # Each seat's match lies in one piece, so that a minibatch is a slice and needs no copy.
+        by_turn = self.rollout_buffer.observations
+        self.rollout_buffer.observations = np.empty_like(
+            by_turn.swapaxes(0, 1), order="C"
+        ).swapaxes(0, 1)
         self.set_logger(Logger(None, []))
         if init is not None:
             self.policy.start_from(init)
@@ -116,16 +121,17 @@ class LeaguePPO(MaskablePPO):
         shares = np.tile(self.env.final_shares, (self.n_steps, 1))
         arrays = buffer.observations, buffer.action_masks, buffer.actions.astype(np.int64)
         columns = [
-            self._tensor(array).flatten(0, 1)
+            self._tensor(array).swapaxes(0, 1).flatten(0, 1)
             for array in (*arrays, buffer.log_probs, advantages, buffer.returns, shares)
         ]
         rng = derive_rng(self.recipe.seed, "shuffle", self.updates, self.team.rank)
         parts = max(round(advantages.size / (self.batch_size or 1)), 1)
+        minibatches = list(zip(*(column.tensor_split(parts) for column in columns), strict=True))
         parameters = list(self.policy.parameters())
         reports = []
         for _ in range(self.n_epochs):
-            for rows in self._tensor(rng.permutation(advantages.size)).tensor_split(parts):
-                loss, report = self._loss(*(column.index_select(0, rows) for column in columns))
+            for part in rng.permutation(parts):
+                loss, report = self._loss(*minibatches[part])
                 self.policy.optimizer.zero_grad()
                 loss.backward()
                 self.team.average_gradients(parameters)
@@ -187,4 +193,5 @@ def _make_env(recipe: Recipe, ranks: int) -> LearnerEnv:
     needed = samples * (width + ENCODERS[recipe.encoder] + 16)
     needed += min(samples, recipe.minibatch) * (width + 3 * sum(recipe.hidden))
     check_memory(4 * needed, f"A rollout of {recipe.rollout:,} steps", "Lower rollout.")
+    keep_freed_memory(4 * needed)
     return LearnerEnv(recipe, games, mixed)

@@ -9,16 +9,18 @@ from cascade_env.errors import InputError, check_int
 from cascade_env.policies import PolicySpec, check_rules, load_policy, policy_name
 from cascade_env.seating import ask
 from cascade_env.seeding import derive_rng, derive_seed
-from cascade_env.view import Policy
+from cascade_env.view import Policy, View
 
 LEARNER = -1
 
 
 def learners_per_table(games: int, players: int, mixed_share: float, learners: int) -> np.ndarray:
-    """Mixed tables come first. With `learners` 0 they take turns at 1 to `players - 1` seats."""
+    """Mixed tables are spread evenly. With `learners` 0 they take turns at every count."""
     counts = np.full(games, players)
     mixed = round(games * mixed_share)
-    counts[:mixed] = learners or 1 + np.arange(mixed) % (players - 1)
+    counts[np.arange(mixed) * games // max(mixed, 1)] = learners or 1 + np.arange(mixed) % (
+        players - 1
+    )
     return counts
 
 
@@ -82,12 +84,12 @@ class Tables:
 
     def of_slots(self, array: np.ndarray) -> np.ndarray:
         """(games, players, ...) -> (slots, ...), as a copy."""
-        return array.reshape(-1, *array.shape[2:])[self.rows]
+        return array.reshape(-1, *array.shape[2:]).take(self.rows, axis=0)
 
-    def observe(self) -> tuple[np.ndarray, np.ndarray]:
-        """The slots' observations and action masks."""
-        observation, mask = self.batch.observe()
-        return self.of_slots(observation), self.of_slots(mask)
+    def view(self) -> View:
+        """What the slots know."""
+        games, seats = np.divmod(self.rows, self.batch.num_players)
+        return self.batch.view(seats, games)
 
     def play(self, cards: np.ndarray) -> np.ndarray:
         """Play the slots' cards beside the opponents' picks. Returns the slots' rewards."""

@@ -121,8 +121,8 @@ class SelfPlayVecEnv(VecEnv):
         return self.tables.of_slots(self.tables.batch.hands)
 
     def _observe(self) -> Any:
-        observation, mask = self.tables.observe()
-        return {"observation": observation, "action_mask": mask}
+        view, kind = self.tables.view(), self.tables.batch.observation_kind
+        return {"observation": view.observe(kind), "action_mask": view.action_mask}
 
     def _play(self, cards: np.ndarray) -> np.ndarray:
         hands = self._hands()
@@ -134,7 +134,7 @@ class SelfPlayVecEnv(VecEnv):
         return self.tables.play(cards)
 
     def _final_infos(self) -> list[dict[str, Any]]:
-        observations, masks = self.tables.observe()
+        observations, masks = self._observe().values()
         scores = self.tables.batch.scores
         results = (self.tables.of_slots(array).tolist() for array in (scores, win_shares(scores)))
         return [

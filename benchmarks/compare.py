@@ -1,0 +1,134 @@
+"""Cascade beside Pgx, OpenSpiel and PettingZoo classic, by turns on one core: `make bench`.
+
+Every contender makes random legal picks, deals new games, and produces an observation per
+decision that the caller may keep.
+"""
+
+import argparse
+import os
+import random
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from cascade_env.bench import workloads
+from cascade_env.bench.timing import Workload, machine, race, rate
+from cascade_env.observation import SIZES
+
+PGX_BATCHES = (256, 1024, 4096, 16_384, 65_536)
+
+
+def pgx_game(name: str) -> tuple[Workload, str]:
+    """A Pgx game at its fastest batch size, with every step's observations written out."""
+    import jax
+    import pgx
+    from pgx.experimental import act_randomly, auto_reset
+
+    env = pgx.make(name)  # type: ignore[arg-type]
+    step = jax.vmap(auto_reset(env.step, env.init))
+
+    def at_size(size: int) -> Workload:
+        def turn(carry: Any, _: None) -> Any:
+            state, key = carry
+            key, picking, dealing = jax.random.split(key, 3)
+            picks = act_randomly(picking, state.legal_action_mask)
+            state = step(state, picks, jax.random.split(dealing, size))
+            return (state, key), (state.observation, state.legal_action_mask, state.rewards)
+
+        turns = jax.jit(lambda carry: jax.lax.scan(turn, carry, length=8))
+        key = jax.random.PRNGKey(0)
+        carry = jax.jit(jax.vmap(env.init))(jax.random.split(key, size)), key
+
+        def work() -> int:
+            nonlocal carry
+            carry, _ = jax.block_until_ready(turns(carry))
+            return 8 * size
+
+        work()
+        return work
+
+    candidates = {size: at_size(size) for size in PGX_BATCHES}
+    best = max(candidates, key=lambda size: max(rate(candidates[size], 0.2) for _ in range(3)))
+    return candidates[best], f"{np.prod(env.observation_shape)} bools; fastest at batch {best:,}"
+
+
+def goofspiel() -> tuple[Workload, str]:
+    import pyspiel
+    from open_spiel.python.observation import make_observation
+
+    game = pyspiel.load_game("goofspiel", {"players": 4, "num_cards": 13, "imp_info": True})
+    observer, rng = make_observation(game), random.Random(0)
+
+    def work() -> int:
+        state, decisions = game.new_initial_state(), 0
+        while not state.is_terminal():
+            if state.is_chance_node():
+                state.apply_action(rng.choice(state.legal_actions()))
+                continue
+            kept, picks = [], []
+            for player in range(4):
+                observer.set_from(state, player)
+                kept.append(observer.tensor.copy())
+                picks.append(rng.choice(state.legal_actions(player)))
+            state.apply_actions(picks)
+            decisions += 4
+        return decisions
+
+    return work, f"{observer.tensor.size} floats"
+
+
+def texas_holdem() -> tuple[Workload, str]:
+    import pettingzoo
+
+    env = pettingzoo.make("aec", "classic/texas_holdem-v4", num_players=4)
+    env.reset(seed=0)
+    draw = random.Random(0).random
+
+    def work() -> int:
+        env.reset()
+        decisions = 0
+        for _ in env.agent_iter():
+            observation, _, over, _, _ = env.last()
+            assert observation is not None
+            env.step(None if over else workloads.pick_from_mask(observation["action_mask"], draw()))
+            decisions += not over
+        return decisions
+
+    return work, f"{env.observe(env.agents[0])['observation'].size} floats"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=0.3, help="length of one timing")
+    parser.add_argument("--repeats", type=int, default=11, help="timings of each contender")
+    args = parser.parse_args()
+    print(machine())
+    print(", ".join(f"{n} {version(n)}" for n in ("pgx", "jax", "open_spiel", "pettingzoo")))
+    if hasattr(os, "sched_setaffinity"):  # before JAX starts its threads, which inherit it
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    else:
+        print("This system cannot pin a process, so JAX may use several cores.")
+    ours = f"{SIZES['memory']} bytes"
+    contenders = {
+        "BatchEnv": (workloads.batch(workloads.GAMES, 4, 0), ours),
+        "Pgx Kuhn poker": pgx_game("kuhn_poker"),
+        "Pgx Leduc hold'em": pgx_game("leduc_holdem"),
+        "parallel_env": (workloads.parallel(4, 0), ours),
+        "OpenSpiel Goofspiel": goofspiel(),
+        "PettingZoo Texas hold'em": texas_holdem(),
+    }
+    for name, (_, size) in contenders.items():
+        print(f"{name} observes {size}")
+    ratios = [
+        ("BatchEnv", "Pgx Kuhn poker"),
+        ("BatchEnv", "Pgx Leduc hold'em"),
+        ("parallel_env", "OpenSpiel Goofspiel"),
+        ("parallel_env", "PettingZoo Texas hold'em"),
+    ]
+    work = {name: workload for name, (workload, _) in contenders.items()}
+    print(*race(work, ratios, args.seconds, args.repeats), sep="\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,100 @@
+"""The measurements of `cascade bench`. Each part is a function of the same settings."""
+
+import gc
+import subprocess
+import sys
+import time
+import tracemalloc
+from dataclasses import dataclass
+
+import psutil
+
+from cascade_env.bench import workloads
+from cascade_env.bench.timing import Figure, race, rate
+from cascade_env.bench.workloads import GAMES, THREADED_GAMES
+from cascade_env.engine import BatchEnv
+
+
+@dataclass(frozen=True)
+class Settings:
+    players: int = 4
+    seed: int = 0
+    #: The length of one timing, and how many of them each figure is the median of.
+    seconds: float = 0.3
+    repeats: int = 7
+
+
+def engine(settings: Settings) -> list[Figure]:
+    """`BatchEnv` beside the cost of its bytes alone, and on two threads."""
+    players, seed = settings.players, settings.seed
+    contenders = {
+        "BatchEnv": workloads.batch(GAMES, players, seed),
+        "filling the same bytes": workloads.fill(GAMES, players),
+        "one thread": workloads.batch(THREADED_GAMES, players, seed),
+        "two threads": workloads.batch(THREADED_GAMES, players, seed, threads=2),
+    }
+    ratios = [("BatchEnv", "filling the same bytes"), ("two threads", "one thread")]
+    return race(contenders, ratios, settings.seconds, settings.repeats)
+
+
+def envs(settings: Settings) -> list[Figure]:
+    """The PettingZoo and Gymnasium adapters."""
+    players, seed = settings.players, settings.seed
+    contenders = {
+        "parallel_env": workloads.parallel(players, seed),
+        "Gymnasium vector env": workloads.vector(GAMES, players, seed, "vector_entry_point"),
+        "SyncVectorEnv": workloads.vector(64, players, seed, "sync"),
+    }
+    ratios = [("Gymnasium vector env", "SyncVectorEnv")]
+    return race(contenders, ratios, settings.seconds, settings.repeats)
+
+
+def startup(settings: Settings) -> list[Figure]:
+    """A new process's way to its first step, with a warm cache."""
+    imports = "import numpy, numba, gymnasium, pettingzoo, safetensors"
+    first_step = (
+        f"import cascade_env; env = cascade_env.parallel_env(num_players={settings.players}); "
+        "env.step({a: o['action_mask'].argmax() for a, o in env.reset(seed=0)[0].items()})"
+    )
+
+    def seconds(code: str) -> float:
+        began = time.perf_counter()
+        subprocess.run([sys.executable, "-c", code], check=True)
+        return time.perf_counter() - began
+
+    seconds(first_step)
+    laps = [(seconds(first_step), seconds(imports)) for _ in range(settings.repeats)]
+    return [
+        Figure.of("import to first step", "s", [ours for ours, _ in laps]),
+        Figure.of("  more than importing the dependencies", "s", [a - b for a, b in laps]),
+    ]
+
+
+def memory(settings: Settings) -> list[Figure]:
+    """The engine's state, and the process's growth over many matches."""
+    state = BatchEnv(GAMES, settings.players).nbytes / GAMES
+    match, process = workloads.batch(GAMES, settings.players, settings.seed), psutil.Process()
+    rate(match, settings.seconds)
+    before = process.memory_info().rss
+    rate(match, 5 * settings.seconds * settings.repeats)
+    growth = (process.memory_info().rss - before) / 1024
+    return [
+        Figure.of("engine state per game", "B", [state]),
+        Figure.of("growth of the process over a long run", "KiB", [growth]),
+    ]
+
+
+def scaling(settings: Settings) -> list[Figure]:
+    """Speed and peak memory from 10,000 to 1,000,000 games, which need about 5 GB."""
+    figures = []
+    for games in 10_000, 100_000, 1_000_000:
+        gc.collect()
+        tracemalloc.start()
+        match = workloads.batch(games, settings.players, settings.seed)
+        match()
+        peak = tracemalloc.get_traced_memory()[1] / games
+        tracemalloc.stop()
+        rates = [rate(match, settings.seconds) for _ in range(min(settings.repeats, 3))]
+        figures.append(Figure.of(f"BatchEnv of {games:,} games", "/s", rates))
+        figures.append(Figure.of("  peak memory per game, outputs included", "B", [peak]))
+    return figures

@@ -1,0 +1,66 @@
+"""Timing by turns, so that a machine whose speed drifts treats all contenders alike."""
+
+import platform
+import re
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from cascade_env.resources import available_cores
+
+#: Does a short piece of work, and returns how many decisions (or samples) that was.
+Workload = Callable[[], int]
+
+
+@dataclass(frozen=True)
+class Figure:
+    """The median of some measurements, and their range."""
+
+    name: str
+    unit: str
+    median: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, name: str, unit: str, values: list[float]) -> "Figure":
+        return cls(name, unit, statistics.median(values), min(values), max(values))
+
+    def __str__(self) -> str:
+        median, low, high = (
+            f"{value:,.0f}" if abs(value) >= 100 else f"{value:.2f}"
+            for value in (self.median, self.low, self.high)
+        )
+        spread = f"({low} to {high})" if low != high else ""
+        return f"{self.name:<58}{median:>12} {self.unit:<3}{spread}".rstrip()
+
+
+def rate(workload: Workload, seconds: float) -> float:
+    """Decisions per second of wall time, over at least `seconds`."""
+    began, done = time.perf_counter(), workload()
+    while (elapsed := time.perf_counter() - began) < seconds:
+        done += workload()
+    return done / elapsed
+
+
+def race(
+    workloads: Mapping[str, Workload], ratios: list[tuple[str, str]], seconds: float, repeats: int
+) -> list[Figure]:
+    """Each workload's rate, then each pair's ratio, taken within a lap before the median."""
+    for workload in workloads.values():
+        workload()  # compilation and first allocations
+    laps = [{name: rate(work, seconds) for name, work in workloads.items()} for _ in range(repeats)]
+    rates = [Figure.of(name, "/s", [lap[name] for lap in laps]) for name in workloads]
+    return rates + [
+        Figure.of(f"  {a} / {b}", "x", [lap[a] / lap[b] for lap in laps]) for a, b in ratios
+    ]
+
+
+def machine() -> str:
+    processor = platform.processor() or platform.machine()
+    with suppress(OSError, IndexError):
+        processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
+    return f"{processor}, {available_cores()} cores, Python {platform.python_version()}"

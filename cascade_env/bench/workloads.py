@@ -1,0 +1,97 @@
+"""Our environments as workloads: random legal picks, dealing included, arrays that may be kept."""
+
+import random
+
+import gymnasium
+import numpy as np
+
+import cascade_env
+from cascade_env.bench.timing import Workload
+from cascade_env.bits import choose_from, load_plane
+from cascade_env.cards import NUM_CARDS
+from cascade_env.engine import BatchEnv
+from cascade_env.jit import kernel
+from cascade_env.observation import SIZES
+
+#: Games per batch: the outputs of a step then stay near the CPU's caches.
+GAMES = 1024
+#: Games per batch where threads are compared, which need more work per hand-over.
+THREADED_GAMES = 4096
+
+
+@kernel
+def _to_sets(masks: np.ndarray) -> np.ndarray:
+    sets = np.empty(len(masks), np.int64)
+    for row in range(len(masks)):
+        sets[row] = load_plane(masks, row * NUM_CARDS)
+    return sets
+
+
+def _random_picks(masks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """(N,) legal cards from (N, 52) masks."""
+    masks = np.ascontiguousarray(masks, np.int8).reshape(-1, NUM_CARDS)
+    return choose_from(_to_sets(masks), rng.random(len(masks)))
+
+
+def batch(games: int, players: int, seed: int, threads: int = 1) -> Workload:
+    env, rng = BatchEnv(games, players, threads=threads), np.random.default_rng(seed)
+    env.start(seed)
+
+    def match() -> int:
+        step = env.reset()
+        while not step.done:
+            step = env.step(env.random_picks(rng))
+        return games * players * env.rules.length
+
+    return match
+
+
+def fill(games: int, players: int) -> Workload:
+    """No game at all: allocate and fill as many observations and masks as a match returns."""
+    turns = NUM_CARDS // players
+
+    def match() -> int:
+        for _ in range(turns + 1):
+            kept = [np.empty((games, players, n), np.int8) for n in (SIZES["memory"], NUM_CARDS)]
+            for array in kept:
+                array.fill(1)
+        return games * players * turns
+
+    return match
+
+
+def pick_from_mask(mask: np.ndarray, draw: float) -> int:
+    """How every single-game workload picks, ours and the peers'."""
+    legal = mask.nonzero()[0]
+    return int(legal[int(draw * len(legal))])
+
+
+def parallel(players: int, seed: int) -> Workload:
+    env, draw = cascade_env.parallel_env(num_players=players), random.Random(seed).random
+    env.reset(seed=seed)
+
+    def match() -> int:
+        observations, decisions = env.reset()[0], 0
+        while env.agents:
+            picks = {a: pick_from_mask(o["action_mask"], draw()) for a, o in observations.items()}
+            observations = env.step(picks)[0]
+            decisions += players
+        return decisions
+
+    return match
+
+
+def vector(games: int, players: int, seed: int, mode: str) -> Workload:
+    """The learning seat's decisions against greedy bots. Steps that only reset do not count."""
+    options = {"num_players": players, "opponents": "greedy"}
+    env = gymnasium.make_vec("cascade_env:Cascade-v0", games, mode, **options)
+    rng = np.random.default_rng(seed)
+    env.reset(seed=seed)
+
+    def match() -> int:
+        observations = env.reset()[0]
+        for _ in range(NUM_CARDS // players):
+            observations = env.step(_random_picks(observations["action_mask"], rng))[0]
+        return games * (NUM_CARDS // players)
+
+    return match

@@ -1,0 +1,55 @@
+"""`cascade bench`."""
+
+from dataclasses import asdict
+
+import click
+
+from cascade_env import __version__
+from cascade_env.cli.options import echo_json, json_option, seed_option
+
+_USUAL = ("engine", "envs", "startup", "memory")
+
+
+@click.command("bench")
+@click.argument("parts", nargs=-1, type=click.Choice([*_USUAL, "scaling", "train"], False))
+@click.option("--players", type=click.IntRange(3, 6), default=4, show_default=True)
+@click.option(
+    "--seconds",
+    type=click.FloatRange(0, 600),
+    default=0.3,
+    show_default=True,
+    help="Length of one timing.",
+)
+@click.option(
+    "--repeats", type=click.IntRange(1, 1000), default=7, show_default=True, help="Timings each."
+)
+@seed_option
+@json_option
+def command(
+    parts: tuple[str, ...], players: int, seconds: float, repeats: int, seed: int, as_json: bool
+) -> None:
+    """Measure speed and memory on this machine: medians, with their ranges.
+
+    Rates are decisions per second, with random legal picks and dealing included. By default it
+    measures engine, envs, startup and memory. `scaling` needs 5 GB, and `train` the train extra.
+    """
+    from cascade_env.bench import suite
+    from cascade_env.bench.timing import machine
+
+    settings = suite.Settings(players, seed, seconds, repeats)
+    measures = {part: getattr(suite, part, None) for part in parts or _USUAL}
+    if "train" in measures:
+        from cascade_training import measure_speed
+
+        measures["train"] = measure_speed
+    if not as_json:
+        click.echo(f"cascade-env {__version__}, {players} players; {machine()}")
+    results = {}
+    for part, measure in measures.items():
+        assert measure is not None
+        figures = measure(settings)
+        results[part] = [asdict(figure) | {"name": figure.name.strip()} for figure in figures]
+        if not as_json:
+            click.echo("\n".join(["", *map(str, figures)]))
+    if as_json:
+        echo_json({"cascade_env": __version__, "machine": machine(), **asdict(settings), **results})

@@ -1,0 +1,32 @@
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from cascade_env.bench import timing, workloads
+from cascade_env.cli import main
+
+
+def test_ratios_are_taken_within_a_lap(monkeypatch):
+    rates = iter([10, 1, 2, 1, 300, 100])
+    monkeypatch.setattr(timing, "rate", lambda work, seconds: next(rates))
+    a, b, ratio = timing.race({"a": int, "b": int}, [("a", "b")], 0, 3)
+    assert (a.median, b.median) == (10, 1)
+    assert (ratio.low, ratio.median, ratio.high) == (2, 3, 10)
+
+
+def test_workloads_count_decisions():
+    assert workloads.batch(5, 3, 0)() == workloads.fill(5, 3)() == 5 * 51
+    assert workloads.parallel(6, 0)() == 48
+    for mode in "sync", "vector_entry_point":
+        assert workloads.vector(2, 5, 0, mode)() == 20
+
+
+@pytest.mark.parametrize("parts", [[], ["train"]], ids=str)
+def test_bench_reports_each_part(parts):
+    if parts:
+        pytest.importorskip("sb3_contrib")
+    result = CliRunner().invoke(main, ["bench", *parts, "--seconds=0", "--repeats=1", "--json"])
+    report = json.loads(result.stdout)
+    for part in parts or ["engine", "envs", "startup", "memory"]:
+        assert report[part][0]["median"] > 0
