@@ -79,7 +79,7 @@ def main(out: Path, agent: str, screenshot: bool) -> None:
     if screenshot and not (shutil.which("chromium") and find_spec("playwright")):
         raise click.UsageError("Install chromium and playwright, or add --no-screenshot.")
     out.mkdir(parents=True, exist_ok=True)
-    bots = ["heuristic", "greedy", "spades", "faces"]
+    bots = ["heuristic", "greedy", "search", "random"]
     record = play(bots)
     picture(record, STILL_TURN).save(out / "table.png", optimize=True)
     picture(record, STILL_TURN, seat=0).save(out / "seat.png", optimize=True)
