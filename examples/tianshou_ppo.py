@@ -5,6 +5,7 @@ cascade arena examples/tianshou_ppo.py:Trained greedy
 """
 
 import argparse
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,7 @@ def make_env() -> Any:
 def train(steps: int, seed: int) -> nn.Module:
     torch.manual_seed(seed)
     np.random.seed(seed)  # noqa: NPY002 (Tianshou shuffles with the global generator)
+    logging.getLogger("tianshou.data.stats").setLevel("ERROR")  # it warns of per-seat returns
     envs = DummyVectorEnv([make_env] * GAMES)
     envs.seed(seed * GAMES)  # one seed per table, counting up from this one
     actor = network(52)
