@@ -12,6 +12,8 @@ from cascade_env.errors import CascadeError
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from cascade_env.bots.worlds import Worlds as Worlds
+    from cascade_env.bots.worlds import sample_worlds as sample_worlds
     from cascade_env.cards import card_name as card_name
     from cascade_env.cards import parse_card as parse_card
     from cascade_env.engine import BatchEnv as BatchEnv
@@ -35,6 +37,7 @@ _HOMES = {
     "Rules": "rules",
     "Step": "engine",
     "View": "view",
+    "Worlds": "bots.worlds",
     "breakdown": "scoring",
     "card_name": "cards",
     "env": "envs.aec",
@@ -44,6 +47,7 @@ _HOMES = {
     "observation_sections": "observation",
     "parallel_env": "envs.parallel",
     "parse_card": "cards",
+    "sample_worlds": "bots.worlds",
     "score": "scoring",
     "state_sections": "state",
 }
