@@ -74,7 +74,8 @@ class RunFolder:
     def check_unused(self) -> None:
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{plain(self.path)} is a file. Give --out a new folder.")
-        if self.path.is_dir() and any(file.name != ".lock" for file in self.path.iterdir()):
+        files = self.path.iterdir() if self.path.is_dir() else ()
+        if any(not (file.name == ".lock" or file.match(".recipe.toml.*.tmp")) for file in files):
             is_run = (self.path / "recipe.toml").exists()
             raise InputError(
                 f"{plain(self.path)} {'already holds a run' if is_run else 'is not empty'}. Give "
