@@ -2,13 +2,14 @@
 
 import numpy as np
 
-import cascade_env
+from cascade_env import View
+
+# Rough points per card: 2 to 10, then J, Q, K, A, in clubs, diamonds, hearts and spades.
+WORTH = np.ravel([[numbered] * 9 + [1, 2, 3, 2] for numbered in (3.3, 2.5, 2.5, 3.0)])
+SPADES = range(39, 48)  # the numbered ones, whose count is squared
 
 
-@cascade_env.from_function
-def bot(view: cascade_env.View, rng: np.random.Generator) -> int:
-    """Take the card that would score most if the others' piles were empty."""
-    hand = rng.permutation(np.flatnonzero(view.action_mask[0]))  # so that ties fall at random
-    pile = view.picks[0].tolist()
-    others: list[list[int]] = [[]] * (view.num_players - 1)
-    return max(hand, key=lambda card: cascade_env.score([[*pile, card], *others])[0])
+def bot(view: View, rng: np.random.Generator) -> np.ndarray:
+    worth = WORTH + rng.random((len(view), 52)) / 10  # a row per game; the noise breaks ties
+    worth[:, SPADES] += 2 * np.isin(view.picks, SPADES).sum(axis=1, keepdims=True)
+    return np.where(view.action_mask, worth, -np.inf).argmax(axis=1)
