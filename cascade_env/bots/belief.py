@@ -23,11 +23,13 @@ from cascade_env.bots.tallies import (
 from cascade_env.jit import inline, kernel
 from cascade_env.rules import MAX_PLAYERS, next_random
 
-#: A particle's tallies: each seat's pile, then the cards that each seat is still to take from the
-#: hand that it holds, the unseen cards not yet given to anyone, and the sum of the rivals' piles.
-_OWED, POOL, _TAKEN = MAX_PLAYERS, 2 * MAX_PLAYERS, 2 * MAX_PLAYERS + 1
+#: A particle's tallies: each seat's pile, then what is yet to be taken from the hand on its way to
+#: seat 0, the unseen cards not yet given to anyone, and the sum of the rivals' piles.
+_OWED, POOL, _TAKEN = range(MAX_PLAYERS, MAX_PLAYERS + 3)
 #: The chance that a rival changes style before a pick, so that no style is ever ruled out.
 _DRIFT = 0.01
+#: Keeps every unseen card a possible guess, however poor it looks.
+_LEAST_FAVOUR = 0.02
 #: How many finished rounds are read for the rivals' styles.
 _ROUNDS_READ = 3
 
@@ -84,48 +86,55 @@ def styles_so_far(
 
 
 @inline
-def _candidates(
-    odds: np.ndarray,
-    start: int,
-    styles: Lanes,
-    kept: int,
-    choices: int,
-    pile: int,
-    live: int,
-    hidden: int,
-    joints: np.ndarray,
-    sums: np.ndarray,
-    moves: np.ndarray,
-) -> int:
-    """List the picks that a rival may have made from `choices`, and return how many there are.
+def _choose(draw: float, sums: np.ndarray, found: int) -> int:
+    """An index below `found`, given running totals of weights."""
+    target, chosen = draw * sums[found - 1], 0
+    for option in range(found - 1):
+        chosen += sums[option] <= target
+    return chosen
 
-    `kept` is what remained of the hand when it arrived. If `hidden` is 0, the rival held `kept` and
-    all of `choices`. Otherwise it held `kept` and that many unseen cards of `choices`, and those
-    that it left to later players are assumed as tempting as the one that it took. `joints` gets
-    each style's weight times its chance of the pick, and `sums` their running total.
+
+@kernel
+def _guess_unseen(
+    state: np.uint64,
+    kept: int,
+    missing: int,
+    unseen: int,
+    game: tuple[int, int, int],
+    odds: np.ndarray,
+    weights: np.ndarray,
+    tallies: np.ndarray,
+    favour: np.ndarray,
+) -> np.uint64:
+    """Guess the `missing` cards that were taken from a hand before it first arrived as `kept`.
+
+    Guesses lean to cards that look better than those kept. `favour` gets that leaning for the bit
+    of each move, to be divided out when the card is picked.
     """
-    hand = kept if hidden else kept + choices
-    numbered, courts = suit_states(hand, pile, live)
-    whole = _hand_odds(odds, start, numbered, courts)
-    scale = styles if hidden else styles / whole
-    found, running, left = 0, 0.0, moves_in(choices)
+    _, hand_size, deck = game
+    sums, moves = np.empty(20), np.empty(20, np.int64)
+    start, left = hand_size * ENTRIES, moves_in(unseen)
     while left:
-        bit = lowest(left)
-        left &= left - 1
-        held = copies_of(hand, bit)
+        bit, left = lowest(left), left & left - 1
+        numbered, courts = suit_states(kept + (1 << bit), 0, tally(deck))
         kind = load(odds, start + entry_of(numbered, courts, bit))
-        if hidden:
-            more_numbered, more_courts = suit_states(hand + (1 << bit), pile, live)
-            more = load(odds, start + entry_of(more_numbered, more_courts, bit))
-            rivals = (whole - kind) * spread(held + 1) + more * spread(held + hidden)
-            joint = scale * (more / rivals) * spread(copies_of(choices, bit))
-        else:
-            joint = scale * kind * spread(np.float32(copies_of(choices, bit)) / np.float32(held))
-        store(joints, found, joint)
-        running += total(joint)
-        sums[np.uint64(found)], moves[np.uint64(found)] = running, 1 << bit
-        found += 1
-    return found
+        taken = total(load(PRIOR, 0) * kind / _hand_odds(odds, start, numbered, courts))
+        favour[bit] = taken / (copies_of(kept, bit) + 1) + _LEAST_FAVOUR
+    for particle in range(len(weights)):
+        for _ in range(missing):
+            pool = tallies[particle, POOL]
+            found, running, left = 0, 0.0, moves_in(pool)
+            while left:
+                bit, left = lowest(left), left & left - 1
+                running += copies_of(pool, bit) * favour[bit]
+                sums[found], moves[found] = running, 1 << bit
+                found += 1
+            state, draw = random_unit(state)
+            move = moves[_choose(draw, sums, found)]
+            tallies[particle, POOL] -= move
+            tallies[particle, _OWED] += move
+            weights[particle] *= running
+    return state
 
 
 @kernel
@@ -169,44 +178,44 @@ def infer(
         for place in range(players):
             store(styles, particle * players + place, load(prior, place))
     joints, sums, moves = np.empty((20, WIDTH), np.float32), np.empty(20), np.empty(20, np.int64)
-    unpicked = tally(deck)
-    for turn in range(now):
-        # From the right, so that a seat is done with its hand before the next one replaces it.
-        for place in range(players - 1, max(turn + players - now, 1) - 1, -1):
-            kept = tally(hands[row, turn + players - place])
-            hidden = players - place if turn < place else 0
-            lost = tally(lost_from(hands, picks, row, turn - 1, players)) if turn else 0
+    favour, unseen = np.ones(64), tallies[0, POOL]
+    for arrival in range(1, now + 1):
+        kept = tally(hands[row, arrival])
+        if arrival < players:
+            state = _guess_unseen(
+                state, kept, arrival, unseen, game, odds, weights, tallies, favour
+            )
+        else:
+            favour[:] = 1.0
+            tallies[:, _OWED] = tally(lost_from(hands, picks, row, arrival - players, players))
+        for place in range(max(players - arrival, 1), players):
+            turn, unpicked = arrival - players + place, deck
+            for past in range(turn):
+                unpicked &= ~(1 << picks[row, past])
+            start, unpicked = (hand_size - turn) * ENTRIES, tally(unpicked)
             mass = squares = 0.0
             for index in range(particles):
                 particle, own = np.uint64(index), index * players + place
-                pool = tallies[particle, POOL]
-                owed = lost if place == 1 else tallies[particle, _OWED + place - 1]
-                live = unpicked - tallies[particle, _TAKEN] - (pool if turn >= players - 1 else 0)
-                found = _candidates(
-                    odds,
-                    (hand_size - turn) * ENTRIES,
-                    load(styles, own),
-                    kept,
-                    pool if hidden else owed,
-                    tallies[particle, place],
-                    live,
-                    hidden,
-                    joints,
-                    sums,
-                    moves,
-                )
+                owed = tallies[particle, _OWED]
+                kitty = tallies[particle, POOL] if arrival >= players - 1 else 0
+                hand, live = kept + owed, unpicked - tallies[particle, _TAKEN] - kitty
+                numbered, courts = suit_states(hand, tallies[particle, place], live)
+                scale = load(styles, own) / _hand_odds(odds, start, numbered, courts)
+                found, evidence, left = 0, 0.0, moves_in(owed)
+                while left:
+                    bit, left = lowest(left), left & left - 1
+                    joint = scale * load(odds, start + entry_of(numbered, courts, bit))
+                    store(joints, found, joint)
+                    share = copies_of(owed, bit) / (copies_of(hand, bit) * favour[bit])
+                    evidence += total(joint) * share
+                    sums[found], moves[found] = evidence, 1 << bit
+                    found += 1
                 state, draw = random_unit(state)
-                evidence, chosen = sums[found - 1], 0
-                for option in range(found - 1):
-                    chosen += sums[option] <= draw * evidence
-                move = moves[chosen]
+                chosen = _choose(draw, sums, found)
                 store(styles, own, _settled(load(joints, chosen)))
-                tallies[particle, place] += move
-                tallies[particle, _TAKEN] += move
-                if hidden:
-                    tallies[particle, POOL] = pool - move
-                else:
-                    tallies[particle, _OWED + place] = owed - move
+                tallies[particle, place] += moves[chosen]
+                tallies[particle, _TAKEN] += moves[chosen]
+                tallies[particle, _OWED] = owed - moves[chosen]
                 weight = weights[particle] = weights[particle] * evidence
                 mass += weight
                 squares += weight * weight
@@ -216,5 +225,4 @@ def infer(
                 state, draw = random_unit(state)
                 tallies, styles = _resample(draw, weights, tallies, styles)
                 weights[:] = 1.0
-        unpicked -= tally(1 << picks[row, turn])
     return weights, tallies, styles

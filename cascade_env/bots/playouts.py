@@ -9,7 +9,7 @@ import numpy as np
 from cascade_env.bots.belief import POOL, random_unit
 from cascade_env.bots.history import passed_on
 from cascade_env.bots.lanes import WIDTH, load, store, total
-from cascade_env.bots.styles import NOISE_SIZE, PRIOR, RANK_SHIFT
+from cascade_env.bots.styles import EXPERT, NOISE_SIZE, PRIOR, RANK_SHIFT, SHARED_PRIOR
 from cascade_env.bots.tallies import ENTRIES, GROUPS, some_cards, suit_states, tally
 from cascade_env.jit import inline, kernel
 from cascade_env.rules import draw_hand, list_cards, next_random
@@ -17,8 +17,7 @@ from cascade_env.scoring import score_game
 
 #: The second axis of (worlds, 4, players) positions. NOISE is where a seat's luck starts.
 HANDS, PILES, STYLE, NOISE = range(4)
-#: The prior chance that all rivals share one style; otherwise their styles are independent.
-_ALIKE = 0.3
+_INDEPENDENT = 1 - round(float(SHARED_PRIOR.sum()), 2)
 
 
 @inline
@@ -75,13 +74,13 @@ def draw_positions(
     shared, alike = np.empty((len(weights), WIDTH), np.float32), np.empty(len(weights))
     bounds, mass = np.empty(len(weights)), 0.0
     for particle in range(len(weights)):
-        joint = load(PRIOR, 0)
+        joint = load(SHARED_PRIOR, 0)
         for place in range(1, players):
             joint = joint * (load(styles, particle * players + place) / load(PRIOR, 0))
         store(shared, particle, joint)
-        support = _ALIKE * total(joint)
-        alike[particle] = support / (support + 1 - _ALIKE)
-        mass += weights[particle] * (support + 1 - _ALIKE)
+        support = total(joint)
+        alike[particle] = support / (support + _INDEPENDENT)
+        mass += weights[particle] * (support + _INDEPENDENT)
         bounds[particle] = mass
 
     known, own = np.zeros(players, np.int64), 0
@@ -140,11 +139,10 @@ def play_on(
     now: int,
     hand_size: int,
     move: int,
-    own_style: int,
     ranks: np.ndarray,
     noise: np.ndarray,
 ) -> np.ndarray:
-    """(worlds, players) round scores if seat 0 makes `move` and then its style's best picks."""
+    """(worlds, players) round scores if seat 0 makes `move` and then the expert's best picks."""
     worlds, _, players = positions.shape
     hands, piles = positions[:, HANDS].copy(), positions[:, PILES].copy()
     live, now_live = np.zeros(worlds, np.int64), np.empty(worlds, np.int64)
@@ -161,7 +159,7 @@ def play_on(
             place, held = np.uint64(seat), np.uint64((turn - seat) % players)
             for world in range(worlds):
                 hand, pile = hands[world, held], piles[world, place]
-                style = positions[world, STYLE, place] if seat else own_style
+                style = positions[world, STYLE, place] if seat else EXPERT
                 luck = luck_at(positions[world, NOISE, place], turn) if seat else NOISE_SIZE + 8
                 taken = best_move(ranks, noise, start + style, luck, hand, pile, now_live[world])
                 hands[world, held], piles[world, place] = hand - taken, pile + taken

@@ -37,6 +37,11 @@ STYLES = {
     "shuns spades": 5,
 }
 PRIOR = (np.array(list(STYLES.values())) / 100).astype(np.float32)
+EXPERT = list(STYLES).index("expert")
+#: Tables often seat copies of one player. These are the prior chances that all rivals share each
+#: style; the rest of the prior is on rivals whose styles are independent.
+_SHARED = {"random": 3, "greedy": 6, "careful": 20, "expert": 8, "loose": 2}
+SHARED_PRIOR = np.array([_SHARED.get(style, 1) / 100 for style in STYLES], np.float32)
 
 #: A rank is a logit in eighths, shifted left to leave room for the bit of a move.
 _UNIT, RANK_SHIFT = 8, 6
