@@ -5,7 +5,7 @@ import numpy as np
 from cascade_env import View
 
 # Rough points per card: 2 to 10, then J, Q, K, A, in clubs, diamonds, hearts and spades.
-WORTH = np.ravel([[numbered] * 9 + [1, 2, 3, 2] for numbered in (3.3, 2.5, 2.5, 3.0)])
+WORTH = np.ravel([[numbered] * 9 + [1, 2, 3, 2] for numbered in (3.3, 2.5, 2.5, 4.0)])
 SPADES = range(39, 48)  # the numbered ones, whose count is squared
 
 
