@@ -167,16 +167,19 @@ def infer(
     odds: np.ndarray,
     particles: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """(particles,) weights, (particles, columns) tallies and (particles, players, styles)."""
+    """(particles,) weights, (particles, columns) tallies and (particles, players, styles).
+
+    Hands are explained in the order in which they arrived, which is each rival's own order too.
+    """
     players, hand_size, deck = game
     now = picks.shape[1]
     weights = np.ones(particles)
     tallies = np.zeros((particles, _TAKEN + 1), np.int64)
     styles = np.empty((particles, players, WIDTH), np.float32)
-    for particle in range(particles):
-        tallies[particle, POOL] = tally(deck & ~seen_cards(hands, row))
+    for index in range(particles):
+        tallies[index, POOL] = tally(deck & ~seen_cards(hands, row))
         for place in range(players):
-            store(styles, particle * players + place, load(prior, place))
+            store(styles, index * players + place, load(prior, place))
     joints, sums, moves = np.empty((20, WIDTH), np.float32), np.empty(20), np.empty(20, np.int64)
     favour, unseen = np.ones(64), tallies[0, POOL]
     for arrival in range(1, now + 1):

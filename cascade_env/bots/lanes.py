@@ -8,8 +8,11 @@ import operator
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba import extending, types
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+#: Untyped, since Numba's annotations count the typing context among a caller's arguments.
+intrinsic: Any = extending.intrinsic
 
 WIDTH = 16
 _I32 = ir.IntType(32)
