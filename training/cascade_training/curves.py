@@ -19,10 +19,9 @@ def draw_curves(rows: list[dict[str, float]], players: int, path: Path) -> None:
     for key in rows[-1]:
         if key.startswith("win_share/"):
             name = plain(key.removeprefix("win_share/"))[-30:]
-            wins.plot(steps, [row[key] for row in rows], linewidth=1.3, label=f" {name}")
-    wins.plot(
-        steps, [row["worst"] for row in rows], "ko-", linewidth=2.4, ms=4, label=" worst case"
-    )
+            wins.plot(steps, [row[key] for row in rows], ".-", linewidth=1.3, label=f" {name}")
+    worst = [row["worst"] for row in rows]
+    wins.plot(steps, worst, color="black", alpha=0.18, linewidth=7, zorder=1, label=" worst case")
     wins.axhline(1 / players, color="grey", linestyle="--", linewidth=1, label=" par")
     wins.set(ylim=(0, 1), ylabel="win share")
     wins.set_title(f"Alone at a table of one opponent, {players} players", loc="left")
