@@ -25,7 +25,7 @@ def pgx_game(name: str) -> tuple[Workload, str]:
     import pgx
     from pgx.experimental import act_randomly, auto_reset
 
-    env = pgx.make(name)  # type: ignore[arg-type]
+    env = pgx.make(name)  # type: ignore[arg-type, unused-ignore]
     step = jax.vmap(auto_reset(env.step, env.init))
 
     def at_size(size: int) -> Workload:

@@ -8,10 +8,15 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
+from numba import extending, types
 
 from cascade_env.jit import inline, kernel
+
+#: Untyped, since an intrinsic is called without the first argument that its definition has.
+intrinsic: Any = extending.intrinsic
+
+#: Widens a number inside a kernel, where the result is a plain int.
+int64: Any = np.int64
 
 _WIDTH = 52
 _I8, _I32, _I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
@@ -103,7 +108,7 @@ def nth(cards: int, n: int) -> int:
     card = 0
     for width in (32, 16, 8, 4, 2, 1):
         below = count((cards >> card) & ((1 << width) - 1))
-        beyond = -np.int64(n >= below)
+        beyond = -int64(n >= below)
         n -= below & beyond
         card += width & beyond
     return card

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from cascade_env import engine_kernels as loops
-from cascade_env.bits import choose_from
 from cascade_env.cards import CARD_NAMES, NUM_CARDS, as_cards, set_names
 from cascade_env.errors import (
     IllegalPickError,
@@ -127,8 +126,8 @@ class BatchEnv:
     @property
     def nbytes(self) -> int:
         """The size of the engine's own state."""
-        arrays = self._hands, self._picks, self._round_scores, self._totals, *self._fixed_deals
-        return sum(array.nbytes for array in arrays)
+        history = self._hands.nbytes + self._picks.nbytes + self._round_scores.nbytes
+        return history + sum(array.nbytes for array in (self._totals, *self._fixed_deals))
 
     def reset(self, seed: int | None = None, options: Mapping[str, Any] | None = None) -> Step:
         """Start new matches. Without a seed, they are the next ones of the last seed.
@@ -192,8 +191,10 @@ class BatchEnv:
     def random_picks(self, rng: np.random.Generator) -> np.ndarray:
         """(games, players) uniformly random legal cards."""
         self.require_live()
-        hands = self.hands
-        return choose_from(hands.ravel(), rng.random(hands.size)).reshape(hands.shape)
+        cards = np.empty_like(self._totals)
+        draws = rng.random(out=np.empty(cards.shape))
+        self._run(loops.pick_at_random, self._hands, self._turn, draws, cards)
+        return cards
 
     def view(self, seat: Any, games: Any = None) -> View:
         """What `seat` knows in every game, or in the `games` with these indices.

@@ -6,7 +6,7 @@ Histories have one row per seat of each game, `game * players + seat`: `hands` i
 
 import numpy as np
 
-from cascade_env.bits import store_plane
+from cascade_env.bits import count, int64, nth, store_plane
 from cascade_env.cards import NUM_CARDS
 from cascade_env.jit import inline, kernel
 from cascade_env.observation import write_observation
@@ -41,7 +41,7 @@ def deal(
 def _pile(picks: np.ndarray, row: int, turn: int) -> int:
     pile = 0
     for past in range(turn):
-        pile |= 1 << np.int64(picks[np.uint64(row), np.uint64(past)])
+        pile |= 1 << int64(picks[np.uint64(row), np.uint64(past)])
     return pile
 
 
@@ -119,6 +119,18 @@ def play_and_observe(
 
 
 @kernel
+def pick_at_random(
+    first: int, last: int, hands: np.ndarray, turn: int, draws: np.ndarray, out: np.ndarray
+) -> None:
+    """Write (games, players) cards, one of each hand, from as many draws in [0, 1)."""
+    players = out.shape[1]
+    cards, luck = out.reshape(-1), draws.reshape(-1)
+    for row in range(np.uint64(first * players), np.uint64(last * players)):
+        hand = hands[row, np.uint64(turn)]
+        cards[row] = nth(hand, int64(luck[row] * count(hand)))
+
+
+@kernel
 def gather_piles(picks: np.ndarray, turn: int, players: int) -> np.ndarray:
     """(games, players) card sets of the first `turn` picks."""
     piles = np.empty((len(picks) // players, players), np.int64)
@@ -143,7 +155,7 @@ def _hand_held(picks: np.ndarray, game: int, players: int, seat: int, turn: int)
     """A hand is the cards later picked from it, so finished rounds keep only their picks."""
     hand = 0
     for later in range(turn, picks.shape[1]):
-        hand |= 1 << np.int64(picks[game * players + seat, later])
+        hand |= 1 << int64(picks[game * players + seat, later])
         seat = left_of(seat, players)
     return hand
 

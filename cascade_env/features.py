@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cascade_env.bits import count, load_plane, lowest, store_floats
+from cascade_env.bits import count, int64, load_plane, lowest, store_floats
 from cascade_env.cards import (
     CLUBS,
     DIAMONDS,
@@ -156,7 +156,7 @@ def _steps(value: int, steps: int) -> int:
 @inline
 def _total(rows: np.ndarray, row: int, place: int) -> int:
     at = TOTALS_AT + 2 * place
-    return TOTAL_BASE * np.int64(rows[row, at]) + np.int64(rows[row, at + 1])
+    return TOTAL_BASE * int64(rows[row, at]) + int64(rows[row, at + 1])
 
 
 @inline

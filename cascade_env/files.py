@@ -13,6 +13,11 @@ from cascade_env.errors import InputError, plain
 PathLike = str | os.PathLike[str]
 
 
+def user_path(path: PathLike) -> Path:
+    """A typed path with `~` expanded. Unlike `Path.expanduser`, it leaves an unknown user be."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 @contextmanager
 def atomic_writer(path: PathLike) -> Iterator[IO[bytes]]:
     """A binary file that replaces `path` when the block ends well, and vanishes otherwise."""

@@ -4,12 +4,11 @@ Each kind extends the one before it, so a section stands at the same place in ev
 it. The writer reads nothing but the seat's own rows and the public totals.
 """
 
-import functools
 from dataclasses import dataclass
 
 import numpy as np
 
-from cascade_env.bits import store_plane
+from cascade_env.bits import int64, store_plane
 from cascade_env.cards import NUM_CARDS
 from cascade_env.errors import check_choice
 from cascade_env.jit import inline, kernel
@@ -90,7 +89,6 @@ TOTALS_AT, PASSED_AT, TAKEN_AT = _START["totals"], _START["passed"], _START["tak
 UNSEEN_AT, HELD_AT, PICKED_AT = _START["unseen"], _START["held"], _START["picked"]
 
 
-@functools.lru_cache(maxsize=4096)
 def make_clock(rules: Rules, round_index: int, turn: int) -> tuple[int, ...]:
     """What all seats know alike, as kernels take it: the `CLOCK` entries, then the deck."""
     return turn, rules.hand_size, rules.num_players, round_index, rules.rounds, rules.deck_set
@@ -100,7 +98,7 @@ def make_clock(rules: Rules, round_index: int, turn: int) -> tuple[int, ...]:
 def passed_on(hands: np.ndarray, picks: np.ndarray, row: int, turn: int) -> int:
     """What a seat passed on at an earlier turn, from (rows, turns) histories."""
     return hands[np.uint64(row), np.uint64(turn)] & ~(
-        1 << np.int64(picks[np.uint64(row), np.uint64(turn)])
+        1 << int64(picks[np.uint64(row), np.uint64(turn)])
     )
 
 
@@ -154,7 +152,7 @@ def write_observation(
 
     for past in range(MAX_TURNS):
         held = hands[row, past] if past <= turn else 0
-        picked = 1 << np.int64(picks[row, past]) if past < turn else 0
+        picked = 1 << int64(picks[row, past]) if past < turn else 0
         store_plane(out, at + HELD_AT + past * NUM_CARDS, held)
         store_plane(out, at + PICKED_AT + past * NUM_CARDS, picked)
 

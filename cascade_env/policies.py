@@ -17,7 +17,7 @@ import numpy as np
 from cascade_env.adapters import SB3Policy, from_function, from_sb3
 from cascade_env.bots import BOTS
 from cascade_env.errors import InputError, plain, require, shown, suggestion
-from cascade_env.files import PathLike
+from cascade_env.files import PathLike, user_path
 from cascade_env.rules import Rules
 from cascade_env.shipped import AGENTS, ShippedAgent
 from cascade_env.view import Policy
@@ -49,10 +49,10 @@ def load_policy(spec: PolicySpec) -> Policy:
         if name.lower() in AGENTS and options.lower() in ("", "argmax"):
             return ShippedAgent(name.lower(), argmax=bool(options))
         if name.lower() == "sb3":
-            return _load_sb3(Path(options).expanduser())
+            return _load_sb3(user_path(options))
     source, _, attribute = text.rpartition(":")
     argmax = attribute.lower() == "argmax" and not source.endswith(".py")
-    path = Path(source if argmax else text).expanduser()
+    path = user_path(source if argmax else text)
     if path.suffix.lower() == ".safetensors" or os.path.isfile(path):  # noqa: PTH113
         return _load_file(path, argmax)
     if source and all(part.isidentifier() for part in attribute.split(".")):
@@ -150,7 +150,7 @@ def _import_module(name: str) -> ModuleType:
 
 
 def _import_file(path: Path) -> ModuleType:
-    path = path.expanduser().resolve()
+    path = user_path(path).resolve()
     source = path.read_bytes()
     name = "_cascade_policy_" + hashlib.sha256(bytes(path) + source).hexdigest()[:16]
     if name not in sys.modules:

@@ -23,12 +23,14 @@ def available_cores() -> int:
 
 
 def available_memory() -> int:
-    """Free bytes, or a container's limit where that is less."""
+    """Free bytes, or what this process has left of a container's limit where that is less."""
     import psutil
 
     free = psutil.virtual_memory().available
-    with contextlib.suppress(OSError, ValueError):
-        free = min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    for limit in "memory.max", "memory/memory.limit_in_bytes":  # cgroups 2 and 1
+        with contextlib.suppress(OSError, ValueError):
+            allowed = int(Path("/sys/fs/cgroup", limit).read_text())
+            free = min(free, max(allowed - psutil.Process().memory_info().rss, 0))
     return free
 
 

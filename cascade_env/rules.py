@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cascade_env.bits import lowest
+from cascade_env.bits import int64, lowest
 from cascade_env.cards import FULL_DECK, NUM_CARDS, card_set, cards_in, disjoint_sets, set_names
 from cascade_env.decks import DECKS
 from cascade_env.errors import InputError, check_choice, check_int, shown
@@ -130,7 +130,7 @@ def next_random(state: np.uint64) -> tuple[np.uint64, np.uint64]:
 def random_below(state: np.uint64, bound: int) -> tuple[np.uint64, int]:
     """The next state, and a number in [0, bound), uniform to 1 part in 2**50 for bound <= 64."""
     state, bits = next_random(state)
-    return state, int(np.int64(((bits >> np.uint64(7)) * np.uint64(bound)) >> np.uint64(57)))
+    return state, int64(((bits >> np.uint64(7)) * np.uint64(bound)) >> np.uint64(57))
 
 
 @inline
@@ -156,6 +156,6 @@ def draw_hand(state: np.uint64, stock: np.ndarray, left: int, size: int) -> tupl
     hand = 0
     for last in range(left - 1, left - 1 - size, -1):
         state, place = random_below(state, last + 1)
-        hand |= 1 << np.int64(stock[np.uint64(place)])
+        hand |= 1 << int64(stock[np.uint64(place)])
         stock[np.uint64(place)] = stock[np.uint64(last)]
     return state, hand

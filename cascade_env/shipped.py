@@ -16,10 +16,15 @@ if TYPE_CHECKING:
 AGENTS = {"ppo": "ppo-v0", "ppo-v0": "ppo-v0"}
 
 
+def shipped_files() -> dict[str, Path]:
+    """Every shipped checkpoint, by its name without the suffix."""
+    folder = shipped_folder(Path(__file__).parent / "agents", "checkpoints")
+    return {path.stem: path for path in folder.glob("*.safetensors")}
+
+
 def agent_path(name: str, num_players: int) -> Path:
     """The checkpoint that a shipped agent uses at this table size."""
-    folder = shipped_folder(Path(__file__).parent / "agents", "checkpoints")
-    return folder / f"{AGENTS[name]}-{num_players}p.safetensors"
+    return shipped_files()[f"{AGENTS[name]}-{num_players}p"]
 
 
 class ShippedAgent:

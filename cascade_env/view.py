@@ -45,8 +45,8 @@ class View:
             raise InputError("A View needs a Rules object, and picks of shape (games, turn).")
         games, turn = np.shape(self.picks)
         check_int("A view's turn", turn, 0, rules.hand_size)
-        finished = check_int("A view's round", self.round, 0, rules.rounds - 1)
-        finished += turn == rules.hand_size
+        self.__dict__["round"] = check_int("A view's round", self.round, 0, rules.rounds - 1)
+        finished = self.round + (turn == rules.hand_size)
         own, table = (games, finished, rules.hand_size), (games, finished, rules.num_players)
         shapes = (games, turn + 1), (games, turn), (games, rules.num_players)
         for name, shape in zip(_ARRAYS, (*shapes, own, own, table, table), strict=True):

@@ -173,6 +173,26 @@ def test_init_starts_from_a_checkpoint_of_another_table_size(whole, tmp_path):
         assert np.array_equal(first.weights[name], weights)
 
 
+def test_resuming_never_loses_results(whole, tmp_path):
+    run = shutil.copytree(whole, tmp_path / "run")
+    with pytest.raises(InputError, match="steps already"):
+        resume(run, steps=UPDATE)
+    (run / "state.safetensors").unlink()
+    with pytest.raises(InputError, match="cannot be resumed"):
+        resume(run)
+    assert metrics(run) == metrics(whole)
+    assert load_recipe(run / "recipe.toml") == TINY
+
+
+def test_a_kept_exploiter_is_reused_only_against_the_same_weights(whole, tmp_path):
+    target = str(shutil.copy(whole / "final.safetensors", tmp_path / "target.safetensors"))
+    call = {"start": "weights", "steps": 1, "rollout": 100, "deals": 5, "eval_deals": 5}
+    assert exploit(target, out=tmp_path, **call) == exploit(target, out=tmp_path, **call)
+    shutil.copy(min((whole / "snapshots").iterdir()), target)
+    with pytest.raises(InputError, match="other weights"):
+        exploit(target, out=tmp_path, **call)
+
+
 def test_a_format_1_run_folder_resumes(tmp_path):
     shutil.copytree(FIXTURE, tmp_path / "run")
     result = resume(tmp_path / "run")

@@ -3,11 +3,12 @@
 import argparse
 import statistics
 from pathlib import Path
+from typing import Any
 
 from cascade_env.arena import play_table
 from cascade_training import load_recipe, resume, train
 
-VARIANTS = {
+VARIANTS: dict[str, dict[str, Any]] = {
     "default": {},
     "self only": {"mixed_share": 0},
     "no shaping": {"shaping": 0},
@@ -15,6 +16,7 @@ VARIANTS = {
     "cards": {"encoder": "cards"},
 }
 OPPONENTS = ("greedy", "heuristic", "faces")
+#: Of training. The arena plays its seed 1, which leaves seed 0 for reporting.
 SEEDS = (0, 1, 2)
 
 
@@ -36,7 +38,7 @@ def main() -> None:
             agents.append(folder / "final.safetensors")
         cells = []
         for opponent in OPPONENTS:
-            tables = [play_table([a, *[opponent] * 3], deals=args.deals, workers=1) for a in agents]
+            tables = [play_table([a, *[opponent] * 3], deals=args.deals, seed=1) for a in agents]
             shares = [100 * table.entrants[0].win_share.mean for table in tables]
             cells.append(f"{statistics.mean(shares):.1f} ({min(shares):.1f}–{max(shares):.1f})")
         print(f"| {variant} |", " | ".join(cells), "|", flush=True)

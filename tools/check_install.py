@@ -52,6 +52,7 @@ def check(url: str, folder: Path, constraints: Path) -> None:
     run(folder, *install, f"cascade-env[train] @ {url}")
     brief = "--steps", "20000", "--eval-deals", "50"
     run(folder, cascade, "train", "--recipe", "default", *brief, "--out", "run")
+    run(folder, cascade, "train", "--recipe", "ppo-v0-6p", *brief, "--out", "shipped")
     run(folder, cascade, "arena", "run/final.safetensors", "greedy", "--deals", "20")
 
 

@@ -245,7 +245,7 @@ def improve(
     players: int, careful: np.ndarray, pairs: int, steps: int, rng: np.random.Generator
 ) -> np.ndarray:
     """Flat logits that win more than `careful` at tables drawn from the search's styles."""
-    rivals = None
+    rivals: Any = None
 
     def slope_at(step: int, logits: np.ndarray) -> np.ndarray:
         nonlocal rivals

@@ -38,7 +38,7 @@ from cascade_env.scoring import score_game, win_share
 from cascade_env.seeding import derive_rng
 
 #: Where tuning starts: roughly the points that a card is worth.
-START = {
+START: dict[str, dict[str, float]] = {
     "clubs": {"base": 1.5, "completes": 6, "one_short_and_hoped": 3, "two_short_and_hoped": 2},
     "diamonds": {"base": 2, "first": 1, "level": 1.5, "one_ahead": 1.5, "out_of_reach": -2},
     "hearts": {"base": 1, "completes": 3, "one_short_and_hoped": 1.5},

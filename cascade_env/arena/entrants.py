@@ -10,6 +10,7 @@ from typing import Any
 
 from cascade_env.bots import BOTS
 from cascade_env.errors import InputError, shown
+from cascade_env.files import user_path
 from cascade_env.network import NetworkPolicy
 from cascade_env.policies import PolicySpec, load_policy, policy_name
 from cascade_env.shipped import ShippedAgent, agent_path
@@ -66,21 +67,21 @@ class Entrant:
         if self.spec is None:
             return {}
         if checkpoint := self._checkpoint():
-            return {checkpoint: Path(checkpoint).expanduser()}
+            return {checkpoint: user_path(checkpoint)}
         source, _, rest = self.spec.partition(":")
         if source.lower() == "sb3":
             candidates = {rest: rest, f"{rest}.zip": f"{rest}.zip"}
         else:
             source = self.spec.rpartition(":")[0]
             candidates = {source: getattr(sys.modules.get(source), "__file__", None) or source}
-        paths = {name: Path(path).expanduser() for name, path in candidates.items()}
+        paths = {name: user_path(path) for name, path in candidates.items()}
         return {name: path for name, path in paths.items() if path.is_file()}
 
     def _checkpoint(self) -> str | None:
         if self.spec is None or not isinstance(self.policy, NetworkPolicy):
             return None
         path = self.spec.rpartition(":")[0] if self.policy.argmax else self.spec
-        is_file = Path(path).expanduser().is_file() and not path.endswith(".py")
+        is_file = user_path(path).is_file() and not path.endswith(".py")
         return path if is_file else None
 
 

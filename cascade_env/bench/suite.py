@@ -34,6 +34,7 @@ def engine(settings: Settings) -> list[Figure]:
         "two threads": workloads.batch(THREADED_GAMES, players, seed, threads=2),
     }
     ratios = [("BatchEnv", "filling the same bytes"), ("two threads", "one thread")]
+    ratios.append(("two threads", "BatchEnv"))
     return race(contenders, ratios, settings.seconds, settings.repeats)
 
 

@@ -1,6 +1,7 @@
 """Our environments as workloads: random legal picks, dealing included, arrays that may be kept."""
 
 import random
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -83,7 +84,7 @@ def parallel(players: int, seed: int) -> Workload:
 
 def vector(games: int, players: int, seed: int, mode: str) -> Workload:
     """The learning seat's decisions against greedy bots. Steps that only reset do not count."""
-    options = {"num_players": players, "opponents": "greedy"}
+    options: dict[str, Any] = {"num_players": players, "opponents": "greedy"}
     env = gymnasium.make_vec("cascade_env:Cascade-v0", games, mode, **options)
     rng = np.random.default_rng(seed)
     env.reset(seed=seed)

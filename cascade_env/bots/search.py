@@ -135,7 +135,7 @@ def _search(
                 logit = ranks[entry * WIDTH + EXPERT] / RANKS_PER_LOGIT
                 values[kind] += _PRIOR_POINTS * point * logit
         done += worlds
-        best = values.argmax()
+        best = int(values.argmax())
         for kind in range(kinds):
             move = 1 << nth(moves, kind)
             if racing & move and kind != best:

@@ -62,7 +62,7 @@ def command(
     if resume is None:
         settings = training.load_recipe(recipe or "default", **changes)
         run = training.train  # says which extra is missing, before a checkpoint is read
-        if "init" in changes:
+        if changes.get("init"):
             from cascade_training.inputs import architecture, load_init
 
             network = architecture(load_init(settings.init, settings.players))

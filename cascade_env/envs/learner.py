@@ -33,8 +33,8 @@ class LearnerTable(Table):
         super().__init__(batch, on_illegal, render_mode, render_seat)
         others = batch.num_players - 1
         if not isinstance(opponents, Sequence) or isinstance(opponents, str | bytes):
-            self._policies = [load_policy(opponents)] * others  # type: ignore[arg-type]
-            self._names = [policy_name(opponents)] * others  # type: ignore[arg-type]
+            self._policies = [load_policy(opponents)] * others
+            self._names = [policy_name(opponents)] * others
         elif len(opponents) == others:
             self._policies = [load_policy(spec) for spec in opponents]
             self._names = [policy_name(spec) for spec in opponents]

@@ -6,7 +6,7 @@ from cascade_env.checkpoint import Checkpoint
 from cascade_env.errors import InputError, plain
 from cascade_env.network import NetworkPolicy
 from cascade_env.policies import check_rules, load_policy
-from cascade_env.shipped import ShippedAgent
+from cascade_env.shipped import ShippedAgent, shipped_files
 from cascade_env.view import Policy
 from cascade_training.recipe import Recipe
 from cascade_training.run_folder import Inputs
@@ -25,7 +25,7 @@ def architecture(checkpoint: Checkpoint) -> dict[str, object]:
 
 
 def load_init(spec: str, players: int) -> Checkpoint:
-    checkpoint = weights_of(load_policy(spec), players)
+    checkpoint = weights_of(load_policy(shipped_files().get(spec.lower(), spec)), players)
     if checkpoint is None:
         raise InputError(f"init names {plain(spec)}, which has no weights. Name a checkpoint.")
     return checkpoint

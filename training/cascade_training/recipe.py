@@ -10,7 +10,7 @@ from typing import Any
 from cascade_env.cards import card_set, set_names
 from cascade_env.errors import InputError, check_choice, check_int, plain, shown, suggestion
 from cascade_env.features import ENCODERS
-from cascade_env.files import PathLike, read_text, shipped_folder
+from cascade_env.files import PathLike, read_text, shipped_folder, user_path
 from cascade_env.observation import LAYOUTS
 from cascade_env.rules import MAX_PLAYERS, MAX_ROUNDS, MIN_PLAYERS, Rules
 
@@ -126,7 +126,7 @@ def at(schedule: Schedule, progress: float) -> float:
 
 def load_recipe(source: PathLike = "default", **overrides: Any) -> Recipe:
     """A TOML file, or a shipped recipe by name, with some settings overridden."""
-    path = Path(source).expanduser()
+    path = user_path(source)
     if not path.is_file() and not path.suffix:
         folder = shipped_folder(Path(__file__).parent / "recipes", "training/recipes")
         shipped = {file.stem: file for file in sorted(folder.glob("*.toml"))}

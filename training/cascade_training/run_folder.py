@@ -20,7 +20,7 @@ from filelock import FileLock, Timeout
 import cascade_env
 from cascade_env.checkpoint import Checkpoint, load_checkpoint, read_tensors, write_tensors
 from cascade_env.errors import InputError, plain
-from cascade_env.files import PathLike, write_atomic
+from cascade_env.files import PathLike, user_path, write_atomic
 from cascade_training.league import snapshot_name
 from cascade_training.recipe import Recipe, load_recipe
 
@@ -68,7 +68,7 @@ class RunFolder:
     """Only one process at a time holds a folder, from `create` or `open` until `release`."""
 
     def __init__(self, path: PathLike) -> None:
-        self.path = Path(path).expanduser()
+        self.path = user_path(path)
         self._lock: Any = None
 
     def check_unused(self) -> None:
@@ -101,6 +101,12 @@ class RunFolder:
                 "the folder that --out named."
             )
         self._claim()
+        results = "metrics.csv", "best.safetensors", "final.safetensors"
+        if not self.has_save and any((self.path / name).exists() for name in results):
+            raise InputError(
+                f"{plain(self.path)} has results but no state.safetensors, so it cannot be "
+                "resumed. Restore that file, or start a new run from its agent with --init."
+            )
         for draft in self.path.rglob(".*.tmp"):  # left by a kill in the middle of a write
             draft.unlink()
         return load_recipe(self.path / "recipe.toml")
@@ -128,6 +134,10 @@ class RunFolder:
                     f"recipe.toml in {plain(self.path)} has another {key} than the run was saved "
                     f"with. Set it back to {value!r}, or start a new run with --init."
                 )
+        if recipe.steps != saved.steps and recipe.steps <= progress.steps:
+            raise InputError(
+                f"The run has made {progress.steps:,} steps already. Give --steps more than that."
+            )
         opponents = {spec: load_checkpoint(self._opponent(i)) for i, spec in enumerate(specs)}
         snapshots = [load_checkpoint(self._snapshot(name)) for name in progress.snapshots]
         return Start(recipe, Inputs(None, opponents), progress, tensors, snapshots)

@@ -23,15 +23,39 @@ def learner_threads(threads: int) -> Iterator[None]:
 
 @contextmanager
 def stop_requests() -> Iterator[list[int]]:
-    """A list that collects Ctrl-C and SIGTERM, so that the loop can save before it ends."""
+    """A list that collects Ctrl-C and SIGTERM, so that the loop can save before it ends.
+
+    A third Ctrl-C does not wait. (Under torchrun, one key press arrives twice.)
+    """
     received: list[int] = []
+
+    def collect(number: int, _: object) -> None:
+        received.append(number)
+        if received.count(signal.SIGINT) >= 3:
+            raise KeyboardInterrupt
+
     on_main = threading.current_thread() is threading.main_thread()
-    before = {
-        number: signal.signal(number, lambda caught, _: received.append(caught))
-        for number in ((signal.SIGINT, signal.SIGTERM) if on_main else ())
-    }
+    numbers = (signal.SIGINT, signal.SIGTERM) if on_main else ()
+    before = {number: signal.signal(number, collect) for number in numbers}
     try:
         yield received
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+@contextmanager
+def quiet_write_errors() -> Iterator[None]:
+    """Keep TensorBoard's writer thread from printing an error that the loop will report itself."""
+    before = threading.excepthook
+
+    def hook(failure: threading.ExceptHookArgs) -> None:
+        from_board = type(failure.thread).__module__.startswith("tensorboard")
+        if not (from_board and issubclass(failure.exc_type, OSError)):
+            before(failure)
+
+    threading.excepthook = hook
+    try:
+        yield
+    finally:
+        threading.excepthook = before

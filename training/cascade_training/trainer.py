@@ -22,7 +22,7 @@ from cascade_training.ppo import LeaguePPO
 from cascade_training.ranks import Team, join_team
 from cascade_training.recipe import Recipe
 from cascade_training.run_folder import CHANGEABLE, Progress, RunFolder, Start
-from cascade_training.runtime import learner_threads, stop_requests
+from cascade_training.runtime import learner_threads, quiet_write_errors, stop_requests
 
 #: The most work that a kill can lose, in seconds.
 SAVE_INTERVAL = 30
@@ -72,7 +72,9 @@ def resume(
 
     def begin() -> Start:
         recipe = replace(folder.open(), **changes)
-        return folder.load(recipe) if folder.has_save else Start(recipe, read_inputs(recipe))
+        if not folder.has_save:  # it was stopped before its first update
+            return Start(recipe, read_inputs(recipe))
+        return folder.load(recipe)
 
     return _run(folder, begin, lambda start: folder.write_recipe(start.recipe), pause_at, progress)
 
@@ -127,6 +129,7 @@ class _Run:
         steps = self.model.num_timesteps
         # Points logged after the last save are about to be made again.
         self.board = SummaryWriter(str(self.folder.path / "tensorboard"), purge_step=steps + 1)
+        stack.enter_context(quiet_write_errors())
         stack.callback(self._close_board)
         self.show = show
         self.bar = stack.enter_context(
