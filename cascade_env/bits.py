@@ -4,6 +4,7 @@ The intrinsics are portable LLVM, which picks the vector instructions that the C
 the `@inline` helpers are for use inside kernels.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,9 @@ int64: Any = np.int64
 
 _WIDTH = 52
 _I8, _I32, _I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
-_FLAGS, _BYTES = ir.VectorType(ir.IntType(1), 64), ir.VectorType(_I8, 64)
+_FLAGS, _BYTES = ir.VectorType(ir.IntType(1), 32), ir.VectorType(_I8, 32)
+#: A plane is two overlapping runs of 32 cards. Without AVX-512, LLVM takes a vector of 52 apart.
+_RUNS = 0, _WIDTH - 32
 
 
 @intrinsic
@@ -49,14 +52,11 @@ def highest(_: Any, cards: Any) -> Any:
     return types.int64(types.int64), generate
 
 
-def _plane_at(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
-    data = context.make_array(array_type)(context, builder, array).data
-    return builder.bitcast(builder.gep(data, [offset]), ir.VectorType(_I8, _WIDTH).as_pointer())
-
-
-def _lanes(indices: Any) -> Any:
-    lanes = list(indices)
-    return ir.Constant(ir.VectorType(_I32, len(lanes)), lanes)
+def _runs_at(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Iterator[Any]:
+    """The first card and the address of each run of the plane at `offset`."""
+    data = builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
+    for first in map(_I64, _RUNS):
+        yield first, builder.bitcast(builder.gep(data, [first]), _BYTES.as_pointer())
 
 
 @intrinsic
@@ -64,9 +64,9 @@ def store_plane(_: Any, out: Any, offset: Any, cards: Any) -> Any:
     """Write a set as 52 zeros and ones at a flat `offset` of a C-contiguous int8 array."""
 
     def generate(context: Any, builder: Any, _s: Any, args: Any) -> Any:
-        wide = builder.zext(builder.bitcast(args[2], _FLAGS), _BYTES)
-        plane = builder.shuffle_vector(wide, wide, _lanes(range(_WIDTH)))
-        builder.store(plane, _plane_at(context, builder, out, args[0], args[1]), align=1)
+        for first, place in _runs_at(context, builder, out, args[0], args[1]):
+            flags = builder.bitcast(builder.trunc(builder.lshr(args[2], first), _I32), _FLAGS)
+            builder.store(builder.zext(flags, _BYTES), place, align=1)
         return context.get_dummy_value()
 
     return types.none(out, types.int64, types.int64), generate
@@ -77,10 +77,12 @@ def load_plane(_: Any, source: Any, offset: Any) -> Any:
     """The set whose 52 bytes stand at a flat `offset` of a C-contiguous int8 array."""
 
     def generate(context: Any, builder: Any, _s: Any, args: Any) -> Any:
-        plane = builder.load(_plane_at(context, builder, source, args[0], args[1]), align=1)
-        padding = ir.Constant(plane.type, None)
-        wide = builder.shuffle_vector(plane, padding, _lanes(min(i, _WIDTH) for i in range(64)))
-        return builder.bitcast(builder.icmp_signed("!=", wide, ir.Constant(_BYTES, None)), _I64)
+        cards = _I64(0)
+        for first, place in _runs_at(context, builder, source, args[0], args[1]):
+            flags = builder.icmp_signed("!=", builder.load(place, align=1), _BYTES(None))
+            run = builder.zext(builder.bitcast(flags, _I32), _I64)
+            cards = builder.or_(cards, builder.shl(run, first))
+        return cards
 
     return types.int64(source, types.int64), generate
 

@@ -87,5 +87,9 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def inline(function: Callable[..., Any]) -> Any:
-    """A small helper for kernels, which LLVM always inlines. It has no cache file of its own."""
-    return numba.njit(nogil=True, error_model="numpy", forceinline=True)(function)
+    """A small helper for kernels, which LLVM always inlines. It has no cache file of its own.
+
+    It borrows its arrays and cannot make any, which keeps atomic reference counts out of loops.
+    """
+    options: dict[str, Any] = {"forceinline": True, "_nrt": False}
+    return numba.njit(nogil=True, error_model="numpy", **options)(function)

@@ -11,7 +11,7 @@ The play of `search` is fixed, so better tables belong to a bot with a new name.
 
 import time
 from collections.abc import Callable
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import click
 import numpy as np

@@ -53,7 +53,7 @@ class SearchBot:
         return choose_from(best, rng.random(len(view)))
 
 
-@inline
+@kernel
 def _threats(blur: float) -> np.ndarray:
     """A rival's odds of finishing ahead, by its lead from -_MAX_LEAD on."""
     threats = np.ones(2 * _MAX_LEAD + 1)

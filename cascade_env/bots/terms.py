@@ -213,7 +213,7 @@ def _appetite(
     return taken / offers
 
 
-@inline
+@kernel
 def make_scratch() -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Work space for `describe`: `options`, `terms`, `places` and `odds`."""
     return (
