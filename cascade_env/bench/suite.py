@@ -7,6 +7,7 @@ import time
 import tracemalloc
 from dataclasses import dataclass
 
+import loky
 import psutil
 
 from cascade_env.bench import workloads
@@ -25,7 +26,7 @@ class Settings:
 
 
 def engine(settings: Settings) -> list[Figure]:
-    """`BatchEnv` beside the cost of its bytes alone, and on two threads."""
+    """`BatchEnv` beside the cost of its bytes alone, and on two cores."""
     players, seed = settings.players, settings.seed
     contenders = {
         "BatchEnv": workloads.batch(GAMES, players, seed),
@@ -33,9 +34,14 @@ def engine(settings: Settings) -> list[Figure]:
         "one thread": workloads.batch(THREADED_GAMES, players, seed),
         "two threads": workloads.batch(THREADED_GAMES, players, seed, threads=2),
     }
-    ratios = [("BatchEnv", "filling the same bytes"), ("two threads", "one thread")]
-    ratios.append(("two threads", "BatchEnv"))
-    return race(contenders, ratios, settings.seconds, settings.repeats)
+    ratios = [
+        ("BatchEnv", "filling the same bytes"),
+        ("two threads", "one thread"),
+        ("two processes", "one thread"),
+    ]
+    with loky.ProcessPoolExecutor(1) as helper:
+        contenders["two processes"] = workloads.split(THREADED_GAMES, players, seed, helper)
+        return race(contenders, ratios, settings.seconds, settings.repeats)
 
 
 def envs(settings: Settings) -> list[Figure]:

@@ -1,6 +1,8 @@
 """Our environments as workloads: random legal picks, dealing included, arrays that may be kept."""
 
+import functools
 import random
+from concurrent.futures import Executor
 from typing import Any
 
 import gymnasium
@@ -45,6 +47,24 @@ def batch(games: int, players: int, seed: int, threads: int = 1) -> Workload:
         return games * players * env.rules.length
 
     return match
+
+
+def split(games: int, players: int, seed: int, helper: Executor) -> Workload:
+    """Half of the games here and half in another process: what two cores give with no hand-over."""
+    half = games // 2, players, seed
+
+    def matches() -> int:
+        theirs = helper.submit(_ten_matches, *half)
+        return _ten_matches(*half) + theirs.result()
+
+    return matches
+
+
+_kept_batch = functools.lru_cache(1)(batch)
+
+
+def _ten_matches(games: int, players: int, seed: int) -> int:
+    return sum(_kept_batch(games, players, seed)() for _ in range(10))
 
 
 def fill(games: int, players: int) -> Workload:
