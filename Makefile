@@ -1,8 +1,10 @@
 # Every target sets up what it needs in .venv. Pass flags with ARGS="...".
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet -c constraints.txt
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile -c constraints.txt
 SETUP := pyproject.toml constraints.txt
+# Python compiles only the modules that get imported, and must keep the result.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: train test lint bench test-lowest check-install
 

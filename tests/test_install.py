@@ -137,7 +137,7 @@ def test_a_read_only_install_plays_without_torch_and_compiles_once(installed, tm
         assert json.loads(last) == [str(tmp_path / "site/cascade_env/__init__.py"), ["numba"]]
         assert json.loads("".join(result))["matrix"][0][1] > 1 / 4
     assert ["compiling" in run.stderr for run in (first, second)] == [True, False]
-    assert "<svg" in page.read_text(encoding="utf-8")
+    assert "box-sizing" in page.read_text(encoding="utf-8")  # from report.css
     assert list(records.rglob("*.json"))
 
 

@@ -66,9 +66,10 @@ def _explore(
     early: float,
 ) -> int:
     """Sample an option, and add the gradient of its log-probability to (2, SIZE) `slope`."""
+    top, total = -np.inf, 0.0
     for option in range(found):
         chances[option] = weigh(options, terms, option, weights)
-    top, total = chances[:found].max(), 0.0
+        top = max(top, chances[option])
     for option in range(found):
         chances[option] = np.exp(chances[option] - top)
         total += chances[option]
