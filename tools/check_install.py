@@ -69,7 +69,8 @@ def main(constraints: Path) -> None:
         run(scratch, sys.executable, "-m", "build", "--outdir", scratch, ROOT)
         (wheel,) = scratch.glob("*.whl")
         check(wheel.as_uri(), scratch / "wheel", constraints)
-        check(f"git+{ROOT.as_uri()}", scratch / "git", constraints)
+        url = ROOT.as_uri().replace("file://", "git+file://localhost")  # older pips need a host
+        check(url, scratch / "git", constraints)
     print("The wheel and the git URL both play without torch, and train with the train extra.")
 
 
