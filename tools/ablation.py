@@ -16,7 +16,6 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "cards": {"encoder": "cards"},
 }
 OPPONENTS = ("greedy", "heuristic", "faces")
-#: Of training. The arena plays its seed 1, which leaves seed 0 for reporting.
 SEEDS = (0, 1, 2)
 
 
@@ -38,7 +37,7 @@ def main() -> None:
             agents.append(folder / "final.safetensors")
         cells = []
         for opponent in OPPONENTS:
-            tables = [play_table([a, *[opponent] * 3], deals=args.deals, seed=1) for a in agents]
+            tables = [play_table([a, *[opponent] * 3], deals=args.deals) for a in agents]
             shares = [100 * table.entrants[0].win_share.mean for table in tables]
             cells.append(f"{statistics.mean(shares):.1f} ({min(shares):.1f}–{max(shares):.1f})")
         print(f"| {variant} |", " | ".join(cells), "|", flush=True)
