@@ -94,6 +94,7 @@ def memory(settings: Settings) -> list[Figure]:
 def scaling(settings: Settings) -> list[Figure]:
     """Speed and peak memory from 10,000 to 1,000,000 games, which need about 5 GB."""
     figures = []
+    workloads.batch(1, settings.players, settings.seed)()  # loading the kernels takes memory too
     for games in 10_000, 100_000, 1_000_000:
         gc.collect()
         tracemalloc.start()
