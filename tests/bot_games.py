@@ -9,8 +9,8 @@ from cascade_env.bots import BOTS
 from cascade_env.scoring import win_shares
 from cascade_env.seating import play_out
 from cascade_env.seeding import derive_rng
+from reference import TABLE_SIZES
 
-TABLE_SIZES = (3, 4, 5, 6)
 SMALL_DECK = "2C 3C 4C KC AC 2D 3D 4D 2H 3H JH AH 2S 3S 4S QS KS AS 5S"
 
 

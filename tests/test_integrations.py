@@ -17,14 +17,6 @@ def linear(outputs, kind="minimal"):
     return torch.nn.Linear(SIZES[kind], outputs)
 
 
-@pytest.fixture
-def view():
-    batch = cascade_env.BatchEnv(16)
-    batch.reset(seed=0)
-    batch.step(batch.random_picks(np.random.default_rng(0)))
-    return batch.view(1)
-
-
 @pytest.mark.parametrize("kind", SIZES)
 def test_a_torch_policy_is_the_networks_softmax_over_the_hand(view, kind):
     network = linear(52, kind)

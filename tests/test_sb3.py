@@ -36,14 +36,6 @@ def model():
     return trained(make(observation="minimal"))
 
 
-@pytest.fixture
-def view():
-    batch = cascade_env.BatchEnv(16)
-    batch.reset(seed=0)
-    batch.step(batch.random_picks(np.random.default_rng(0)))
-    return batch.view(1)
-
-
 @pytest.mark.parametrize("players", TABLE_SIZES)
 @pytest.mark.filterwarnings("ignore:A pick was not in the hand", "error::UserWarning:stable.*")
 def test_sb3s_checker(players):

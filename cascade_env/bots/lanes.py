@@ -8,11 +8,10 @@ import operator
 from typing import Any
 
 from llvmlite import ir
-from numba import extending, types
+from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-#: Untyped, since Numba's annotations count the typing context among a caller's arguments.
-intrinsic: Any = extending.intrinsic
+from cascade_env.bits import intrinsic
 
 WIDTH = 16
 _I32 = ir.IntType(32)
