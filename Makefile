@@ -18,6 +18,7 @@ lint: .venv/has-all
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 bench: .venv/has-peers
 	$(BIN)/python benchmarks/compare.py $(ARGS)

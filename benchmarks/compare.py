@@ -14,7 +14,7 @@ import numpy as np
 
 from cascade_env.bench import workloads
 from cascade_env.bench.timing import Workload, machine, race, rate
-from cascade_env.observation import SIZES
+from cascade_env.game.layouts import SIZES
 
 PGX_BATCHES = (256, 1024, 4096, 16_384, 65_536)
 

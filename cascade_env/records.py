@@ -5,11 +5,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import IO, Any
 
-from cascade_env.cards import CARD_NAMES, FULL_DECK, cards_in, parse_card, set_names, split_cards
-from cascade_env.engine import BatchEnv
+from cascade_env._support.files import PathLike, read_text, write_atomic
+from cascade_env.engine.batch import BatchEnv
 from cascade_env.errors import IllegalPickError, InputError, check_int, plain, shown
-from cascade_env.files import PathLike, read_text, write_atomic
-from cascade_env.rules import Rules
+from cascade_env.game.cards import (
+    CARD_NAMES,
+    FULL_DECK,
+    cards_in,
+    parse_card,
+    set_names,
+    split_cards,
+)
+from cascade_env.game.rules import Rules
 
 FORMAT = "cascade-record"
 FORMAT_VERSION = 1

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cascade_env.checkpoint import Checkpoint, weight_shapes
+from cascade_env.agents.checkpoint import Checkpoint, weight_shapes
 
 #: Short games with every source of points.
 SMALL_DECK = "2C 3C 4C 2D 3D 4D 2H 3H KH AH 2S 3S"

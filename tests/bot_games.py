@@ -5,10 +5,10 @@ import hashlib
 import numpy as np
 
 from cascade_env import BatchEnv, card_name, load_policy
+from cascade_env._support.seeding import derive_rng
 from cascade_env.bots import BOTS
-from cascade_env.scoring import win_shares
-from cascade_env.seating import play_out
-from cascade_env.seeding import derive_rng
+from cascade_env.engine.scoring import win_shares
+from cascade_env.policies.seating import play_out
 from reference import TABLE_SIZES
 
 SMALL_DECK = "2C 3C 4C KC AC 2D 3D 4D 2H 3H JH AH 2S 3S 4S QS KS AS 5S"

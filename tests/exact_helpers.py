@@ -6,9 +6,9 @@ import math
 import numpy as np
 
 from cascade_env import Rules, View
-from cascade_env.cards import KIND_CARDS, KIND_OF
-from cascade_env.sampling import sample_rows
-from cascade_env.scoring import points_by_source
+from cascade_env.engine.sampling import sample_rows
+from cascade_env.engine.scoring import points_by_source
+from cascade_env.game.cards import KIND_CARDS, KIND_OF
 
 
 class WithProbabilities:

@@ -18,12 +18,12 @@ import numpy as np
 from scipy import sparse
 
 from cascade_env import BatchEnv, load_policy
-from cascade_env.bits import lowest, nth
-from cascade_env.bots.belief import random_unit
-from cascade_env.bots.lanes import WIDTH
-from cascade_env.bots.playouts import best_move, luck_at
-from cascade_env.bots.styles import NOISE_SIZE, STYLES, entry_facts, make_tables
-from cascade_env.bots.tallies import (
+from cascade_env._support.seeding import derive_rng
+from cascade_env.bots.search.belief import random_unit
+from cascade_env.bots.search.lanes import WIDTH
+from cascade_env.bots.search.playouts import best_move, luck_at
+from cascade_env.bots.search.styles import NOISE_SIZE, STYLES, entry_facts, make_arrays
+from cascade_env.bots.search.tallies import (
     ENTRIES,
     GROUPS,
     SINGLES,
@@ -33,11 +33,12 @@ from cascade_env.bots.tallies import (
     suit_states,
     tally,
 )
-from cascade_env.cards import FULL_DECK, NUM_CARDS
-from cascade_env.jit import kernel
-from cascade_env.rules import MAX_PLAYERS, MIN_PLAYERS, draw_hand, list_cards, substream
-from cascade_env.scoring import score_game, win_share
-from cascade_env.seeding import derive_rng
+from cascade_env.engine._bits import lowest, nth
+from cascade_env.engine._dealing import draw_hand, list_cards, substream
+from cascade_env.engine._jit import kernel
+from cascade_env.engine.scoring import score_game, win_share
+from cascade_env.game.cards import FULL_DECK, NUM_CARDS
+from cascade_env.game.rules import MAX_PLAYERS, MIN_PLAYERS
 
 SHARES = {"heuristic": 0.6, "greedy": 0.16, "random": 0.09} | dict.fromkeys(
     ("clubs", "diamonds", "hearts", "spades", "faces"), 0.03
@@ -250,7 +251,7 @@ def improve(
     def slope_at(step: int, logits: np.ndarray) -> np.ndarray:
         nonlocal rivals
         if step % 20 == 0:
-            rivals = make_tables(*np.clip([careful, logits], -25, 25).reshape(2, -1, ENTRIES))
+            rivals = make_arrays(*np.clip([careful, logits], -25, 25).reshape(2, -1, ENTRIES))
         tables = rng.choice(WIDTH, (pairs, players), p=np.array(list(STYLES.values())) / 100)
         tables[::2] = tables[::2, :1]
         key = int(rng.integers(1 << 62))

@@ -13,13 +13,13 @@ import click
 from PIL import Image
 
 from cascade_env import BatchEnv, load_policy
+from cascade_env._support.seeding import derive_rng
 from cascade_env.display.advice import Adviser
 from cascade_env.display.picture import table_picture
 from cascade_env.display.replay import replay_page
 from cascade_env.display.scene import scene_of
+from cascade_env.policies.seating import play_out
 from cascade_env.records import Record
-from cascade_env.seating import play_out
-from cascade_env.seeding import derive_rng
 
 ROOT = Path(__file__).resolve().parents[1]
 SEED = 0

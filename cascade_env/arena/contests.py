@@ -4,24 +4,23 @@ from collections.abc import Iterable, Sequence
 from itertools import permutations
 from typing import Any
 
+from cascade_env._support.files import PathLike
+from cascade_env.arena.blocks import Matchup
 from cascade_env.arena.entrants import check_list, load_entrants
-from cascade_env.arena.games import Table
+from cascade_env.arena.findings import Headline, Pairing
 from cascade_env.arena.intervals import TAIL, Estimate
 from cascade_env.arena.results import (
     BenchmarkResult,
     CrossPlayResult,
-    Headline,
-    Pairing,
     TableResult,
 )
 from cascade_env.arena.run import DEALS, MAX_DEALS, SEARCH_DEALS, CsvTarget, Run
 from cascade_env.arena.tally import Tally
 from cascade_env.bots import LADDER, SPECIALISTS
+from cascade_env.engine.policy import Policy
 from cascade_env.errors import InputError, check_int
-from cascade_env.files import PathLike
+from cascade_env.game.rules import MAX_PLAYERS, MIN_PLAYERS, Rules
 from cascade_env.policies import PolicySpec, check_rules
-from cascade_env.rules import MAX_PLAYERS, MIN_PLAYERS, Rules
-from cascade_env.view import Policy
 
 #: Raised with any change to the standard benchmark's opponents, deals or headlines.
 BENCHMARK_VERSION = 0
@@ -187,13 +186,13 @@ def _chosen_sizes(
     return sorted(sizes)
 
 
-def _pairing(run: Run, table: Table, tally: Tally) -> Pairing:
+def _pairing(run: Run, table: Matchup, tally: Tally) -> Pairing:
     summary = tally.summary(table, run.names)
     alone, others = summary.entrants
     return Pairing(summary.players, summary.deals, alone, others, summary.differences[0])
 
 
-def _headline(run: Run, tallies: dict[Table, Tally], *, lowest: bool) -> Headline:
+def _headline(run: Run, tallies: dict[Matchup, Tally], *, lowest: bool) -> Headline:
     """The lone seat's lowest or highest result over these tables.
 
     The true minimum is below all low ends only if its own interval misses, but any table's bad
@@ -201,7 +200,7 @@ def _headline(run: Run, tallies: dict[Table, Tally], *, lowest: bool) -> Headlin
     (Bonferroni). The maximum mirrors this.
     """
 
-    def results(tail: float) -> dict[Table, Estimate]:
+    def results(tail: float) -> dict[Matchup, Estimate]:
         return {
             table: tally.win_share(table, 0, tail).times(table.rules.num_players)
             for table, tally in tallies.items()

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from cascade_env._support.files import user_path
+from cascade_env.agents.network import NetworkPolicy
+from cascade_env.agents.shipped import ShippedAgent, agent_path
 from cascade_env.bots import BOTS
+from cascade_env.engine.policy import Policy
 from cascade_env.errors import InputError, shown
-from cascade_env.files import user_path
-from cascade_env.network import NetworkPolicy
 from cascade_env.policies import PolicySpec, load_policy, policy_name
-from cascade_env.shipped import ShippedAgent, agent_path
-from cascade_env.view import Policy
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,11 @@ from typing import IO
 
 import numpy as np
 
-from cascade_env.arena.games import Block, Games
-from cascade_env.arena.results import Setup
+from cascade_env._support.files import PathLike
+from cascade_env.arena.blocks import Block, Games
+from cascade_env.arena.findings import Setup
+from cascade_env.engine.scoring import SOURCES, margins, win_shares
 from cascade_env.errors import InputError, plain
-from cascade_env.files import PathLike
-from cascade_env.scoring import SOURCES, margins, win_shares
 
 _GAME_COLUMNS = ("table", "players", "deal", "rotation", "seat", "entrant")
 _RESULT_COLUMNS = ("win_share", "score", "margin", *SOURCES)

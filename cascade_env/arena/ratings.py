@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cascade_env._support.seeding import derive_rng
 from cascade_env.arena.intervals import TAIL, Estimate
-from cascade_env.seeding import derive_rng
 
 RESAMPLES = 500
 _ELO_POINTS = 400 / math.log(10)

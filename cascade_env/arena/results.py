@@ -1,113 +1,21 @@
-"""What the arena returns. `to_dict` gives the JSON form, field for field."""
+"""What the arena returns: its findings, with their forms as JSON, text and a page."""
 
-import functools
 import math
-from dataclasses import dataclass, field, fields, is_dataclass
-from typing import Any, ClassVar
+from dataclasses import fields, is_dataclass
+from typing import Any
 
-import numpy as np
-
-from cascade_env.arena.entrants import Identity
-from cascade_env.arena.intervals import Estimate
-from cascade_env.arena.ratings import Rating, fit_ratings
-from cascade_env.files import PathLike, write_atomic
-from cascade_env.scoring import SOURCES
+from cascade_env._support.aliases import with_former_names
+from cascade_env._support.files import PathLike, write_atomic
+from cascade_env.arena.findings import BenchmarkFindings, CrossPlayFindings, Findings, TableFindings
+from cascade_env.arena.report.page import render_report
+from cascade_env.arena.report.text import format_result
 
 FORMAT_VERSION = 1
-#: The thirds of a round.
-PHASES = ("early", "middle", "late")
-#: The numbered cards of each suit; jacks, queens and kings; aces.
-PICK_GROUPS = (*SOURCES, "aces")
+__getattr__ = with_former_names(__name__)
 
 
-@dataclass(frozen=True)
-class Standing:
-    """How one entrant did at one table, per seat that it held."""
-
-    name: str
-    #: Deals in which it was seated.
-    deals: int
-    win_share: Estimate
-    #: The win share over par, which is 1 / players.
-    times_par: Estimate
-    score: Estimate
-    #: The score less the mean of the other seats' scores.
-    margin: Estimate
-    #: Mean points by source.
-    points: dict[str, float]
-    #: For each phase of a round, the share of its picks from each group of cards.
-    picks: dict[str, dict[str, float]]
-
-
-@dataclass(frozen=True)
-class Difference:
-    """`first` less `second`, deal by deal, over the deals that seated both."""
-
-    first: str
-    second: str
-    deals: int
-    win_share: Estimate
-    score: Estimate
-    margin: Estimate
-
-
-@dataclass(frozen=True)
-class TableSummary:
-    """Everyone's standing over the same deals, and every pair's difference."""
-
-    players: int
-    deals: int
-    entrants: list[Standing]
-    differences: list[Difference]
-
-
-@dataclass(frozen=True)
-class Pairing:
-    """One entrant alone at a table whose other seats all go to another."""
-
-    players: int
-    deals: int
-    alone: Standing
-    others: Standing
-    difference: Difference
-
-
-@dataclass(frozen=True)
-class Headline:
-    """The extreme of several pairings. Its interval allows for having been picked from them."""
-
-    times_par: Estimate
-    bot: str
-    players: int
-
-
-@dataclass(frozen=True)
-class Setup:
-    """All that is needed to repeat a run."""
-
-    #: None where an entrant was a policy object.
-    command: str | None
-    seed: int
-    rounds: int
-    #: None for all 52 cards.
-    deck: str | None
-    entrants: list[Identity]
-    versions: dict[str, str | int]
-
-
-@dataclass(frozen=True)
-class Result:
-    """`print` one for the tables that the command shows."""
-
-    kind: ClassVar[str]
-    setup: Setup
-    _wins: np.ndarray = field(repr=False, compare=False)
-
-    @functools.cached_property
-    def ratings(self) -> list[Rating]:
-        """Best first. They are fitted on first use."""
-        names = [entrant.name for entrant in self.setup.entrants]
-        return fit_ratings(names, self._wins, self.setup.seed)
+class Result(Findings):
+    """`print` one for the tables that the command shows. `to_dict` has the same fields."""
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data for `json.dump`. What too few deals leave unknown or infinite is None."""
@@ -116,60 +24,26 @@ class Result:
 
     def to_html(self) -> str:
         """The report: one page that needs no server or network."""
-        from cascade_env.arena.report import render_report
-
         return render_report(self)
 
     def save_report(self, path: PathLike) -> None:
+        """Write `to_html` to a file, atomically."""
         write_atomic(path, self.to_html())
 
     def __str__(self) -> str:
-        from cascade_env.arena.text import format_result
-
         return format_result(self)
 
 
-@dataclass(frozen=True)
-class TableResult(TableSummary, Result):
-    """One line-up. `entrants[i]` is its `i`-th place, which passes to the next."""
-
-    kind: ClassVar[str] = "table"
+class TableResult(TableFindings, Result):
+    """What `play_table` returns."""
 
 
-@dataclass(frozen=True)
-class CrossPlayResult(Result):
-    """Each entrant alone at a table of each other one, and all of them at mixed tables."""
-
-    kind: ClassVar[str] = "cross_play"
-    players: int
-    #: `matrix[i][j]` is the win share of entrant `i` alone at a table of `j`. The diagonal is
-    #: par by symmetry, and is not played.
-    matrix: list[list[float]]
-    pairings: list[Pairing]
-    mixed: TableSummary
+class CrossPlayResult(CrossPlayFindings, Result):
+    """What `cross_play` returns."""
 
 
-@dataclass(frozen=True)
-class BenchmarkResult(Result):
-    """One entrant against every bot, in both directions, at each table size."""
-
-    kind: ClassVar[str] = "benchmark"
-    benchmark_version: int
-    #: Whether these are the standard settings, and so comparable with published results.
-    standard: bool
-    #: The settings that differ from the standard ones.
-    changed: list[str]
-    players: list[int]
-    #: Why the entrant could not play each other table size.
-    unsupported: dict[int, str]
-    #: The entrant's worst result alone at a table of one bot.
-    worst_alone: Headline
-    #: The best result of one bot alone at a table of the entrant.
-    best_challenger: Headline
-    #: The entrant alone at a table of each bot.
-    alone: list[Pairing]
-    #: Each bot alone at a table of the entrant.
-    challengers: list[Pairing]
+class BenchmarkResult(BenchmarkFindings, Result):
+    """What `benchmark` returns."""
 
 
 def _plain(value: Any) -> Any:

@@ -14,19 +14,19 @@ import numpy as np
 from tqdm import tqdm
 
 from cascade_env import __version__
+from cascade_env._support.files import PathLike, atomic_writer
+from cascade_env._support.resources import available_cores
+from cascade_env.arena.blocks import ARENA_VERSION, BLOCK_SIZE, SEARCH_BLOCK_SIZE, Block, Matchup
 from cascade_env.arena.entrants import Entrant
-from cascade_env.arena.games import ARENA_VERSION, BLOCK_SIZE, SEARCH_BLOCK_SIZE, Block, Table
+from cascade_env.arena.findings import Setup
 from cascade_env.arena.logs import CsvLog, RecordFolder
 from cascade_env.arena.ratings import RESAMPLES
-from cascade_env.arena.results import Setup
 from cascade_env.arena.tally import Tally
 from cascade_env.arena.workers import Job, play_blocks
-from cascade_env.cards import FULL_DECK, set_names
 from cascade_env.errors import InputError, check_int, plain, shown
-from cascade_env.files import PathLike, atomic_writer
+from cascade_env.game.cards import FULL_DECK, set_names
+from cascade_env.game.rules import Rules
 from cascade_env.policies import check_rules
-from cascade_env.resources import available_cores
-from cascade_env.rules import Rules
 
 #: Default deals at a table, and at a table where `search` sits.
 DEALS, SEARCH_DEALS = 1000, 125
@@ -53,7 +53,7 @@ class Run:
     ) -> None:
         self.entrants = entrants
         self.names = [entrant.name for entrant in entrants]
-        self.tables: list[Table] = []
+        self.tables: list[Matchup] = []
         self._seed = check_int("seed", seed, 0)
         self._workers = None if workers is None else check_int("workers", workers, 1, MAX_WORKERS)
         self._record_deals = check_int("record_deals", record_deals, 1, MAX_RECORD_DEALS)
@@ -79,7 +79,7 @@ class Run:
         deals: int | None,
         members: Iterable[int],
         lineup: tuple[int, ...] | None,
-    ) -> Table:
+    ) -> Matchup:
         """Plan a table, or raise if one of its members cannot play these rules."""
         members = tuple(members)
         for member in members:
@@ -87,10 +87,10 @@ class Run:
         slow = self.searches(members)
         default, size = (SEARCH_DEALS, SEARCH_BLOCK_SIZE) if slow else (DEALS, BLOCK_SIZE)
         deals = default if deals is None else check_int("deals", deals, 1, MAX_DEALS)
-        self.tables.append(Table(name, rules, self._seed, deals, size, members, lineup))
+        self.tables.append(Matchup(name, rules, self._seed, deals, size, members, lineup))
         return self.tables[-1]
 
-    def add_pairing(self, rules: Rules, deals: int | None, alone: int, others: int) -> Table:
+    def add_pairing(self, rules: Rules, deals: int | None, alone: int, others: int) -> Matchup:
         name = f"{self.names[alone]} among {self.names[others]}"
         return self.add(name, rules, deals, (alone, others), (0,) + (1,) * (rules.num_players - 1))
 
@@ -118,13 +118,13 @@ class Run:
             versions=versions | {name: version(name) for name in ("numpy", "numba", "choix")},
         )
 
-    def play(self, setup: Setup) -> dict[Table, Tally]:
+    def play(self, setup: Setup) -> dict[Matchup, Tally]:
         """Play every table, and write the CSV and the records on the way."""
         starts = {table: range(0, table.deals, table.block_size) for table in self.tables}
         blocks = (Block(table, first) for table in self.tables for first in starts[table])
         workers = min(self._workers or available_cores(), sum(map(len, starts.values())))
         numbers = {table: number for number, table in enumerate(self.tables)}
-        tallies: dict[Table, Tally] = {}
+        tallies: dict[Matchup, Tally] = {}
         with contextlib.ExitStack() as stack:
             log = folder = None
             if isinstance(self._csv, str | os.PathLike):
@@ -153,7 +153,7 @@ class Run:
                 bar.update(block.size * self._cost(table))
         return tallies
 
-    def wins(self, tallies: dict[Table, Tally]) -> np.ndarray:
+    def wins(self, tallies: dict[Matchup, Tally]) -> np.ndarray:
         """These tables' resampled wins together, indexed by the run's entrants."""
         wins = np.zeros((1 + RESAMPLES, len(self.names), len(self.names)))
         for table, tally in tallies.items():
@@ -161,7 +161,7 @@ class Run:
             wins[:, rows, columns] += tally.wins
         return wins
 
-    def _cost(self, table: Table) -> int:
+    def _cost(self, table: Matchup) -> int:
         """The rough work in one deal."""
         costs = [_SEARCH_COST if self.searches([member]) else 1 for member in table.members]
         seats = costs if table.lineup is None else [costs[member] for member in table.lineup]

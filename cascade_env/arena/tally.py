@@ -6,12 +6,12 @@ from itertools import combinations
 
 import numpy as np
 
-from cascade_env.arena.games import Block, Games, Table
+from cascade_env.arena.blocks import Block, Games, Matchup
+from cascade_env.arena.findings import PHASES, PICK_GROUPS, Difference, Standing, TableSummary
 from cascade_env.arena.intervals import TAIL, Estimate, Sample
 from cascade_env.arena.ratings import resample
-from cascade_env.arena.results import PHASES, PICK_GROUPS, Difference, Standing, TableSummary
-from cascade_env.cards import ACE, JACK, NUM_CARDS, SUITS
-from cascade_env.scoring import SOURCES, win_shares
+from cascade_env.engine.scoring import SOURCES, win_shares
+from cascade_env.game.cards import ACE, JACK, NUM_CARDS, SUITS
 
 #: Divisible by any number of seats, so shared wins and means over seats are whole numbers.
 _PARTS = 60
@@ -70,11 +70,11 @@ class Tally:
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
 
-    def win_share(self, table: Table, member: int, tail: float = TAIL) -> Estimate:
+    def win_share(self, table: Matchup, member: int, tail: float = TAIL) -> Estimate:
         sample = _samples(table, self.own[:, member])[_WIN]
         return sample.bounded(0, _best_share(table, member), tail)
 
-    def summary(self, table: Table, names: Sequence[str]) -> TableSummary:
+    def summary(self, table: Matchup, names: Sequence[str]) -> TableSummary:
         """The estimates for `table`, given the names of the run's entrants."""
         names = [names[member] for member in table.members]
         pairs = combinations(range(len(names)), 2)
@@ -85,7 +85,7 @@ class Tally:
             differences=[self._difference(table, *pair, names) for pair in pairs],
         )
 
-    def _standing(self, table: Table, member: int, name: str) -> Standing:
+    def _standing(self, table: Matchup, member: int, name: str) -> Standing:
         samples = _samples(table, self.own[:, member])
         deals, share = samples[_SCORE].size, self.win_share(table, member)
         # A turn that straddles two phases counts in both, in proportion.
@@ -108,7 +108,7 @@ class Tally:
             },
         )
 
-    def _difference(self, table: Table, one: int, other: int, names: Sequence[str]) -> Difference:
+    def _difference(self, table: Matchup, one: int, other: int, names: Sequence[str]) -> Difference:
         samples = _samples(table, self.paired[:, one, other])
         return Difference(
             first=names[one],
@@ -124,12 +124,12 @@ def _sums(values: np.ndarray, counted: np.ndarray) -> np.ndarray:
     return np.stack([(values**power * counted).sum(axis=0) for power in range(3)])
 
 
-def _samples(table: Table, sums: np.ndarray) -> list[Sample]:
+def _samples(table: Matchup, sums: np.ndarray) -> list[Sample]:
     players = table.rules.num_players
     units = _PARTS * players * np.array([_PARTS, 1, players - 1])
     return [Sample(*column) for column in np.vstack([sums, units]).T.tolist()]
 
 
-def _best_share(table: Table, member: int) -> float:
+def _best_share(table: Matchup, member: int) -> float:
     """The most that a member can win per seat: its seats share one win between them."""
     return 1 if table.lineup is None else 1 / table.lineup.count(member)

@@ -19,12 +19,12 @@ from typing import Any, NamedTuple
 import cloudpickle
 from threadpoolctl import threadpool_limits
 
+from cascade_env.arena.blocks import Block, Games, play_block
 from cascade_env.arena.entrants import Entrant
-from cascade_env.arena.games import Block, Games, play_block
 from cascade_env.arena.tally import Tally
+from cascade_env.engine.policy import Policy
 from cascade_env.errors import PolicyError, plain
 from cascade_env.policies import load_policy
-from cascade_env.view import Policy
 
 #: About what it costs to start workers. Quicker runs of built-in policies do without them.
 _START_SECONDS = 2.0

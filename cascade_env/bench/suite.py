@@ -13,7 +13,7 @@ import psutil
 from cascade_env.bench import workloads
 from cascade_env.bench.timing import Figure, race, rate
 from cascade_env.bench.workloads import GAMES, THREADED_GAMES
-from cascade_env.engine import BatchEnv
+from cascade_env.engine.batch import BatchEnv
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from cascade_env.resources import available_cores
+from cascade_env._support.resources import available_cores
 
 #: Does a short piece of work, and returns how many decisions (or samples) that was.
 Workload = Callable[[], int]

@@ -10,11 +10,11 @@ import numpy as np
 
 import cascade_env
 from cascade_env.bench.timing import Workload
-from cascade_env.bits import choose_from, load_plane
-from cascade_env.cards import NUM_CARDS
-from cascade_env.engine import BatchEnv
-from cascade_env.jit import kernel
-from cascade_env.observation import SIZES
+from cascade_env.engine._bits import choose_from, load_plane
+from cascade_env.engine._jit import kernel
+from cascade_env.engine.batch import BatchEnv
+from cascade_env.game.cards import NUM_CARDS
+from cascade_env.game.layouts import SIZES
 
 #: Games per batch: the outputs of a step then stay near the CPU's caches.
 GAMES = 1024

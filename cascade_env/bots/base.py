@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from cascade_env.bits import choose_from, to_planes
-from cascade_env.view import View
+from cascade_env.engine._bits import choose_from, to_planes
+from cascade_env.engine.view import View
 
 
 class ScriptedBot(ABC):

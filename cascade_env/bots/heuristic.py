@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from cascade_env.bots.base import ScriptedBot
-from cascade_env.bots.history import check_round, game_of
 from cascade_env.bots.terms import NUM_GROUPS, NUM_TERMS, TERMS, describe, make_scratch
-from cascade_env.cards import NUM_CARDS
-from cascade_env.jit import inline, kernel
-from cascade_env.view import View
+from cascade_env.engine._jit import inline, kernel
+from cascade_env.engine.history import check_round, game_of
+from cascade_env.engine.view import View
+from cascade_env.game.cards import NUM_CARDS
 
 #: Written by tools/tune_heuristic.py: table size -> group -> term -> [first turn, last turn].
 WEIGHTS_FILE = Path(__file__).with_name("heuristic.json")

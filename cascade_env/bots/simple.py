@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from cascade_env.bits import lowest
 from cascade_env.bots.base import ScriptedBot
-from cascade_env.cards import KIND_CARDS, KIND_OF
-from cascade_env.jit import inline, kernel
-from cascade_env.scoring import own_points
-from cascade_env.view import View
+from cascade_env.engine._bits import lowest
+from cascade_env.engine._jit import inline, kernel
+from cascade_env.engine.scoring import own_points
+from cascade_env.engine.view import View
+from cascade_env.game.cards import KIND_CARDS, KIND_OF
 
 
 class RandomBot(ScriptedBot):

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from cascade_env.bits import lowest
 from cascade_env.bots.base import ScriptedBot
 from cascade_env.bots.simple import largest_gain
-from cascade_env.cards import ACE, CLUBS, COURTS, DIAMONDS, HEARTS, SPADES
-from cascade_env.jit import inline, kernel
-from cascade_env.scoring import face_points
-from cascade_env.view import View
+from cascade_env.engine._bits import lowest
+from cascade_env.engine._jit import inline, kernel
+from cascade_env.engine.scoring import face_points
+from cascade_env.engine.view import View
+from cascade_env.game.cards import ACE, CLUBS, COURTS, DIAMONDS, HEARTS, SPADES
 
 
 class Specialist(ScriptedBot):

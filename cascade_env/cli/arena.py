@@ -10,8 +10,8 @@ from typing import Any
 
 import click
 
+from cascade_env._support.files import atomic_writer
 from cascade_env.cli.options import deck_option, echo_json, json_option, rounds_option, seed_option
-from cascade_env.files import atomic_writer
 
 
 @click.command("arena")

@@ -6,6 +6,7 @@ import click
 
 from cascade_env import __version__
 from cascade_env.cli.options import echo_json, json_option, seed_option
+from cascade_env.errors import require
 
 _USUAL = ("engine", "envs", "startup", "memory")
 
@@ -39,7 +40,8 @@ def command(
     settings = suite.Settings(players, seed, seconds, repeats)
     measures = {part: getattr(suite, part, None) for part in parts or _USUAL}
     if "train" in measures:
-        from cascade_training import measure_speed
+        require("sb3_contrib", "train", "Timing the trainer")
+        from cascade_env.bench.training import measure_speed
 
         measures["train"] = measure_speed
     if not as_json:

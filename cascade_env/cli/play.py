@@ -9,17 +9,17 @@ from pathlib import Path
 
 import click
 
+from cascade_env._support.files import atomic_writer
+from cascade_env._support.seeding import derive_rng
 from cascade_env.cli.options import deck_option, rounds_option
 from cascade_env.display.advice import DEFAULT_AGENT, Adviser, default_agent_plays
 from cascade_env.display.console import Console, PlayerLeft
-from cascade_env.engine import BatchEnv
+from cascade_env.engine.batch import BatchEnv
 from cascade_env.errors import InputError, check_int, plain
-from cascade_env.files import atomic_writer
+from cascade_env.game.rules import Rules
 from cascade_env.policies import check_rules, load_policy
+from cascade_env.policies.seating import ask
 from cascade_env.records import Record
-from cascade_env.rules import Rules
-from cascade_env.seating import ask
-from cascade_env.seeding import derive_rng
 
 _INTERRUPTED = 130
 

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import click
 
+from cascade_env._support.files import write_atomic
 from cascade_env.display.advice import DEFAULT_AGENT, Adviser, default_agent_plays
 from cascade_env.display.replay import replay_page
 from cascade_env.errors import InputError, plain
-from cascade_env.files import write_atomic
 from cascade_env.records import Record
 
 

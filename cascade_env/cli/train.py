@@ -12,7 +12,7 @@ from cascade_env.cli.options import echo_json, json_option
 from cascade_env.errors import InputError, plain
 
 if TYPE_CHECKING:
-    from cascade_training.trainer import Result
+    from cascade_training.run.trainer import Result
 
 
 def _recipe_options(function: Callable[..., None]) -> Callable[..., None]:
@@ -63,7 +63,7 @@ def command(
         settings = training.load_recipe(recipe or "default", **changes)
         run = training.train  # says which extra is missing, before a checkpoint is read
         if changes.get("init"):
-            from cascade_training.inputs import architecture, load_init
+            from cascade_training.run.inputs import architecture, load_init
 
             network = architecture(load_init(settings.init, settings.players))
             settings = training.Recipe.from_dict(settings.as_dict(), network, changes)

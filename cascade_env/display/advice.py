@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cascade_env.cards import FULL_DECK, NUM_CARDS, cards_in
+from cascade_env.engine.policy import Policy
+from cascade_env.engine.view import View
 from cascade_env.errors import InputError, PolicyError, plain
+from cascade_env.game.cards import FULL_DECK, NUM_CARDS, cards_in
+from cascade_env.game.rules import Rules
 from cascade_env.policies import PolicySpec, check_rules, load_policy, policy_name
-from cascade_env.rules import Rules
-from cascade_env.view import Policy, View
 
 DEFAULT_AGENT = "ppo"
 

@@ -4,7 +4,7 @@ import math
 from itertools import pairwise
 from typing import NamedTuple
 
-from cascade_env.cards import ACE, JACK, KING, QUEEN, RANKS
+from cascade_env.game.cards import ACE, JACK, KING, QUEEN, RANKS
 
 CARD_WIDTH, CARD_HEIGHT, CARD_RADIUS = 100, 140, 9
 PAPER, EDGE = "#fffdf7", "#8d9490"

@@ -4,7 +4,6 @@ import textwrap
 from collections.abc import Sequence
 from typing import IO
 
-from cascade_env.cards import CARD_NAMES, KIND_OF, parse_card, split_cards
 from cascade_env.display.advice import Adviser
 from cascade_env.display.scene import Scene, seat_scene
 from cascade_env.display.text import (
@@ -16,9 +15,10 @@ from cascade_env.display.text import (
     ranks_of,
     winner_lines,
 )
+from cascade_env.engine.scoring import SOURCES
+from cascade_env.engine.view import View
 from cascade_env.errors import InputError, PolicyError, suggestion
-from cascade_env.scoring import SOURCES
-from cascade_env.view import View
+from cascade_env.game.cards import CARD_NAMES, KIND_OF, parse_card, split_cards
 
 _MAX_LINE = 1000
 _COMMANDS = {

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from PIL import Image, ImageDraw
 
-from cascade_env.cards import SUITS
 from cascade_env.display.art import SEAT_COLORS
+from cascade_env.display.felt import GOLD, HEIGHT, WIDTH, Mat, empty_table, mats
 from cascade_env.display.scene import Place, Scene
 from cascade_env.display.sprites import card_image, font, suit_image
-from cascade_env.display.table import GOLD, HEIGHT, WIDTH, Mat, empty_table, mats
 from cascade_env.display.text import Ink, ranks_of
-from cascade_env.scoring import SOURCES
+from cascade_env.engine.scoring import SOURCES
+from cascade_env.game.cards import SUITS
 
 _WHITE, _SOFT, _PINK = "#ffffff", "#b5d6c4", "#ff8d8d"
 _CARD, _SMALL_CARD, _PADDING = 55, 50, 14

@@ -5,9 +5,9 @@ import re
 import unicodedata
 from typing import NamedTuple
 
-from cascade_env.cards import CARD_NAMES, SUIT_SYMBOLS, parse_card, split_cards
 from cascade_env.errors import InputError, shown
-from cascade_env.rules import MAX_PLAYERS, MIN_PLAYERS
+from cascade_env.game.cards import CARD_NAMES, SUIT_SYMBOLS, parse_card, split_cards
+from cascade_env.game.rules import MAX_PLAYERS, MIN_PLAYERS
 
 #: A real file holds a few hundred bytes.
 MAX_PILE_BYTES = 100_000

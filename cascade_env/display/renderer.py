@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
     from cascade_env.display.scene import Scene
     from cascade_env.display.window import Window
-    from cascade_env.engine import BatchEnv
+    from cascade_env.engine.batch import BatchEnv
 
 RENDER_MODES = ("ansi", "human", "rgb_array")
 RENDER_FPS = 2

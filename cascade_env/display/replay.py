@@ -8,19 +8,20 @@ import hashlib
 import json
 from collections.abc import Iterator
 from dataclasses import replace
-from html import escape
 from importlib.resources import files
 from string import Template
 from typing import Any
 
-from cascade_env.cards import CARD_NAMES, SUITS
+from markupsafe import escape
+
 from cascade_env.display.advice import Advice, Adviser
 from cascade_env.display.art import SEAT_COLORS
 from cascade_env.display.scene import Scene, scene_of
 from cascade_env.display.svg import deck_symbols
+from cascade_env.engine.scoring import SOURCES
 from cascade_env.errors import plain
+from cascade_env.game.cards import CARD_NAMES, SUITS
 from cascade_env.records import Record
-from cascade_env.scoring import SOURCES
 
 
 def replay_page(record: Record, adviser: Adviser | None = None, title: str = "") -> str:

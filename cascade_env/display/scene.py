@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cascade_env.cards import cards_in
-from cascade_env.engine import BatchEnv
+from cascade_env.engine.batch import BatchEnv
+from cascade_env.engine.scoring import SOURCES, points_by_source
+from cascade_env.engine.view import View
 from cascade_env.errors import InputError, check_int, shown
-from cascade_env.rules import Rules
-from cascade_env.scoring import SOURCES, points_by_source
-from cascade_env.view import View
+from cascade_env.game.cards import cards_in
+from cascade_env.game.rules import Rules
 
 Cards = tuple[int, ...]
 #: Points in the order of `SOURCES`; None where the viewer cannot know them.

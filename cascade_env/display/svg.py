@@ -1,7 +1,7 @@
 """The deck's artwork as SVG symbols for a page."""
 
-from cascade_env.cards import NUM_CARDS
 from cascade_env.display import art
+from cascade_env.game.cards import NUM_CARDS
 
 
 def deck_symbols() -> str:

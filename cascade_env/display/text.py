@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import IO
 
-from cascade_env.cards import RANKS, SUIT_LETTERS, SUIT_SYMBOLS
 from cascade_env.display.scene import Place, Scene
+from cascade_env.engine.scoring import SOURCES
 from cascade_env.errors import plain
-from cascade_env.scoring import SOURCES
+from cascade_env.game.cards import RANKS, SUIT_LETTERS, SUIT_SYMBOLS
 
 WIDTH = 80
 _NAME_WIDTH = 24

@@ -4,13 +4,13 @@ from typing import Any
 
 from pettingzoo import AECEnv
 
-from cascade_env.engine import Step
-from cascade_env.envs.multi_agent import MultiAgentTable, Observation
-from cascade_env.envs.table import check_action
+from cascade_env.engine.batch import Step
+from cascade_env.envs.base import check_action
+from cascade_env.envs.pettingzoo_base import Observation, PettingZooBase
 from cascade_env.errors import InputError, shown
 
 
-class CascadeAECEnv(MultiAgentTable, AECEnv):
+class CascadeAECEnv(PettingZooBase, AECEnv):
     """One game of Cascade, in which each step takes the card of `agent_selection`.
 
     Picks wait outside the game until the last seat has made its own, so until then no

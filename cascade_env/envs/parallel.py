@@ -6,16 +6,16 @@ from typing import Any, NoReturn
 import numpy as np
 from pettingzoo import ParallelEnv
 
-from cascade_env.engine import Step
-from cascade_env.envs.multi_agent import MultiAgentTable, Observation
-from cascade_env.envs.table import check_action
+from cascade_env.engine.batch import Step
+from cascade_env.envs.base import check_action
+from cascade_env.envs.pettingzoo_base import Observation, PettingZooBase
 from cascade_env.errors import IllegalPickError, InputError, shown
 
 Observations = dict[str, Observation]
 Infos = dict[str, dict[str, Any]]
 
 
-class CascadeParallelEnv(MultiAgentTable, ParallelEnv):
+class CascadeParallelEnv(PettingZooBase, ParallelEnv):
     """One game of Cascade, in which each step takes one card from every agent.
 
     Stepping before `reset` or after the end raises `StateError`. A refused call changes nothing.

@@ -5,15 +5,15 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from cascade_env.engine import BatchEnv
+from cascade_env.engine.batch import BatchEnv
 from cascade_env.envs import spaces
-from cascade_env.envs.learner import LearnerTable, Opponents
-from cascade_env.envs.table import METADATA, check_action
+from cascade_env.envs.base import METADATA, check_action
+from cascade_env.envs.gymnasium_base import GymnasiumBase, Opponents
 
 Observation = dict[str, np.ndarray]
 
 
-class CascadeEnv(LearnerTable, gymnasium.Env):
+class CascadeEnv(GymnasiumBase, gymnasium.Env):
     """The learner holds seat 0. `opponents` is one policy, or one for each seat from 1 on.
 
     Stepping before `reset` or after the end raises `StateError`. A refused call changes nothing.

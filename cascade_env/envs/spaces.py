@@ -3,9 +3,8 @@
 import numpy as np
 from gymnasium import spaces
 
-from cascade_env.cards import NUM_CARDS
-from cascade_env.observation import LAYOUTS, bounds, check_kind
-from cascade_env.state import STATE_LAYOUT
+from cascade_env.game.cards import NUM_CARDS
+from cascade_env.game.layouts import LAYOUTS, STATE_LAYOUT, bounds, check_kind
 
 
 def observation_space(kind: str = "memory") -> spaces.Dict:

@@ -6,19 +6,19 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from cascade_env.cards import NUM_CARDS, as_cards
-from cascade_env.engine import BatchEnv
+from cascade_env.engine.batch import BatchEnv
 from cascade_env.envs import spaces
-from cascade_env.envs.learner import LearnerTable, Opponents
-from cascade_env.envs.table import METADATA, check_action
+from cascade_env.envs.base import METADATA, check_action
+from cascade_env.envs.gymnasium_base import GymnasiumBase, Opponents
 from cascade_env.errors import InputError, check_choice, check_int
+from cascade_env.game.cards import NUM_CARDS, as_cards
 
 Observations = dict[str, np.ndarray]
 _MODES = {mode.name.lower(): mode for mode in AutoresetMode}
 _SPELLINGS = {mode.value.lower(): mode for mode in AutoresetMode}
 
 
-class CascadeVectorEnv(LearnerTable, VectorEnv):
+class CascadeVectorEnv(GymnasiumBase, VectorEnv):
     """`num_envs` tables of `CascadeEnv` in one batch. They all end on the same step.
 
     `autoreset_mode` says what follows that step. With "next_step", the following step ignores its

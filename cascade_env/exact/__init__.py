@@ -7,6 +7,6 @@ in which a round can go.
 
 from cascade_env.exact.cfr_solver import cfr
 from cascade_env.exact.response import NashConv, nash_conv
-from cascade_env.exact.table import TablePolicy
+from cascade_env.exact.tabular import TablePolicy
 
 __all__ = ["NashConv", "TablePolicy", "cfr", "nash_conv"]

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from tqdm import trange
 
-from cascade_env.engine import REWARDS
+from cascade_env._support.resources import check_memory
+from cascade_env.engine.batch import REWARDS
 from cascade_env.errors import check_choice, check_int
 from cascade_env.exact.plays import list_plays
 from cascade_env.exact.size import MAX_CFR_PLAYS, check_size, count_plays
-from cascade_env.exact.table import TablePolicy
+from cascade_env.exact.tabular import TablePolicy
 from cascade_env.exact.tree import Tree
-from cascade_env.resources import check_memory
-from cascade_env.rules import Rules
+from cascade_env.game.rules import Rules
 
 
 def cfr(

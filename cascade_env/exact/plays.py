@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cascade_env.engine._dealing import left_of
+from cascade_env.engine._jit import kernel
+from cascade_env.engine.scoring import returns_of, score_game
 from cascade_env.exact.tree import Index, Tree, state_after
-from cascade_env.jit import kernel
-from cascade_env.rules import left_of
-from cascade_env.scoring import margins, score_game, win_shares
 
 _BLOCK = 1 << 16
 
@@ -27,13 +27,6 @@ class Plays(NamedTuple):
     def add_payoffs(self, reach: np.ndarray, out: np.ndarray) -> None:
         """Add to (sequences,) `out` what seat 0's sequences earn against the others' `reach`."""
         _add_payoffs(self.ends, self.payoff, reach, out)
-
-
-def returns_of(totals: np.ndarray, reward: str) -> np.ndarray:
-    """(games, players) final totals -> each seat's sum of rewards, in double precision."""
-    if reward == "win":
-        return win_shares(totals)
-    return totals.astype(np.float64) if reward == "score" else margins(totals)
 
 
 def list_plays(tree: Tree, reward: str, possible: np.ndarray) -> Iterator[Plays]:

@@ -3,11 +3,12 @@
 import numpy as np
 from tqdm import tqdm
 
-from cascade_env.bits import count, lowest
-from cascade_env.exact.asking import ask_probabilities
+from cascade_env.engine._bits import count, lowest
+from cascade_env.engine._jit import kernel
+from cascade_env.engine.asking import ask_probabilities
+from cascade_env.engine.policy import Policy
+from cascade_env.engine.view import View
 from cascade_env.exact.tree import Index, Tree, sequence_of, spans, state_after
-from cascade_env.jit import kernel
-from cascade_env.view import Policy, View
 
 #: Chances that differ by no more than this count as equal: a network rounds in single precision.
 TOLERANCE = 1e-5

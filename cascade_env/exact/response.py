@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from cascade_env.engine import REWARDS
+from cascade_env.engine.asking import require_probabilities
+from cascade_env.engine.batch import REWARDS
+from cascade_env.engine.policy import Policy
 from cascade_env.errors import InputError, check_choice, plain
 from cascade_env.exact import size
-from cascade_env.exact.asking import require_probabilities
 from cascade_env.exact.plays import list_plays
 from cascade_env.exact.reading import merge_strategy, read_strategy
-from cascade_env.exact.table import TablePolicy
+from cascade_env.exact.tabular import TablePolicy
 from cascade_env.exact.tree import Tree
+from cascade_env.game.rules import Rules
 from cascade_env.policies import PolicySpec, check_rules, load_policy, policy_name
-from cascade_env.rules import Rules
-from cascade_env.view import Policy
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 import math
 from decimal import Decimal
 
-from cascade_env.cards import KIND_CARDS
-from cascade_env.decks import DECKS
 from cascade_env.errors import InputError
-from cascade_env.rules import Rules
+from cascade_env.game.cards import KIND_CARDS
+from cascade_env.game.decks import DECKS
+from cascade_env.game.rules import Rules
 
 MAX_PLAYS = 10**9
 #: CFR keeps its plays in memory and visits them at every iteration.

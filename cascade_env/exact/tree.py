@@ -13,12 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cascade_env.bits import lowest
-from cascade_env.cards import cards_in
+from cascade_env._support.resources import check_memory
+from cascade_env.engine._bits import lowest
+from cascade_env.engine._jit import inline, kernel
 from cascade_env.exact.size import card_groups, count_states
-from cascade_env.jit import inline, kernel
-from cascade_env.resources import check_memory
-from cascade_env.rules import Rules
+from cascade_env.game.cards import cards_in
+from cascade_env.game.rules import Rules
 
 _PEAK_BYTES_PER_STATE = 200
 

@@ -5,12 +5,12 @@ from typing import Any
 
 from pettingzoo.utils.wrappers import BaseParallelWrapper, BaseWrapper
 
+from cascade_env._support.seeding import derive_rng, derive_seed
 from cascade_env.envs.aec import CascadeAECEnv
 from cascade_env.envs.parallel import CascadeParallelEnv
 from cascade_env.errors import InputError, shown
 from cascade_env.policies import PolicySpec, check_rules, load_policy, policy_name
-from cascade_env.seating import ask
-from cascade_env.seeding import derive_rng, derive_seed
+from cascade_env.policies.seating import ask
 
 
 def with_opponents(env: CascadeAECEnv | CascadeParallelEnv, opponents: Sequence[PolicySpec]) -> Any:

@@ -3,11 +3,11 @@
 import numpy as np
 import torch
 
-from cascade_env.cards import NUM_CARDS
+from cascade_env.engine.sampling import sample_rows
+from cascade_env.engine.view import View
 from cascade_env.errors import InputError, PolicyError, shown
-from cascade_env.observation import check_kind
-from cascade_env.sampling import sample_rows
-from cascade_env.view import View
+from cascade_env.game.cards import NUM_CARDS
+from cascade_env.game.layouts import check_kind
 
 
 class TorchPolicy:

@@ -7,12 +7,12 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from cascade_env.cards import card_set, set_names
+from cascade_env._support.files import PathLike, read_text, shipped_folder, user_path
+from cascade_env.agents.features import ENCODERS
 from cascade_env.errors import InputError, check_choice, check_int, plain, shown, suggestion
-from cascade_env.features import ENCODERS
-from cascade_env.files import PathLike, read_text, shipped_folder, user_path
-from cascade_env.observation import LAYOUTS
-from cascade_env.rules import MAX_PLAYERS, MAX_ROUNDS, MIN_PLAYERS, Rules
+from cascade_env.game.cards import card_set, set_names
+from cascade_env.game.layouts import LAYOUTS
+from cascade_env.game.rules import MAX_PLAYERS, MAX_ROUNDS, MIN_PLAYERS, Rules
 
 FORMAT_VERSION = 1
 MAX_BYTES = 1 << 20

@@ -1,0 +1,1 @@
+"""Files, seeds, the machine and former names: nothing here knows the game."""

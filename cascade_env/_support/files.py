@@ -1,0 +1,85 @@
+"""Reading users' files and writing ours."""
+
+import codecs
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from cascade_env.errors import InputError, plain
+
+PathLike = str | os.PathLike[str]
+
+
+def user_path(path: PathLike) -> Path:
+    """A typed path with `~` expanded. Unlike `Path.expanduser`, it leaves an unknown user be."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+@contextmanager
+def atomic_writer(path: PathLike) -> Iterator[IO[bytes]]:
+    """A binary file that replaces `path` when the block ends well, and vanishes otherwise."""
+    target = Path(path).resolve()
+    if target.exists() and not target.is_file():
+        raise InputError(f"Cannot write {plain(path)}: it is not a file. Give a file's name.")
+    draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.tmp")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        stream = draft.open("xb")
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {plain(path)}: {error.strerror}. Choose a folder that you can write to."
+        ) from error
+    try:
+        with stream:
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_atomic(path: PathLike, content: str | bytes) -> None:
+    """Write a whole file, text as UTF-8. A reader sees the old content or the new."""
+    with atomic_writer(path) as stream:
+        stream.write(content.encode() if isinstance(content, str) else content)
+
+
+def read_limited(source: PathLike | IO[bytes], limit: int, what: str) -> bytes:
+    """The bytes of a file or stream, refused without reading on once they pass `limit`."""
+    if isinstance(source, str | os.PathLike):
+        try:
+            with Path(source).open("rb") as stream:
+                data = stream.read(limit + 1)
+        except OSError as error:
+            raise InputError(
+                f"Cannot read the {what} {plain(source)}: {error.strerror}. Check the path."
+            ) from error
+    else:
+        data = source.read(limit + 1)
+    if len(data) > limit:
+        raise InputError(
+            f"The {what} is larger than the limit of {limit:,} bytes. Is it the right file?"
+        )
+    return data
+
+
+def read_text(source: PathLike | IO[bytes], limit: int, what: str) -> str:
+    """Text as editors and spreadsheets save it (UTF-8, UTF-16, Windows-1252), with LF endings."""
+    data = read_limited(source, limit, what)
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        text = data.decode("utf-16", errors="replace")
+    else:
+        try:
+            text = data.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            text = data.decode("cp1252", errors="replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def shipped_folder(installed: Path, in_checkout: str, pattern: str = "*") -> Path:
+    """The folder of the files that a wheel holds at `installed` and a checkout at `in_checkout`."""
+    return installed if any(installed.glob(pattern)) else Path(__file__).parents[2] / in_checkout

@@ -1,0 +1,1 @@
+"""Trained players: encoders, checkpoints and the shipped weights."""

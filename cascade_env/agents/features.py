@@ -1,0 +1,242 @@
+"""Feature encoders: an observation as a network's input, and the cards that each output means.
+
+`cards` gives every card an input per plane and an output. `kinds` uses the game's two symmetries:
+it counts the interchangeable numbered cards of a suit together, and, since the four suits of court
+cards are alike and independent of the numbered ones, it sorts those suits into a canonical order.
+Checkpoints name their encoder, so an encoder never changes; a better one gets a new name.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cascade_env.engine._bits import count, int64, load_plane, lowest, store_floats
+from cascade_env.engine._jit import inline, kernel
+from cascade_env.engine.scoring import (
+    club_points,
+    court_points,
+    heart_points,
+    own_points,
+    spade_points,
+)
+from cascade_env.game.cards import (
+    CLUBS,
+    DIAMONDS,
+    HEARTS,
+    JACK,
+    KIND_CARDS,
+    NUM_CARDS,
+    NUM_KINDS,
+    SPADES,
+)
+from cascade_env.game.layouts import (
+    CLOCK_AT,
+    HAND_AT,
+    HELD_AT,
+    PASSED_AT,
+    PILE_AT,
+    TAKEN_AT,
+    TOTAL_BASE,
+    TOTALS_AT,
+    UNSEEN_AT,
+)
+from cascade_env.game.rules import MAX_PLAYERS, MAX_TURNS
+
+#: The number of choices (network outputs) of each encoder.
+ENCODERS = {"kinds": NUM_KINDS, "cards": NUM_CARDS}
+_PLANES = {"minimal": 2, "memory": 9, "history": 9 + 2 * MAX_TURNS}
+_FLAGS = 33 + MAX_TURNS - 1
+#: The last features describe the match, and are zero in a game of one round.
+MATCH_FEATURES = MAX_PLAYERS
+_EXTRAS = _FLAGS + 1 + MATCH_FEATURES
+
+
+class Encoded(NamedTuple):
+    #: (N, size) float32.
+    features: np.ndarray
+    #: (N, choices) the card set that each choice stands for.
+    choices: np.ndarray
+    #: (N, choices) bool: whether the hand has a card of that set.
+    legal: np.ndarray
+
+
+def feature_size(encoder: str, observation: str) -> int:
+    return (_PLANES[observation] + 1) * ENCODERS[encoder] + _EXTRAS
+
+
+def encode(encoder: str, observation: str, rows: np.ndarray, spare: int = 0) -> Encoded:
+    """Encode (N, features) observations from the engine, leaving `spare` columns unwritten."""
+    shape = len(rows), ENCODERS[encoder]
+    out = Encoded(
+        np.empty((len(rows), feature_size(encoder, observation) + spare), np.float32),
+        np.empty(shape, np.int64),
+        np.empty(shape, np.bool_),
+    )
+    _encode(rows, _PLANES[observation], *out)
+    return out
+
+
+@inline
+def court_order(choices: np.ndarray, row: int) -> tuple[int, int, int, int]:
+    """The jacks of the four suits, in the order that a row of `kinds` choices has them."""
+    line = np.uint64(row)
+    return (
+        lowest(choices[line, 4]),
+        lowest(choices[line, 8]),
+        lowest(choices[line, 12]),
+        lowest(choices[line, 16]),
+    )
+
+
+@inline
+def _courts(cards: int, order: tuple[int, int, int, int]) -> int:
+    """A set's court cards and aces as 16 bits, four per suit."""
+    first, second = cards >> (order[0] & 63) & 15, cards >> (order[1] & 63) & 15
+    third, fourth = cards >> (order[2] & 63) & 15, cards >> (order[3] & 63) & 15
+    return first | second << 4 | third << 8 | fourth << 12
+
+
+@inline
+def write_counts(
+    out: np.ndarray, row: int, at: int, cards: int, width: int, order: tuple[int, int, int, int]
+) -> None:
+    """How many of `cards` each of `width` choices covers; numbered kinds count a third each."""
+    flat = row * out.shape[1] + at
+    if width == NUM_KINDS:
+        for suit in range(4):
+            numbered = count(cards & CLUBS << 13 * suit)
+            out[np.uint64(row), np.uint64(at + suit)] = np.float32(numbered) * np.float32(1 / 3)
+        store_floats(out, flat + 4, _courts(cards, order))
+    else:
+        for card in (0, 16, 32, NUM_CARDS - 16):
+            store_floats(out, flat + card, cards >> card)
+
+
+@inline
+def _read_planes(rows: np.ndarray, row: int, planes: np.ndarray) -> None:
+    """Pile, hand, the other hands in the order in which they will arrive, then the rest."""
+    at = row * rows.shape[1]
+    planes[0], planes[1] = load_plane(rows, at + PILE_AT), load_plane(rows, at + HAND_AT)
+    if len(planes) == 2:
+        return
+    for arrival in range(MAX_PLAYERS - 1):
+        back = rows[row, CLOCK_AT + 2] - 2 - arrival
+        planes[2 + arrival] = (
+            load_plane(rows, at + PASSED_AT + back * NUM_CARDS) if back >= 0 else 0
+        )
+    planes[7], planes[8] = load_plane(rows, at + TAKEN_AT), load_plane(rows, at + UNSEEN_AT)
+    for plane in range(9, len(planes)):
+        planes[plane] = load_plane(rows, at + HELD_AT + (plane - 9) * NUM_CARDS)
+
+
+@inline
+def _suit_key(planes: np.ndarray, suit: int) -> int:
+    key = 0
+    for plane in range(min(len(planes), 9)):
+        key = key << 4 | planes[plane] >> 13 * suit + JACK & 15
+    return key << 2 | suit
+
+
+@inline
+def _write_choices(choices: np.ndarray, row: int, planes: np.ndarray) -> None:
+    if choices.shape[1] == NUM_CARDS:
+        for card in range(NUM_CARDS):
+            choices[row, card] = 1 << card
+        return
+    keys = _suit_key(planes, 0), _suit_key(planes, 1), _suit_key(planes, 2), _suit_key(planes, 3)
+    for suit in range(4):
+        choices[row, suit] = KIND_CARDS[suit]
+        place = 0
+        for other in range(4):
+            place += keys[other] > keys[suit]
+        for rank in range(4):
+            choices[row, 4 + 4 * place + rank] = 1 << 13 * suit + JACK + rank
+
+
+@inline
+def _steps(value: int, steps: int) -> int:
+    """A count as `steps` flags: at least 1, at least 2, and so on."""
+    return (1 << min(value, steps)) - 1
+
+
+@inline
+def _total(rows: np.ndarray, row: int, place: int) -> int:
+    at = TOTALS_AT + 2 * place
+    return TOTAL_BASE * int64(rows[row, at]) + int64(rows[row, at + 1])
+
+
+@inline
+def _write_extras(
+    out: np.ndarray, row: int, at: int, rows: np.ndarray, pile: int, hand: int
+) -> None:
+    flags = _steps(count(pile & HEARTS) % 2, 1) | _steps(count(pile & CLUBS) % 3, 2) << 1
+    flags |= _steps(count(pile & SPADES), 8) << 3 | _steps(count(pile & DIAMONDS), 6) << 11
+    for suit in range(4):
+        flags |= _steps(count(hand & CLUBS << 13 * suit), 4) << 17 + 4 * suit
+    flags |= 1 << count(hand) >> 2 << 33  # one flag for each hand size from 2 up
+    for flag in (0, 16, 32, _FLAGS - 16):
+        store_floats(out, row * out.shape[1] + at + flag, flags >> flag)
+    at += _FLAGS
+    out[row, at] = own_points(pile) / 30
+    out[row, at + 1] = min(rows[row, CLOCK_AT + 4] - 1 - rows[row, CLOCK_AT + 3], 8) / 4
+    for place in range(1, MAX_PLAYERS):
+        lead = 0
+        if rows.shape[1] > TOTALS_AT and place < rows[row, CLOCK_AT + 2]:
+            lead = _total(rows, row, 0) - _total(rows, row, place)
+        out[row, at + 1 + place] = lead / (abs(lead) + 30) * 2
+
+
+@inline
+def _write_gains(
+    out: np.ndarray, row: int, at: int, pile: int, hand: int, choices: np.ndarray
+) -> None:
+    """The points, in fives, that each choice would add at once."""
+    line, fifth = np.uint64(row), np.float32(0.2)
+    if choices.shape[1] == NUM_CARDS:
+        for card in range(NUM_CARDS):
+            out[line, at + card] = (own_points(pile | hand & 1 << card) - own_points(pile)) * fifth
+        return
+    clubs, hearts, spades = count(pile & CLUBS), count(pile & HEARTS), count(pile & SPADES)
+    out[line, at] = (club_points(clubs + (hand & CLUBS != 0)) - club_points(clubs)) * fifth
+    out[line, at + 1] = 0
+    out[line, at + 2] = (heart_points(hearts + (hand & HEARTS != 0)) - heart_points(hearts)) * fifth
+    out[line, at + 3] = (spade_points(spades + (hand & SPADES != 0)) - spade_points(spades)) * fifth
+    order = court_order(choices, row)
+    owned, offered = _courts(pile, order), _courts(hand, order)
+    for court in range(16):
+        suit = owned >> (court & 12)
+        gain = court_points(suit | offered >> (court & 12) & 1 << (court & 3)) - court_points(suit)
+        out[line, np.uint64(at + 4 + court)] = np.float32(gain) * fifth
+
+
+@kernel
+def _encode(
+    rows: np.ndarray, num_planes: int, out: np.ndarray, choices: np.ndarray, legal: np.ndarray
+) -> None:
+    width = choices.shape[1]
+    planes = np.empty(num_planes, np.int64)
+    for row in range(len(rows)):
+        _read_planes(rows, row, planes)
+        _write_choices(choices, row, planes)
+        order = court_order(choices, row)
+        for plane in range(num_planes):
+            write_counts(out, row, plane * width, planes[plane], width, order)
+        pile, hand = planes[0], planes[1]
+        for choice in range(width):
+            legal[row, choice] = hand & choices[row, choice] != 0
+        _write_gains(out, row, num_planes * width, pile, hand, choices)
+        _write_extras(out, row, (num_planes + 1) * width, rows, pile, hand)
+
+
+@kernel
+def spread(weights: np.ndarray, choices: np.ndarray, hands: np.ndarray) -> np.ndarray:
+    """(N, choices) probabilities -> (N, 52), each shared equally by the choice's cards in hand."""
+    out = np.zeros((len(hands), NUM_CARDS), np.float64)
+    for row in range(len(hands)):
+        for choice in range(choices.shape[1]):
+            cards = hands[row] & choices[row, choice]
+            share = np.float64(weights[row, choice]) / max(count(cards), 1)
+            while cards:
+                out[row, lowest(cards)] = share
+                cards &= cards - 1
+    return out

@@ -1,0 +1,85 @@
+"""A checkpoint as a policy, in NumPy."""
+
+import numpy as np
+
+from cascade_env.agents.checkpoint import Checkpoint
+from cascade_env.agents.features import Encoded, encode, spread
+from cascade_env.engine._bits import choose_from
+from cascade_env.engine.sampling import sample_rows
+from cascade_env.engine.view import View
+from cascade_env.errors import CheckpointError, plain
+from cascade_env.game.cards import FULL_DECK, card_set, set_names
+from cascade_env.game.rules import Rules
+
+
+class NetworkPolicy:
+    """Plays a checkpoint at the table sizes and with the deck that it was trained for.
+
+    It samples its picks unless `argmax` is set. Either way, cards that its encoder merges into
+    one choice are equally likely. It holds its own copy of the weights.
+    """
+
+    def __init__(self, checkpoint: Checkpoint, argmax: bool = False, name: str = "agent") -> None:
+        self.checkpoint, self.argmax, self.name = checkpoint, argmax, name
+        self._deck = FULL_DECK if checkpoint.deck is None else card_set(checkpoint.deck)
+        weights = checkpoint.weights
+        self._layers = [
+            (weights[f"{layer}.weight"].T.copy(), weights[f"{layer}.bias"].copy())
+            for layer in [*(f"hidden.{i}" for i in range(len(checkpoint.hidden))), "head"]
+        ]
+
+    def check_rules(self, rules: Rules) -> None:
+        """Raise `CheckpointError` for a game that the agent was not trained for."""
+        sizes = self.checkpoint.table_sizes
+        if rules.num_players not in sizes:
+            trained = f"{' or '.join(map(str, sizes))} players, not {rules.num_players}"
+        elif rules.deck_set != self._deck:
+            deck = "the full deck" if self._deck == FULL_DECK else set_names(self._deck)
+            trained = f"{deck}, not this deck of {len(rules.deck)} cards"
+        elif rules.version != self.checkpoint.game_version:
+            trained = f"game version {self.checkpoint.game_version}, not {rules.version}"
+        else:
+            return
+        raise CheckpointError(
+            f"The agent {plain(self.name)} was trained for {trained}. Play that game, or adapt "
+            "the agent with `cascade train --init`."
+        )
+
+    def __call__(self, view: View, rng: np.random.Generator) -> np.ndarray:
+        view.require_pick()
+        self.check_rules(view.rules)
+        cards = view.hand
+        if view.turn < view.rules.hand_size - 1:
+            weights, choices = self._weights(view)
+            cards &= choices[np.arange(len(view)), sample_rows(weights, rng.random(len(view)))]
+        return choose_from(cards, rng.random(len(view)))
+
+    def probabilities(self, view: View) -> np.ndarray:
+        """(B, 52) the chance of each pick."""
+        view.require_pick()
+        chances = spread(*self._weights(view), view.hand)
+        return chances / chances.sum(axis=1, keepdims=True)
+
+    def value(self, view: View) -> np.ndarray:
+        """(B,) the agent's estimate of its share of the win, among those it trained with."""
+        outputs, encoded = self._forward(view)
+        return 0.5 + 0.5 * np.tanh(outputs[:, encoded.legal.shape[1]].astype(np.float64) / 2)
+
+    def _forward(self, view: View) -> tuple[np.ndarray, Encoded]:
+        self.check_rules(view.rules)
+        kind = self.checkpoint.observation
+        encoded = encode(self.checkpoint.encoder, kind, view.observe(kind))
+        signal = encoded.features
+        for depth, (weight, bias) in enumerate(self._layers):
+            if depth:
+                np.maximum(signal, 0, out=signal)
+            signal = signal @ weight
+            signal += bias
+        return signal, encoded
+
+    def _weights(self, view: View) -> tuple[np.ndarray, np.ndarray]:
+        """Unnormalised chances of the choices, and the choices' card sets."""
+        outputs, (_, choices, legal) = self._forward(view)
+        logits = np.where(legal, outputs[:, : legal.shape[1]], -np.inf)
+        logits -= logits.max(axis=1, keepdims=True)
+        return (logits == 0).astype(np.float32) if self.argmax else np.exp(logits), choices

@@ -1,0 +1,164 @@
+"""Playing one block of deals, each with its line-up rotated through the seats."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cascade_env._support.seeding import derive_rng, derive_seed
+from cascade_env.engine.batch import BatchEnv
+from cascade_env.engine.policy import Policy
+from cascade_env.engine.scoring import points_by_source
+from cascade_env.errors import PolicyError, plain
+from cascade_env.game.cards import cards_in
+from cascade_env.game.rules import Rules
+from cascade_env.policies.seating import ask, reproduction
+
+if TYPE_CHECKING:
+    from cascade_env.records import Record
+
+#: Raised with any change to the deals, block sizes, line-ups or generators that a seed gives.
+ARENA_VERSION = 0
+#: Deals in a block, and in a block at whose table `search` sits. The second divides the first.
+BLOCK_SIZE, SEARCH_BLOCK_SIZE = 100, 5
+
+
+@dataclass(frozen=True)
+class Matchup:
+    """A line-up and the deals that it is to play."""
+
+    name: str
+    rules: Rules
+    seed: int
+    deals: int
+    block_size: int
+    #: Who may sit here, as indices into the run's entrants.
+    members: tuple[int, ...]
+    #: One index into `members` per seat; None to draw a line-up for each deal.
+    lineup: tuple[int, ...] | None
+
+
+@dataclass(frozen=True)
+class Block:
+    """The deals of a table from number `first` on. Its result depends on nothing else."""
+
+    table: Matchup
+    first: int
+
+    @property
+    def size(self) -> int:
+        return min(self.table.block_size, self.table.deals - self.first)
+
+    def rng(self, *labels: str | int) -> np.random.Generator:
+        table = self.table
+        return derive_rng(table.seed, "arena", table.rules.num_players, self.first, *labels)
+
+
+@dataclass(frozen=True)
+class Games:
+    """A block as played. Every array starts with the axes (deal, rotation, seat)."""
+
+    #: Who sat there, as an index into the table's members.
+    seated: np.ndarray
+    #: (..., rounds, hand_size) cards.
+    picks: np.ndarray
+    #: (..., 5) points by source, over all rounds.
+    points: np.ndarray
+    #: Records of the run's first deals, by deal number and rotation.
+    records: dict[tuple[int, int], "Record"]
+
+    @property
+    def scores(self) -> np.ndarray:
+        return self.points.sum(-1)
+
+
+def play_block(
+    block: Block, policies: Sequence[Policy], names: Sequence[str], record_deals: int
+) -> Games:
+    """Play a block with the run's policies. Deals numbered below `record_deals` are recorded."""
+    table, rules = block.table, block.table.rules
+    players = rules.num_players
+    lineups = _lineups(block)
+    seated = np.stack([np.roll(lineups, shift, axis=1) for shift in range(players)], axis=1)
+    entrants = np.array(table.members)[seated]
+    batch = BatchEnv(block.size, **rules.options())
+    seed, options = _dealing(block)
+    picks = np.empty((*seated.shape, rules.length), np.int8)
+    records = {}
+    for rotation in range(players):
+        batch.start(seed, options)
+        picks[:, rotation] = _play(block, batch, entrants[:, rotation], policies, names)
+        for game in range(min(record_deals - block.first, block.size)):
+            from cascade_env.records import Record
+
+            seats = [names[entrant] for entrant in entrants[game, rotation]]
+            records[block.first + game, rotation] = Record.from_batch(batch, game, seats)
+    by_round = picks.reshape(*seated.shape, rules.rounds, rules.hand_size)
+    piles = np.bitwise_or.reduce(1 << by_round.astype(np.int64), axis=-1).reshape(
+        -1, players, rules.rounds
+    )
+    points = np.sum([points_by_source(piles[..., r].copy()) for r in range(rules.rounds)], axis=0)
+    return Games(seated, by_round, points.reshape(*seated.shape, -1), records)
+
+
+def _lineups(block: Block) -> np.ndarray:
+    """(deals, players) members. A drawn line-up seats as many different members as it can."""
+    table = block.table
+    if table.lineup is not None:
+        return np.tile(table.lineup, (block.size, 1))
+    members, players = len(table.members), table.rules.num_players
+    rng = block.rng("lineups")
+    extra = rng.integers(members, size=(block.size, max(players - members, 0)))
+    pool = np.hstack([np.tile(np.arange(members), (block.size, 1)), extra])
+    return rng.permuted(pool, axis=1)[:, :players]
+
+
+def _dealing(block: Block) -> tuple[int, dict[str, Any] | None]:
+    """Arguments for `BatchEnv.start`. A deal's cards depend on its number, not on block sizes."""
+    rules = block.table.rules
+    number, skipped = divmod(block.first, BLOCK_SIZE)
+    seed = derive_seed(block.table.seed, "arena", rules.num_players, "deals", number)
+    if not skipped:
+        return seed, None
+    dealer = BatchEnv(skipped + block.size, **rules.options())
+    dealer.start(seed)
+    rng = block.rng("skip")
+    while dealer.round < rules.rounds - 1:  # a round is dealt only when the one before it ends
+        dealer.advance(dealer.random_picks(rng))
+    games = [dealer.history(game)[0] for game in range(skipped, dealer.num_games)]
+    deals = [[list(map(cards_in, game[r])) for game in games] for r in range(rules.rounds)]
+    return seed, {"deals": deals}
+
+
+def _play(
+    block: Block,
+    batch: BatchEnv,
+    entrants: np.ndarray,
+    policies: Sequence[Policy],
+    names: Sequence[str],
+) -> np.ndarray:
+    """Finish a started batch with (deals, players) entrants -> (deals, players, turns) picks.
+
+    A seat's generator starts afresh in every rotation, so its luck goes to each entrant in turn,
+    as its cards do. That is why even a sampling policy gets exactly par against itself.
+    """
+    calls = []
+    for seat in range(batch.num_players):
+        rng = block.rng("seat", seat)
+        for entrant in np.unique(entrants[:, seat]):
+            games = np.flatnonzero(entrants[:, seat] == entrant)
+            calls.append((policies[entrant], names[entrant], seat, rng, games))
+    picks = np.empty((batch.rules.length, *entrants.shape), np.int64)
+    for cards in picks:
+        for policy, name, seat, rng, games in calls:
+            try:
+                cards[games, seat] = ask(policy, name, batch, seat, rng, games)
+            except SystemExit as error:
+                raise PolicyError(
+                    f"Policy {plain(name)} tried to exit (round {batch.round}, turn {batch.turn}, "
+                    f"seat {seat}, counting from 0). To reproduce the position:\n"
+                    + reproduction(batch, int(games[0]), seat)
+                ) from error
+        batch.advance(cards)
+    return np.moveaxis(picks, 0, -1)

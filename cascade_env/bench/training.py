@@ -1,0 +1,86 @@
+"""The trainer's speed beside its network's alone, and beside stock MaskablePPO's."""
+
+import itertools
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import torch
+from sb3_contrib import MaskablePPO
+from stable_baselines3.common.vec_env import DummyVecEnv
+
+from cascade_env.bench.suite import Settings
+from cascade_env.bench.timing import Figure, Workload, rate
+from cascade_training.algorithms.ppo import LeaguePPO
+from cascade_training.recipe import Recipe, load_recipe
+from cascade_training.run.runtime import learner_threads
+from cascade_training.run.trainer import train
+
+
+def measure_speed(settings: Settings) -> list[Figure]:
+    """Samples per second with the default recipe.
+
+    A lap of the trainer is a real run of `eval_every` steps (fewer for short `seconds`), so it
+    pays for its evaluations, snapshots, saves and logs.
+    """
+    recipe = load_recipe(players=settings.players, seed=settings.seed)
+    recipe = replace(recipe, steps=max(min(round(settings.seconds * 4e6), recipe.eval_every), 1))
+    laps = []
+    with tempfile.TemporaryDirectory() as folder, learner_threads(recipe.threads):
+        train(replace(recipe, steps=1), Path(folder, "warm-up"))
+        bare, stock = _bare_network(recipe), _stock_ppo(recipe)
+        for lap in range(settings.repeats):
+            before = rate(bare, 5 * settings.seconds)
+            run = train(recipe, Path(folder, str(lap)))
+            network = (before + rate(bare, 5 * settings.seconds)) / 2
+            laps.append((run.steps / run.seconds, network, rate(stock, settings.seconds)))
+    names = "cascade train", "bare network", "stock MaskablePPO on DummyVecEnv"
+    rates = [Figure.of(name, "/s", [lap[i] for lap in laps]) for i, name in enumerate(names)]
+    return rates + [
+        Figure.of(f"  {names[0]} / {names[i]}", "x", [lap[0] / lap[i] for lap in laps])
+        for i in (1, 2)
+    ]
+
+
+def _bare_network(recipe: Recipe) -> Workload:
+    """One forward pass per sample, then the update's forward and backward passes, and no more."""
+    model = LeaguePPO(recipe, {})
+    network, turns = model.policy, recipe.rules.length
+    turn = torch.tensor(model.env.reset())
+    samples = turn.repeat(turns, 1)
+
+    def update() -> int:
+        with torch.no_grad():
+            for features in samples.split(len(turn)):
+                network.outputs(features)
+        minibatches = samples.tensor_split(max(round(len(samples) / recipe.minibatch), 1))
+        for _, features in itertools.product(range(recipe.epochs), minibatches):
+            network.zero_grad()
+            outputs = network.outputs(features)
+            (outputs.logits.sum() + outputs.value.sum()).backward()
+        return len(samples)
+
+    return update
+
+
+def _stock_ppo(recipe: Recipe, tables: int = 32) -> Workload:
+    """The same layer widths, minibatch and epochs, against greedy bots."""
+    options: dict[str, Any] = {"num_players": recipe.players, "opponents": "greedy"}
+    env = DummyVecEnv([lambda: gymnasium.make("cascade_env:Cascade-v0", **options)] * tables)
+    model = MaskablePPO(
+        "MultiInputPolicy",
+        env,
+        n_steps=recipe.minibatch // tables,
+        batch_size=recipe.minibatch,
+        n_epochs=recipe.epochs,
+        policy_kwargs={"net_arch": list(recipe.hidden)},
+        device="cpu",
+    )
+
+    def update() -> int:
+        model.learn(recipe.minibatch, reset_num_timesteps=False)
+        return recipe.minibatch
+
+    return update

@@ -1,0 +1,152 @@
+"""The top rung of the ladder: Monte Carlo search over worlds that agree with the view."""
+
+import math
+
+import numpy as np
+
+from cascade_env.bots.search.belief import infer, styles_so_far
+from cascade_env.bots.search.lanes import WIDTH
+from cascade_env.bots.search.playouts import HANDS, PILES, draw_positions, play_on
+from cascade_env.bots.search.styles import EXPERT, RANKS_PER_LOGIT, style_arrays
+from cascade_env.bots.search.tallies import (
+    ENTRIES,
+    entry_of,
+    moves_in,
+    some_cards,
+    suit_states,
+    tally,
+)
+from cascade_env.engine._bits import choose_from, count, lowest, nth
+from cascade_env.engine._dealing import substream
+from cascade_env.engine._jit import inline, kernel
+from cascade_env.engine.history import check_view, game_of
+from cascade_env.engine.view import View
+from cascade_env.engine.worlds import draw_keys
+from cascade_env.errors import check_int
+from cascade_env.game.cards import KIND_CARDS, KIND_OF
+
+DEFAULT_SAMPLES, MAX_SAMPLES = 8192, 100_000
+#: Each stage doubles the worlds played, from at least _FIRST_STAGE, and drops the picks that
+#: trail the best by _DOUBT standard errors, or could not beat it by _TRIFLE points a world.
+_FIRST_STAGE, _DOUBT, _TRIFLE = 64, 2.2, 0.03
+#: A pick starts with this many points in one world for each logit that the expert gives it.
+_PRIOR_POINTS = 10.0
+_MAX_LEAD = 256
+
+
+class SearchBot:
+    """Plays its picks to the round's end in up to `samples` worlds, and goes for the match's win.
+
+    The time per pick is at most proportional to `samples`. Nothing depends on a clock.
+    """
+
+    def __init__(self, samples: int = DEFAULT_SAMPLES) -> None:
+        self.samples = check_int("search's samples", samples, 1, MAX_SAMPLES)
+
+    def __call__(self, view: View, rng: np.random.Generator) -> np.ndarray:
+        check_view(view)
+        view.require_pick()
+        keys, best = draw_keys(rng, len(view)), view.hand
+        size = view.rules.hand_size - view.turn
+        if size > 1:
+            odds, ranks, noise = style_arrays(view.num_players)
+            # How many points of a playout's lead may be error, or be undone by later rounds.
+            blur = math.sqrt((0.6 + size / 8) ** 2 + 49 * (view.rules.rounds - 1 - view.round))
+            shared = view.hands, view.picks, game_of(view), odds, ranks.ravel(), noise, blur
+            for row, key in enumerate(keys):  # in Python, so that Ctrl-C is heard
+                past = view.past_hands[row], view.past_picks[row], view.past_piles[row]
+                styles = styles_so_far(*past, odds)
+                best[row] = _search(key, row, styles, view.totals[row], self.samples, *shared)
+        return choose_from(best, rng.random(len(view)))
+
+
+@kernel
+def _threats(blur: float) -> np.ndarray:
+    """A rival's odds of finishing ahead, by its lead from -_MAX_LEAD on."""
+    threats = np.ones(2 * _MAX_LEAD + 1)
+    for lead in range(1, _MAX_LEAD + 1):
+        threats[_MAX_LEAD + lead] = threats[_MAX_LEAD + lead - 1] * (1 + 1 / blur)
+        threats[_MAX_LEAD - lead] = 1 / threats[_MAX_LEAD + lead]
+    return threats
+
+
+@inline
+def _chances(scores: np.ndarray, totals: np.ndarray, threats: np.ndarray, out: np.ndarray) -> float:
+    """Write seat 0's smoothed chance p of winning each match, and return the sum of p (1 - p)."""
+    openness = 0.0
+    for world in range(len(scores)):
+        against = 0.0
+        for place in range(1, len(totals)):
+            lead = totals[place] + scores[world, place] - totals[0] - scores[world, 0]
+            against += threats[_MAX_LEAD + min(max(lead, -_MAX_LEAD), _MAX_LEAD)]
+        chance = out[world] = 1 / (1 + against)
+        openness += against * chance * chance
+    return openness
+
+
+@inline
+def _standard_error(first: np.ndarray, second: np.ndarray, worlds: int) -> float:
+    """Of the sum of paired differences."""
+    gap = squares = 0.0
+    for world in range(worlds):
+        difference = first[world] - second[world]
+        gap += difference
+        squares += difference * difference
+    return math.sqrt(max(squares - gap * gap / worlds, 0.0))
+
+
+@kernel
+def _search(
+    key: int,
+    row: int,
+    styles: np.ndarray,
+    totals: np.ndarray,
+    samples: int,
+    hands: np.ndarray,
+    picks: np.ndarray,
+    game: tuple[int, int, int],
+    odds: np.ndarray,
+    ranks: np.ndarray,
+    noise: np.ndarray,
+    blur: float,
+) -> int:
+    """The cards of the best kind, by a race in which all kinds meet the same worlds and luck."""
+    now, hand_size = picks.shape[1], game[1]
+    hand = hands[row, now]
+    racing = moves = moves_in(tally(hand))
+    kinds = count(moves)
+    if kinds == 1:
+        return hand
+    stream = substream(np.uint64(key), 0)
+    particles = min(samples, 64) + samples * (game[0] - 2) // 32  # more seats hide more picks
+    belief = infer(stream, hands, picks, row, game, styles, odds, particles)
+    chances, values = np.empty((kinds, samples)), np.zeros(kinds)
+    threats, done, best, point = _threats(blur), 0, 0, 0.0
+    while done < samples and count(racing) > 1:
+        worlds = min(max(done, _FIRST_STAGE, samples // 64), samples - done)
+        stream = substream(np.uint64(key), 1 + done)
+        positions = draw_positions(stream, hands, picks, row, game, belief, ranks, noise, worlds)
+        openness = 0.0
+        for kind in range(kinds):
+            move = 1 << nth(moves, kind)
+            if racing & move:
+                scores = play_on(positions, now, hand_size, move, ranks, noise)
+                openness += _chances(scores, totals, threats, chances[kind, done:])
+                values[kind] += chances[kind, done : done + worlds].sum()
+        if not done:
+            point = openness / (kinds * worlds * blur)  # what one point adds to the chance
+            live = positions[0, HANDS].sum()
+            numbered, courts = suit_states(tally(hand), positions[0, PILES, 0], live)
+            for kind in range(kinds):
+                entry = (hand_size - now) * ENTRIES + entry_of(numbered, courts, nth(moves, kind))
+                logit = ranks[entry * WIDTH + EXPERT] / RANKS_PER_LOGIT
+                values[kind] += _PRIOR_POINTS * point * logit
+        done += worlds
+        best = int(values.argmax())
+        for kind in range(kinds):
+            move = 1 << nth(moves, kind)
+            if racing & move and kind != best:
+                hope = _DOUBT * _standard_error(chances[kind], chances[best], done)
+                if values[kind] + hope <= values[best] + _TRIFLE * point * done:
+                    racing, values[kind] = racing - move, -np.inf
+    return hand & KIND_CARDS[KIND_OF[lowest(some_cards(1 << nth(moves, best)))]]

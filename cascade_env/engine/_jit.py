@@ -1,0 +1,95 @@
+"""`@kernel`: Numba compilation with a disk cache that cannot go stale.
+
+Numba invalidates a cached function only when its own file changes, yet the machine code holds
+copies of all that it calls. Our cache files are named after a hash of the function's file and of
+every file of the package that it imports, directly or not.
+"""
+
+import contextlib
+import functools
+import hashlib
+import multiprocessing
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import caching
+
+_PACKAGE = Path(__file__).parents[1]
+_IMPORT = re.compile(
+    rb"^ *(?:from cascade_env([\w.]*) import (\([^)]*\)|.*)|import cascade_env([\w.]*))",
+    re.MULTILINE,
+)
+
+
+@functools.cache
+def _read(file: Path) -> tuple[bytes, tuple[Path, ...]]:
+    """A file's source, and the package's modules that it imports."""
+    source = file.read_bytes()
+    modules: list[Path] = []
+    for origin, names, whole in _IMPORT.findall(source):
+        base = _PACKAGE.joinpath(*(origin or whole).decode().split("."))
+        if not base.is_dir():
+            modules.append(base.with_suffix(".py"))
+            continue
+        modules += [base / f"{name.decode()}.py" for name in re.findall(rb"\w+", names)]
+        if base != _PACKAGE:
+            modules.append(base / "__init__.py")
+    return source, tuple(module for module in modules if module.is_file())
+
+
+@functools.cache
+def _fingerprint(file: Path) -> str:
+    reached = [file]
+    for module in reached:
+        reached += [other for other in dict.fromkeys(_read(module)[1]) if other not in reached]
+    return hashlib.blake2b(b"".join(_read(m)[0] for m in reached), digest_size=6).hexdigest()
+
+
+@functools.cache
+def _announce() -> None:
+    if multiprocessing.parent_process() is None:
+        print("cascade-env: compiling for this machine (first use only)...", file=sys.stderr)
+
+
+class _Naming(caching.CompileResultCacheImpl):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._sources = _fingerprint(Path(function.__code__.co_filename))
+        super().__init__(function)
+
+    def get_filename_base(self, fullname: str, abiflags: str) -> str:
+        return super().get_filename_base(f"{fullname}-{self._sources}", abiflags)
+
+
+class _Cache(caching.FunctionCache):
+    _impl_class = _Naming
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        compiled = super().load_overload(sig, target_context)
+        if compiled is None:
+            _announce()
+        return compiled
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with contextlib.suppress(OSError):  # a full disk costs a recompilation, not the run
+            super().save_overload(sig, data)
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile `function` on first call. It releases the GIL and checks no bounds."""
+    compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
+    with contextlib.suppress(RuntimeError, OSError):  # no folder is writable: compile each time
+        compiled._cache = _Cache(function)
+    return compiled
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """A small helper for kernels, which LLVM always inlines. It has no cache file of its own.
+
+    It borrows its arrays and cannot make any, which keeps atomic reference counts out of loops.
+    """
+    options: dict[str, Any] = {"forceinline": True, "_nrt": False}
+    return numba.njit(nogil=True, error_model="numpy", **options)(function)

@@ -1,0 +1,359 @@
+"""`BatchEnv`: many games in step. It is the only object that holds hidden cards."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from cascade_env._support.resources import check_memory, keep_freed_memory, run_split
+from cascade_env._support.seeding import derive_seed
+from cascade_env.engine import _kernels as loops
+from cascade_env.engine.scoring import margins, win_shares
+from cascade_env.engine.state import encode_state
+from cascade_env.engine.view import View
+from cascade_env.errors import (
+    IllegalPickError,
+    InputError,
+    StateError,
+    check_choice,
+    check_int,
+    shown,
+)
+from cascade_env.game.cards import CARD_NAMES, NUM_CARDS, as_cards, set_names
+from cascade_env.game.layouts import SIZES, check_kind, make_clock
+from cascade_env.game.rules import Rules
+
+REWARDS = ("win", "score", "margin")
+MAX_THREADS = 256
+
+
+class Step(NamedTuple):
+    """What `reset` and `step` return. The arrays are new, and the caller's to keep or change."""
+
+    #: (games, players, features) int8.
+    observation: np.ndarray
+    #: (games, players, 52) int8; all zero once done.
+    action_mask: np.ndarray
+    #: (games, players) float32.
+    reward: np.ndarray
+    #: (games, players) int64 totals of the finished rounds.
+    scores: np.ndarray
+    done: bool
+
+
+class BatchEnv:
+    """`num_games` games under one set of rules. They share a clock and end together.
+
+    Call `reset`, then `step` until `done`. Stepping before the first reset or after the end
+    raises `StateError`, and a refused call changes nothing. `start` and `advance` are the same
+    two calls without observations, for players that work from views.
+
+    `threads` shares the work between cores and changes no result.
+    """
+
+    def __init__(
+        self,
+        num_games: int = 1024,
+        num_players: int = 4,
+        *,
+        rounds: int = 1,
+        deck: Any = None,
+        reward: str = "win",
+        observation: str = "memory",
+        version: int = 0,
+        threads: int = 1,
+    ) -> None:
+        self._rules = rules = Rules(num_players, rounds, deck, version)
+        self._games = games = check_int("num_games", num_games, 1)
+        self._reward = check_choice("reward", reward, REWARDS)
+        self._observation = check_kind(observation)
+        self._threads = min(check_int("threads", threads, 1, MAX_THREADS), games)
+        rows, turns = games * rules.num_players, rules.hand_size
+        state_bytes = 8 * (turns + 2) + rules.rounds * (turns + 2)
+        step_bytes = SIZES[self._observation] + NUM_CARDS + 32
+        check_memory(
+            rows * (state_bytes + 2 * step_bytes),  # a caller holds one step while it takes another
+            f"A batch of {games:,} games",
+            "Lower num_games, and play several batches in turn.",
+        )
+        keep_freed_memory(2 * rows * step_bytes)
+        self._hands = np.zeros((rows, turns + 1), np.int64)
+        self._picks = np.zeros((rules.rounds, rows, turns), np.int8)
+        self._round_scores = np.zeros((rules.rounds, games, rules.num_players), np.int16)
+        self._totals = np.zeros((games, rules.num_players), np.int64)
+        self._fixed_deals: Sequence[np.ndarray] = ()
+        self._key: int | None = None
+        self._match = self._round = self._turn = 0
+
+    @property
+    def rules(self) -> Rules:
+        return self._rules
+
+    @property
+    def num_games(self) -> int:
+        return self._games
+
+    @property
+    def num_players(self) -> int:
+        return self._rules.num_players
+
+    @property
+    def reward_kind(self) -> str:
+        return self._reward
+
+    @property
+    def observation_kind(self) -> str:
+        return self._observation
+
+    @property
+    def round(self) -> int:
+        """The current round, from 0. It stays on the last round once done."""
+        return self._round
+
+    @property
+    def turn(self) -> int:
+        """Picks made this round. It equals the hand size only once done."""
+        return self._turn
+
+    @property
+    def started(self) -> bool:
+        return self._key is not None
+
+    @property
+    def done(self) -> bool:
+        return self._turn == self._rules.hand_size
+
+    @property
+    def nbytes(self) -> int:
+        """The size of the engine's own state."""
+        history = self._hands.nbytes + self._picks.nbytes + self._round_scores.nbytes
+        return history + sum(array.nbytes for array in (self._totals, *self._fixed_deals))
+
+    def reset(self, seed: int | None = None, options: Mapping[str, Any] | None = None) -> Step:
+        """Start new matches. Without a seed, they are the next ones of the last seed.
+
+        Game `i` of a seed has the same cards in every batch that is large enough to hold it.
+        `options["deal"]` fixes the first round: one list of cards per seat, for all games, or one
+        such deal per game. `options["deals"]` lists such deals for the first several rounds.
+        Other options are ignored.
+        """
+        self.start(seed, options)
+        return self._report(self._no_reward())
+
+    def step(self, actions: Any) -> Step:
+        """Play (games, players) cards at once, pass the hands, and score a round that ends."""
+        turn = self._turn + 1
+        if turn >= self._rules.hand_size:
+            return self._report(self.advance(actions))
+        cards = self._check_actions(actions)
+        out, masks = self._new_arrays()
+        clock = make_clock(self._rules, self._round, turn)
+        history = self._hands, self._picks[self._round]
+        if not self._run(loops.play_and_observe, *history, cards, self._totals, clock, out, masks):
+            self._refuse(np.asarray(actions))
+        self._turn = turn
+        return self._package(out, masks, self._no_reward())
+
+    def start(self, seed: int | None = None, options: Mapping[str, Any] | None = None) -> None:
+        """`reset` without observations."""
+        fixed_deals = self._check_deals(options)
+        if seed is None and self._key is not None:
+            self._match += 1
+        else:
+            self._key, self._match = derive_seed(seed, "deal") >> 65, 0
+        self._fixed_deals = fixed_deals
+        self._totals.fill(0)
+        self._deal(0)
+
+    def advance(self, actions: Any) -> np.ndarray:
+        """`step` without observations. Returns the (games, players) rewards."""
+        cards = self._check_actions(actions)
+        picks = self._picks[self._round]
+        if not self._run(loops.play, self._hands, picks, cards, self._turn):
+            self._refuse(np.asarray(actions))
+        self._turn += 1
+        if self._turn < self._rules.hand_size:
+            return self._no_reward()
+        scores = self._round_scores[self._round]
+        self._run(loops.score_round, picks, scores)
+        self._totals += scores
+        if self._round + 1 < self._rules.rounds:
+            self._deal(self._round + 1)
+        if self._reward == "win":
+            return win_shares(self._totals).astype(np.float32) if self.done else self._no_reward()
+        return (scores if self._reward == "score" else margins(scores)).astype(np.float32)
+
+    def observe(self) -> tuple[np.ndarray, np.ndarray]:
+        """Every seat's current observation and action mask, as in a `Step`."""
+        self._require_start()
+        return self._report(self._no_reward())[:2]
+
+    def random_picks(self, rng: np.random.Generator) -> np.ndarray:
+        """(games, players) uniformly random legal cards."""
+        self.require_live()
+        cards = np.empty_like(self._totals)
+        draws = rng.random(out=np.empty(cards.shape))
+        self._run(loops.pick_at_random, self._hands, self._turn, draws, cards)
+        return cards
+
+    def view(self, seat: Any, games: Any = None) -> View:
+        """What `seat` knows in every game, or in the `games` with these indices.
+
+        `seat` is one seat, or one for each game asked for. The view shares no memory with us.
+        """
+        self._require_start()
+        players = self.num_players
+        if games is None:
+            games = np.arange(self._games)
+        else:
+            games = _check_indices("games", games, self._games)
+        seats = _check_indices("seat", seat, players)
+        if len(seats) == 1:
+            seats = seats.repeat(len(games))
+        elif len(seats) != len(games):
+            raise InputError(f"Give one seat, or one for each of the {len(games)} games.")
+        history = self._hands, self._picks, self._round_scores, self._totals
+        arrays = loops.copy_view(*history, games, seats, self._round, self._turn)
+        return View(self._rules, self._round, *arrays)
+
+    def state(self) -> np.ndarray:
+        """(games, features) int8: all hands, piles and totals, the kitty and the clock."""
+        clock = make_clock(self._rules, self._round, self._turn)
+        return encode_state(self.hands, self.piles, self._totals, clock)
+
+    @property
+    def hands(self) -> np.ndarray:
+        """(games, players) card sets now held. This is hidden information."""
+        self._require_start()
+        return self._hands[:, self._turn].copy().reshape(self._totals.shape)
+
+    @property
+    def piles(self) -> np.ndarray:
+        """(games, players) card sets picked this round. This is hidden information."""
+        self._require_start()
+        return loops.gather_piles(self._picks[self._round], self._turn, self.num_players)
+
+    @property
+    def scores(self) -> np.ndarray:
+        """(games, players) totals of the finished rounds."""
+        return self._totals.copy()
+
+    def history(self, game: int = 0) -> tuple[list[list[int]], list[list[list[int]]]]:
+        """One game so far, hidden cards included, as `deals` and `picks`.
+
+        `deals[round][seat]` is a card set, and `picks[round][turn][seat]` a card.
+        """
+        self._require_start()
+        players = self.num_players
+        first = check_int("game", game, 0, self._games - 1) * players
+        rows = slice(first, first + players)
+        picks = [self._picks[past, rows].T.tolist() for past in range(self._round)]
+        deals = [
+            [
+                sum(1 << cards[(seat + turn) % players] for turn, cards in enumerate(played))
+                for seat in range(players)
+            ]
+            for played in picks
+        ]
+        deals.append(self._hands[rows, 0].tolist())
+        picks.append(self._picks[self._round, rows, : self._turn].T.tolist())
+        return deals, picks
+
+    def require_live(self) -> None:
+        """Raise `StateError` unless a pick is due."""
+        self._require_start()
+        if self._turn == self._rules.hand_size:
+            raise StateError("The game is over. Call reset() to start another.")
+
+    def _require_start(self) -> None:
+        if self._key is None:
+            raise StateError("No cards are dealt yet. Call reset() first.")
+
+    def _run(self, loop: Any, *args: Any) -> bool:
+        return run_split(loop, self._games, self._threads, *args)
+
+    def _deal(self, round_index: int) -> None:
+        self._round, self._turn = round_index, 0
+        if round_index < len(self._fixed_deals):
+            hands = np.broadcast_to(self._fixed_deals[round_index], self._totals.shape)
+            self._hands[:, 0] = hands.ravel()
+        else:
+            clock = make_clock(self._rules, round_index, 0)
+            self._run(loops.deal, self._hands, self._key, self._match, clock)
+
+    def _no_reward(self) -> np.ndarray:
+        return np.zeros(self._totals.shape, np.float32)
+
+    def _new_arrays(self) -> tuple[np.ndarray, np.ndarray]:
+        out = np.empty((len(self._hands), SIZES[self._observation]), np.int8)
+        return out, np.empty((*self._totals.shape, NUM_CARDS), np.int8)
+
+    def _report(self, reward: np.ndarray) -> Step:
+        out, masks = self._new_arrays()
+        clock = make_clock(self._rules, self._round, self._turn)
+        history = self._hands, self._picks[self._round]
+        self._run(loops.observe, *history, self._totals, clock, out, masks)
+        return self._package(out, masks, reward)
+
+    def _package(self, out: np.ndarray, masks: np.ndarray, reward: np.ndarray) -> Step:
+        observation = out.reshape(self._games, self._rules.num_players, -1)
+        return Step(observation, masks, reward, self._totals.copy(), self.done)
+
+    def _check_actions(self, actions: Any) -> np.ndarray:
+        """The right shape and type. The kernel that plays checks the values."""
+        self.require_live()
+        return as_cards(actions, self._totals.shape, "actions")
+
+    def _refuse(self, cards: np.ndarray) -> NoReturn:
+        for game, seat in np.argwhere((cards < 0) | (cards >= NUM_CARDS))[:1]:
+            raise InputError(
+                f"Seat {seat} of game {game} played {cards[game, seat]}, which is not a card. "
+                "Cards are 0 to 51."
+            )
+        hands = self.hands
+        game, seat = np.argwhere(hands >> cards.astype(np.int64) & 1 == 0)[0]
+        card = cards[game, seat]
+        raise IllegalPickError(
+            f"Seat {seat} of game {game} picked {CARD_NAMES[card]} ({card}), which is not in its "
+            f"hand ({set_names(hands[game, seat])}). Pick a card whose action_mask entry is 1."
+        )
+
+    def _check_deals(self, options: Mapping[str, Any] | None) -> list[np.ndarray]:
+        if options is None:
+            return []
+        if not isinstance(options, Mapping):
+            raise InputError(f"options must be a dict or None, not {shown(options)}.")
+        deal, deals = options.get("deal"), options.get("deals")
+        if deal is not None and deals is not None:
+            raise InputError("Give options['deal'] or options['deals'], not both.")
+        if deals is None:
+            deals = [] if deal is None else [deal]
+        if not _is_list(deals) or len(deals) > self._rules.rounds:
+            raise InputError(
+                f"options['deals'] must list at most one deal per round ({self._rules.rounds})."
+            )
+        return [self._check_deal(deal) for deal in deals]
+
+    def _check_deal(self, deal: Any) -> np.ndarray:
+        per_game = _is_list(deal) and len(deal) and _is_list(deal[0]) and len(deal[0])
+        if not (per_game and _is_list(deal[0][0])):
+            return np.array([self._rules.check_deal(deal)], np.int64)
+        if len(deal) != self._games:
+            raise InputError(f"Give one deal, or one for each of {self._games} games.")
+        return np.array([self._rules.check_deal(one) for one in deal], np.int64)
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple | range | np.ndarray) and getattr(value, "ndim", 1) > 0
+
+
+def _check_indices(name: str, value: Any, limit: int) -> np.ndarray:
+    if not _is_list(value):
+        return np.array([check_int(name, value, 0, limit - 1)])
+    indices = np.asarray(value)
+    if indices.ndim != 1 or (
+        indices.size
+        and (indices.dtype.kind not in "iu" or indices.min() < 0 or indices.max() >= limit)
+    ):
+        raise InputError(f"{name} must list whole numbers from 0 to {limit - 1}: {shown(value)}.")
+    return indices.astype(np.int64)

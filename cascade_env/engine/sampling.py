@@ -1,0 +1,22 @@
+"""Drawing from rows of probabilities."""
+
+import numpy as np
+
+from cascade_env.engine._jit import kernel
+
+
+@kernel
+def sample_rows(weights: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    """(N, choices) weights and (N,) draws in [0, 1) -> (N,) choices, none of weight zero."""
+    out = np.zeros(len(weights), np.int64)
+    for row in range(len(weights)):
+        total = 0.0
+        for choice in range(weights.shape[1]):
+            total += weights[row, choice]
+        target, passed, chosen = draws[row] * total, 0.0, 0
+        for choice in range(weights.shape[1]):
+            reached = (weights[row, choice] > 0) & (passed <= target)
+            chosen = choice if reached else chosen
+            passed += weights[row, choice]
+        out[row] = chosen
+    return out

@@ -1,0 +1,122 @@
+"""What one seat knows."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from cascade_env.engine._bits import to_planes
+from cascade_env.engine._observing import observe_rows
+from cascade_env.errors import InputError, StateError, check_int
+from cascade_env.game.layouts import SIZES, check_kind, make_clock
+from cascade_env.game.rules import Rules
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """One seat's perfect recall in each of B games that stand at the same turn.
+
+    All arrays are int64 copies. Card sets have bit `c` for card `c`. Axes over players are
+    seat-relative: 0 is the seat itself, and `j` the player `j` places to its left. R counts the
+    finished rounds. After a match's last pick, `turn` is the hand size, the hand is empty, and
+    the last round is both the current one and a finished one.
+    """
+
+    rules: Rules
+    round: int
+    #: (B, turn + 1) card sets held this round; the last is the current hand.
+    hands: np.ndarray
+    #: (B, turn) own picks this round.
+    picks: np.ndarray
+    #: (B, players) sums of the finished rounds' scores.
+    totals: np.ndarray
+    #: (B, R, hand_size) card sets held in finished rounds.
+    past_hands: np.ndarray
+    #: (B, R, hand_size) own picks in finished rounds.
+    past_picks: np.ndarray
+    #: (B, R, players) card sets shown at the end of finished rounds.
+    past_piles: np.ndarray
+    #: (B, R, players) scores of finished rounds.
+    past_scores: np.ndarray
+
+    def __post_init__(self) -> None:
+        """Kernels trust these shapes, so a view built by hand is checked too."""
+        rules = self.rules
+        if not isinstance(rules, Rules) or np.ndim(self.picks) != 2:
+            raise InputError("A View needs a Rules object, and picks of shape (games, turn).")
+        games, turn = np.shape(self.picks)
+        check_int("A view's turn", turn, 0, rules.hand_size)
+        self.__dict__["round"] = check_int("A view's round", self.round, 0, rules.rounds - 1)
+        finished = self.round + (turn == rules.hand_size)
+        own, table = (games, finished, rules.hand_size), (games, finished, rules.num_players)
+        shapes = (games, turn + 1), (games, turn), (games, rules.num_players)
+        for name, shape in zip(_ARRAYS, (*shapes, own, own, table, table), strict=True):
+            array = np.asarray(getattr(self, name))
+            if array.shape != shape or (array.dtype.kind not in "iu" and array.size):
+                raise InputError(
+                    f"A view's {name} must be integers of shape {shape}, not {array.dtype} of "
+                    f"shape {array.shape}."
+                )
+            self.__dict__[name] = np.ascontiguousarray(array, np.int64)
+
+    @classmethod
+    def first_round(cls, rules: Rules, hands: Any, picks: Any) -> "View":
+        """A view during a match's first round, from (B, turn + 1) hands and (B, turn) picks."""
+        games = len(hands)
+        own = np.zeros((games, 0, rules.hand_size), np.int64)
+        table = np.zeros((games, 0, rules.num_players), np.int64)
+        totals = np.zeros((games, rules.num_players), np.int64)
+        return cls(rules, 0, np.array(hands), np.array(picks), totals, own, own, table, table)
+
+    def __len__(self) -> int:
+        return len(self.hands)
+
+    def __getitem__(self, games: Any) -> "View":
+        """A copy that holds some of the games: an index, slice, index array or mask."""
+        rows = np.atleast_1d(np.arange(len(self))[games])
+        return replace(self, **{name: getattr(self, name)[rows] for name in _ARRAYS})
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, View)
+            and (self.rules, self.round) == (other.rules, other.round)
+            and all(np.array_equal(getattr(self, n), getattr(other, n)) for n in _ARRAYS)
+        )
+
+    @property
+    def num_players(self) -> int:
+        return self.rules.num_players
+
+    @property
+    def turn(self) -> int:
+        """Picks made so far this round."""
+        return self.picks.shape[1]
+
+    @property
+    def hand(self) -> np.ndarray:
+        """(B,) the current hand as a card set."""
+        return self.hands[:, -1].copy()
+
+    @property
+    def pile(self) -> np.ndarray:
+        """(B,) the own pile as a card set."""
+        return np.bitwise_or.reduce(1 << self.picks, axis=1)
+
+    @property
+    def action_mask(self) -> np.ndarray:
+        """(B, 52) int8: 1 for the cards in hand."""
+        return to_planes(self.hand)
+
+    def observe(self, kind: str = "memory") -> np.ndarray:
+        """(B, features) int8, equal to what an environment gives this seat."""
+        clock = make_clock(self.rules, self.round, self.turn)
+        width = SIZES[check_kind(kind)]
+        return observe_rows(self.hands, self.picks, self.pile, self.totals, clock, width)
+
+    def require_pick(self) -> None:
+        """Raise unless the seat has a card to pick."""
+        if self.turn == self.rules.hand_size:
+            raise StateError("The game in this view is over, so there is no pick. Reset it first.")
+
+
+_ARRAYS = tuple(field.name for field in fields(View))[2:]

@@ -1,0 +1,125 @@
+"""Whole games that agree with a view, for searching players."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cascade_env._support.resources import check_memory
+from cascade_env.engine._bits import count, nth
+from cascade_env.engine._dealing import left_of, list_cards, random_below, substream
+from cascade_env.engine._jit import inline, kernel
+from cascade_env.engine.history import check_view, game_of, lost_from, seen_cards
+from cascade_env.engine.view import View
+from cascade_env.errors import InputError, check_int, shown
+
+
+class Worlds(NamedTuple):
+    """N games in which seat 0 has a given view. World `g * samples + i` belongs to its game `g`.
+
+    To reach them in a `BatchEnv` of N games under the view's rules, reset it with
+    `options={"deals": worlds.deals}` and step through `worlds.picks`.
+    """
+
+    #: (rounds begun, N, players, hand_size) cards dealt.
+    deals: np.ndarray
+    #: (turns played in the match, N, players) cards picked.
+    picks: np.ndarray
+    #: (N, players) card sets now held.
+    hands: np.ndarray
+    #: (N, players) card sets picked this round.
+    piles: np.ndarray
+
+
+def sample_worlds(view: View, samples: int, rng: np.random.Generator) -> Worlds:
+    """For each game of `view`, `samples` draws of all deals and picks so far that agree with it.
+
+    Draws are independent and uniform, which is the exact posterior if the others pick at random.
+    A view that no game could give raises an `InputError`.
+    """
+    check_view(view)
+    samples = check_int("samples", samples, 1, 1 << 40)
+    if not isinstance(rng, np.random.Generator):
+        raise InputError(f"rng must come from numpy.random.default_rng, not {shown(rng)}.")
+    players, hand_size, _ = game = game_of(view)
+    size, rounds = len(view) * samples, view.round + 1
+    check_memory(
+        16 * size * players * (rounds * hand_size + 1),
+        f"A sample of {size:,} worlds",
+        "Lower samples, or give fewer games at a time.",
+    )
+    deals = np.empty((rounds, size, players, hand_size), np.int64)
+    picks = np.empty((view.round * hand_size + view.turn, size, players), np.int64)
+    hands, piles = np.empty((2, size, players), np.int64)
+    for index in range(rounds):
+        if index < view.past_hands.shape[1]:
+            arrays = view.past_hands, view.past_picks, view.past_piles
+            known = tuple(np.ascontiguousarray(array[:, index]) for array in arrays)
+        else:
+            known = view.hands, view.picks, np.empty((len(view), 0), np.int64)
+        played = picks[index * hand_size : (index + 1) * hand_size]
+        _sample_round(draw_keys(rng, len(view)), *known, game, deals[index], played, hands, piles)
+    return Worlds(deals, picks, hands, piles)
+
+
+def draw_keys(rng: np.random.Generator, games: int) -> np.ndarray:
+    """(games,) keys of random streams, so that no game's draws depend on another's cards."""
+    return (rng.random(games) * 2.0**53).astype(np.int64)
+
+
+@inline
+def _draw(state: np.uint64, cards: int) -> tuple[np.uint64, int]:
+    state, place = random_below(state, count(cards))
+    return state, nth(cards, place)
+
+
+@kernel
+def _sample_round(
+    keys: np.ndarray,
+    held: np.ndarray,
+    own_picks: np.ndarray,
+    shown_piles: np.ndarray,
+    game: tuple[int, int, int],
+    deals: np.ndarray,
+    picks: np.ndarray,
+    hands: np.ndarray,
+    piles: np.ndarray,
+) -> None:
+    """Fill in one round. `shown_piles` has no columns unless the round is finished.
+
+    Follows each dealt hand on its way. A rival's pick from it is an unseen card until seat 0 first
+    holds it, and after that one of the cards that did not come back.
+    """
+    players, hand_size, deck = game
+    turns, samples = len(picks), len(hands) // max(len(held), 1)
+    for world in range(len(hands)):
+        row = world // samples
+        state = substream(np.uint64(keys[row]), world % samples)
+        unseen = deck & ~seen_cards(held, row)
+        piles[world] = 0
+        for dealt_to in range(players):
+            seat, met, lost, taken = dealt_to, False, 0, 0
+            for turn in range(turns):
+                if seat == 0:
+                    card, met = own_picks[row, turn], True
+                    lost = lost_from(held, own_picks, row, turn, players)
+                else:
+                    possible = lost if met else unseen
+                    if shown_piles.shape[1]:
+                        possible &= shown_piles[row, seat]
+                    state, card = _draw(state, possible)
+                    lost &= ~(1 << card)
+                    unseen &= ~(1 << card)
+                picks[turn, world, seat] = card
+                piles[world, seat] |= 1 << card
+                taken |= 1 << card
+                seat = left_of(seat, players)
+            rest = lost
+            if seat == 0 and turns < hand_size:
+                rest = held[row, turns]
+            elif not met:
+                for _ in range(hand_size - turns):
+                    state, card = _draw(state, unseen)
+                    unseen &= ~(1 << card)
+                    rest |= 1 << card
+            hands[world, seat] = rest
+            list_cards(taken | rest, deals[world, dealt_to])

@@ -1,0 +1,97 @@
+"""What the two PettingZoo forms share."""
+
+from typing import TYPE_CHECKING, Any
+
+import gymnasium
+import numpy as np
+
+from cascade_env.engine.batch import BatchEnv
+from cascade_env.engine.view import View
+from cascade_env.envs import spaces
+from cascade_env.envs.base import METADATA, BaseEnv
+from cascade_env.errors import InputError, shown
+
+if TYPE_CHECKING:
+    from cascade_env.records import Record
+
+Observation = dict[str, np.ndarray]
+
+
+class PettingZooBase(BaseEnv):
+    """One game, in which agent `player_i` holds seat `i`."""
+
+    metadata: dict[str, Any] = {  # noqa: RUF012 (PettingZoo declares it so)
+        **METADATA,
+        "name": "cascade_v0",
+        "is_parallelizable": True,
+    }
+
+    def __init__(
+        self,
+        num_players: int = 4,
+        *,
+        rounds: int = 1,
+        deck: Any = None,
+        reward: str = "win",
+        observation: str = "memory",
+        on_illegal: str = "substitute",
+        render_mode: str | None = None,
+        render_seat: int | None = None,
+        version: int = 0,
+    ) -> None:
+        batch = BatchEnv(
+            1,
+            num_players,
+            rounds=rounds,
+            deck=deck,
+            reward=reward,
+            observation=observation,
+            version=version,
+        )
+        super().__init__(batch, on_illegal, render_mode, render_seat)
+        # Private, since callers and wrappers write into the public lists.
+        self._seats = {f"player_{seat}": seat for seat in range(batch.num_players)}
+        self._no_rewards = dict.fromkeys(self._seats, 0.0)
+        self._no_flags = dict.fromkeys(self._seats, False)
+        self.possible_agents = list(self._seats)
+        self.agents: list[str] = []
+        self.observation_spaces: dict[str, gymnasium.Space] = {
+            agent: spaces.observation_space(observation) for agent in self._seats
+        }
+        self.action_spaces: dict[str, gymnasium.Space] = {
+            agent: spaces.action_space() for agent in self._seats
+        }
+
+    def observation_space(self, agent: str) -> gymnasium.Space:
+        self._seat_of(agent)
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> gymnasium.Space:
+        self._seat_of(agent)
+        return self.action_spaces[agent]
+
+    def view(self, agent: str) -> View:
+        """What `agent` knows, as a view of one game to hand to any policy."""
+        return self._batch.view(self._seat_of(agent))
+
+    def state(self) -> np.ndarray:
+        """The whole position, hidden cards included, for a centralised critic."""
+        return self._batch.state()[0]
+
+    def record(self) -> "Record":
+        """The deals and picks so far, to save and replay."""
+        from cascade_env.records import Record
+
+        return Record.from_batch(self._batch, players=list(self._seats))
+
+    def render(self) -> Any:
+        """The table as `render_seat` sees it, or all of it: text, RGB, or None for "human"."""
+        return self._draw()
+
+    def close(self) -> None:
+        self._close_renderer()
+
+    def _seat_of(self, agent: object) -> int:
+        if not isinstance(agent, str) or agent not in self._seats:
+            raise InputError(f"There is no agent {shown(agent)}. Use {', '.join(self._seats)}.")
+        return self._seats[agent]

@@ -1,0 +1,73 @@
+"""A strategy of a tree as an ordinary policy."""
+
+import numpy as np
+
+from cascade_env.engine._bits import count, lowest
+from cascade_env.engine._dealing import holds
+from cascade_env.engine._jit import kernel
+from cascade_env.engine.sampling import sample_rows
+from cascade_env.engine.view import View
+from cascade_env.errors import InputError
+from cascade_env.exact.tree import Index, Tree, sequence_of, state_after
+from cascade_env.game.cards import NUM_CARDS, set_names
+from cascade_env.game.rules import Rules
+
+
+class TablePolicy:
+    """A policy that looks its picks up: what `cfr` returns, and an exact best response.
+
+    It plays one deck at one table size. In a match it plays each round as if it were the only one.
+    """
+
+    def __init__(self, tree: Tree, strategy: np.ndarray, name: str) -> None:
+        self._rules, self._index, self._strategy = tree.rules, tree.index, strategy
+        self.name = name
+
+    def check_rules(self, rules: Rules) -> None:
+        own = self._rules
+        if (rules.num_players, rules.deck) != (own.num_players, own.deck):
+            raise InputError(
+                f"The policy {self.name} was solved for {own.num_players} players and the deck "
+                f"{set_names(own.deck_set)}. Play that game, or solve the one that you want."
+            )
+
+    def probabilities(self, view: View) -> np.ndarray:
+        """(B, 52) the chance of each pick."""
+        self.check_rules(view.rules)
+        view.require_pick()
+        if view.turn == view.rules.hand_size - 1:
+            return view.action_mask.astype(np.float64)
+        out = np.zeros((len(view), NUM_CARDS))
+        row = _look_up(self._index, self._strategy, view.hands, view.picks, out)
+        if row >= 0:
+            raise InputError(
+                f"The hands and picks in game {row} of this view cannot occur with its deck. "
+                "Take views from an environment."
+            )
+        return out
+
+    def __call__(self, view: View, rng: np.random.Generator) -> np.ndarray:
+        return sample_rows(self.probabilities(view), rng.random(len(view)))
+
+
+@kernel
+def _look_up(
+    index: Index, strategy: np.ndarray, hands: np.ndarray, picks: np.ndarray, out: np.ndarray
+) -> int:
+    """Share each pick's chance among its cards. Returns a row that is not in the tree, or -1."""
+    for row in range(len(hands)):
+        state = state_after(index, 0, hands[row, 0])
+        for turn in range(picks.shape[1]):
+            if state < 0 or not holds(hands[row, turn], picks[row, turn]):
+                return row
+            sequence = sequence_of(index, state, picks[row, turn])
+            state = state_after(index, sequence, hands[row, turn + 1])
+        if state < 0:
+            return row
+        for sequence in range(index.first[state], index.first[state + 1]):
+            cards = hands[row, picks.shape[1]] & index.group[sequence]
+            share = strategy[sequence] / count(cards)
+            while cards:
+                out[row, lowest(cards)] = share
+                cards &= cards - 1
+    return -1

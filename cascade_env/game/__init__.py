@@ -1,0 +1,1 @@
+"""Cards, decks, rules and observation layouts: plain data that imports no Numba."""

@@ -1,0 +1,105 @@
+"""The layouts of observations and of the state: int8, the same shape at every table size.
+
+An observation is seat-relative. Each kind extends the one before it, so a section stands at the
+same place in every kind that has it.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cascade_env.errors import check_choice
+from cascade_env.game.cards import NUM_CARDS
+from cascade_env.game.rules import MAX_PLAYERS, MAX_ROUNDS, MAX_TURNS, MIN_PLAYERS, Rules
+
+#: A total is `TOTAL_BASE * high + low`.
+TOTAL_BASE = 128
+
+
+@dataclass(frozen=True)
+class Section:
+    """A named part of a flat vector, with the bounds of its entries."""
+
+    name: str
+    shape: tuple[int, ...]
+    low: int = 0
+    high: int = 1
+
+    @property
+    def size(self) -> int:
+        return int(np.prod(self.shape))
+
+
+CLOCK = (
+    Section("turn", (1,), 0, MAX_TURNS),
+    Section("hand_size", (1,), 1, MAX_TURNS),
+    Section("num_players", (1,), MIN_PLAYERS, MAX_PLAYERS),
+    Section("round", (1,), 0, MAX_ROUNDS - 1),
+    Section("rounds", (1,), 1, MAX_ROUNDS),
+)
+TOTALS = Section("totals", (MAX_PLAYERS, 2), -5 * MAX_ROUNDS // TOTAL_BASE, TOTAL_BASE - 1)
+_MINIMAL = (Section("hand", (NUM_CARDS,)), Section("pile", (NUM_CARDS,)), *CLOCK)
+_MEMORY = (
+    *_MINIMAL,
+    TOTALS,
+    Section("passed", (MAX_PLAYERS - 1, NUM_CARDS)),
+    Section("taken", (NUM_CARDS,)),
+    Section("unseen", (NUM_CARDS,)),
+)
+_HISTORY = (
+    *_MEMORY,
+    Section("held", (MAX_TURNS, NUM_CARDS)),
+    Section("picked", (MAX_TURNS, NUM_CARDS)),
+)
+LAYOUTS: dict[str, tuple[Section, ...]] = {
+    "minimal": _MINIMAL,
+    "memory": _MEMORY,
+    "history": _HISTORY,
+}
+#: The whole position, in absolute seat order.
+STATE_LAYOUT = (
+    Section("hands", (MAX_PLAYERS, NUM_CARDS)),
+    Section("piles", (MAX_PLAYERS, NUM_CARDS)),
+    Section("kitty", (NUM_CARDS,)),
+    *CLOCK,
+    TOTALS,
+)
+
+
+def slices(layout: tuple[Section, ...]) -> dict[str, slice]:
+    """Where each section of a layout stands."""
+    ends = np.cumsum([section.size for section in layout]).tolist()
+    return {s.name: slice(end - s.size, end) for s, end in zip(layout, ends, strict=True)}
+
+
+def bounds(layout: tuple[Section, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """The lowest and highest value of every entry of a layout, as int8."""
+    sizes = [section.size for section in layout]
+    low, high = np.repeat([[s.low for s in layout], [s.high for s in layout]], sizes, axis=1)
+    return low.astype(np.int8), high.astype(np.int8)
+
+
+def check_kind(kind: object) -> str:
+    return check_choice("observation", kind, LAYOUTS)
+
+
+def observation_sections(kind: str = "memory") -> dict[str, slice]:
+    """The slice of each named section: `obs[..., observation_sections()["hand"]]`."""
+    return slices(LAYOUTS[check_kind(kind)])
+
+
+def state_sections() -> dict[str, slice]:
+    """The slice of each named section of `state()`."""
+    return slices(STATE_LAYOUT)
+
+
+SIZES = {kind: sum(section.size for section in layout) for kind, layout in LAYOUTS.items()}
+_START = {name: place.start for name, place in slices(_HISTORY).items()}
+HAND_AT, PILE_AT, CLOCK_AT = _START["hand"], _START["pile"], _START["turn"]
+TOTALS_AT, PASSED_AT, TAKEN_AT = _START["totals"], _START["passed"], _START["taken"]
+UNSEEN_AT, HELD_AT, PICKED_AT = _START["unseen"], _START["held"], _START["picked"]
+
+
+def make_clock(rules: Rules, round_index: int, turn: int) -> tuple[int, ...]:
+    """What all seats know alike, as kernels take it: the `CLOCK` entries, then the deck."""
+    return turn, rules.hand_size, rules.num_players, round_index, rules.rounds, rules.deck_set

@@ -1,0 +1,108 @@
+"""The options that define a game."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from cascade_env.errors import InputError, check_choice, check_int, shown
+from cascade_env.game.cards import (
+    FULL_DECK,
+    NUM_CARDS,
+    card_set,
+    cards_in,
+    disjoint_sets,
+    set_names,
+)
+from cascade_env.game.decks import DECKS
+
+MIN_PLAYERS, MAX_PLAYERS = 3, 6
+MAX_TURNS = NUM_CARDS // MIN_PLAYERS
+#: A round scores under 128, so totals fit the observation's two entries.
+MAX_ROUNDS = 100
+GAME_VERSION = 0
+
+
+@dataclass(frozen=True, init=False)
+class Rules:
+    """Which game is played. All games under equal rules have the same length.
+
+    `deck` is None for all 52 cards, the name of a small deck, or a list of cards. It is kept as
+    a sorted tuple of ids, and as the card set `deck_set`. `dataclasses.replace` works on it.
+    """
+
+    num_players: int
+    rounds: int
+    deck: tuple[int, ...]
+    version: int
+    deck_set: int = field(init=False)
+    hand_size: int = field(init=False)
+
+    def __init__(
+        self, num_players: int = 4, rounds: int = 1, deck: Any = None, version: int = 0
+    ) -> None:
+        players = check_int("num_players", num_players, MIN_PLAYERS, MAX_PLAYERS)
+        if isinstance(deck, str) and deck.strip().isalpha() and len(deck.strip()) > 2:
+            deck = DECKS[check_choice("A deck's name", deck, DECKS)]
+        cards = FULL_DECK if deck is None else card_set(deck, "the deck")
+        if cards.bit_count() < players:
+            raise InputError(
+                f"The deck has {cards.bit_count()} cards, too few for {players} players. "
+                "Give at least one card per player."
+            )
+        if check_int("version", version, 0) > GAME_VERSION:
+            raise InputError(
+                f"This release has no game version {version}. Use version=0, or upgrade."
+            )
+        self.__dict__.update(
+            num_players=players,
+            rounds=check_int("rounds", rounds, 1, MAX_ROUNDS),
+            deck=tuple(cards_in(cards)),
+            version=int(version),
+            deck_set=cards,
+            hand_size=cards.bit_count() // players,
+        )
+
+    def __repr__(self) -> str:
+        deck = None if self.deck_set == FULL_DECK else set_names(self.deck_set)
+        return (
+            f"Rules(num_players={self.num_players}, rounds={self.rounds}, deck={deck!r}, "
+            f"version={self.version})"
+        )
+
+    @property
+    def kitty_size(self) -> int:
+        return len(self.deck) % self.num_players
+
+    @property
+    def length(self) -> int:
+        """Turns in a whole match."""
+        return self.rounds * self.hand_size
+
+    def options(self) -> dict[str, Any]:
+        """The keyword arguments that give an environment these rules."""
+        deck = None if self.deck_set == FULL_DECK else list(self.deck)
+        return {
+            "num_players": self.num_players,
+            "rounds": self.rounds,
+            "deck": deck,
+            "version": self.version,
+        }
+
+    def check_deal(self, deal: Any) -> list[int]:
+        """One card set per seat, from one list of cards per seat that these rules could deal."""
+        hands = disjoint_sets(deal, "hand")
+        if len(hands) != self.num_players:
+            raise InputError(
+                f"The deal has {len(hands)} hands. Give one for each of {self.num_players} seats."
+            )
+        for seat, hand in enumerate(hands):
+            if hand & ~self.deck_set:
+                raise InputError(
+                    f"Seat {seat} is dealt {set_names(hand & ~self.deck_set)}, which the deck "
+                    f"lacks. Deal from {shown(set_names(self.deck_set))}."
+                )
+            if hand.bit_count() != self.hand_size:
+                raise InputError(
+                    f"Seat {seat} is dealt {hand.bit_count()} cards. Deal {self.hand_size} to "
+                    "every seat."
+                )
+        return hands

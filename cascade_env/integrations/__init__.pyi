@@ -1,0 +1,3 @@
+from .opponents import with_opponents as with_opponents
+from .tianshou_ppo import TianshouPPO as TianshouPPO
+from .torch_policy import TorchPolicy as TorchPolicy

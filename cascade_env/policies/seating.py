@@ -1,0 +1,97 @@
+"""Asking policies for their picks, and checking what they answer."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cascade_env.engine.batch import BatchEnv
+from cascade_env.engine.policy import Policy
+from cascade_env.errors import PolicyError, plain
+from cascade_env.game.cards import CARD_NAMES, NUM_CARDS, as_cards, set_names
+
+
+def ask(
+    policy: Policy,
+    name: str,
+    batch: BatchEnv,
+    seat: Any,
+    rng: np.random.Generator,
+    games: Any = None,
+) -> np.ndarray:
+    """`policy`'s legal picks from `batch.view(seat, games)`. List no game twice.
+
+    A policy that raises, returns the wrong shape or picks illegally causes a `PolicyError` that
+    names it and gives the deals and picks of a game in which it happened.
+    """
+    view = batch.view(seat, games)
+    hands = view.hand  # taken first, since the policy may write into its view
+
+    def failure(row: int, problem: str) -> PolicyError:
+        game = row if games is None else int(np.atleast_1d(games)[row])
+        at = int(np.broadcast_to(seat, len(hands))[row])
+        return PolicyError(
+            f"Policy {plain(name)} {problem} (round {batch.round}, turn {batch.turn}, seat {at}, "
+            f"counting from 0). To reproduce the position:\n{reproduction(batch, game, at)}"
+        )
+
+    try:
+        answer = policy(view, rng)
+    except Exception as error:
+        row = _first_failing(policy, batch, seat, games)
+        raise failure(row, f"raised {type(error).__name__}: {plain(error)}") from error
+    try:
+        cards = as_cards(answer, hands.shape, "its picks")
+    except ValueError as error:
+        raise failure(0, f"answered wrongly: {str(error).rstrip('.')}") from None
+    legal = (cards >= 0) & (cards < NUM_CARDS) & (hands >> (cards & 63) & 1 == 1)
+    if not legal.all():
+        row = int(legal.argmin())
+        card = CARD_NAMES[cards[row]] if 0 <= cards[row] < NUM_CARDS else cards[row]
+        raise failure(row, f"picked {card}, which is not in its hand: {set_names(hands[row])}")
+    return cards
+
+
+def _first_failing(policy: Policy, batch: BatchEnv, seat: Any, games: Any) -> int:
+    """Narrow a failed call down to a row that fails alone, by halving; 0 if none does."""
+    view = batch.view(seat, games)
+    first, last = 0, len(view)
+    while last - first > 1:
+        middle = (first + last) // 2
+        for half in (first, middle), (middle, last):
+            try:
+                policy(view[slice(*half)], np.random.default_rng(0))
+            except Exception:
+                first, last = half
+                break
+        else:
+            break
+    return first
+
+
+def reproduction(batch: BatchEnv, game: int, seat: int) -> str:
+    """Python lines that rebuild what `seat` now sees in one game of the batch."""
+    deals, picks = batch.history(game)
+    options = ", ".join(f"{key}={value}" for key, value in batch.rules.options().items())
+    return (
+        f"  deals = {[[set_names(hand) for hand in deal] for deal in deals]}\n"
+        f"  picks = {[turn for played in picks for turn in played]}\n"
+        f"  batch = cascade_env.BatchEnv(num_games=1, {options})\n"
+        "  batch.reset(options={'deals': deals})\n"
+        "  for cards in picks: batch.step([cards])\n"
+        f"  view = batch.view({seat})"
+    )
+
+
+def play_out(
+    batch: BatchEnv,
+    policies: Sequence[Policy],
+    names: Sequence[str],
+    rngs: Sequence[np.random.Generator],
+) -> None:
+    """Play a started batch to its end with one policy, name and generator per seat."""
+    cards = np.empty((batch.num_games, batch.num_players), np.int64)
+    while not batch.done:
+        for seat in range(batch.num_players):
+            cards[:, seat] = ask(policies[seat], names[seat], batch, seat, rngs[seat])
+        batch.advance(cards)

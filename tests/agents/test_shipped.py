@@ -1,0 +1,66 @@
+"""The shipped agents: what they are, how they were made, and that they play well."""
+
+import hashlib
+
+import numpy as np
+import pytest
+
+from cascade_env import BatchEnv, load_policy
+from cascade_env.agents.checkpoint import load_checkpoint
+from cascade_env.agents.shipped import shipped_files
+from cascade_env.arena import play_table
+from cascade_env.errors import CheckpointError
+from cascade_training.recipe import load_recipe
+from reference import TABLE_SIZES
+
+#: Published results rest on these bytes. Other weights need another name.
+SHA256 = {
+    "ppo-v0-3p": "54a1af98b8c92e50",
+    "ppo-v0-4p": "c41e390dd4e1982c",
+    "ppo-v0-5p": "0722d329d0488c2b",
+    "ppo-v0-6p": "0291369f5d25b963",
+    "ppo-v0-base": "42641da1241eebea",
+}
+HELD_OUT = {"search", "clubs", "hearts", "faces"}
+
+
+def test_the_files_stay_as_they_are():
+    found = {k: hashlib.sha256(v.read_bytes()).hexdigest()[:16] for k, v in shipped_files().items()}
+    assert found == SHA256
+
+
+@pytest.mark.parametrize("name", SHA256)
+def test_each_file_was_made_by_the_whole_recipe_of_its_name(name):
+    checkpoint, recipe = load_checkpoint(shipped_files()[name]), load_recipe(name)
+    assert recipe.from_dict(checkpoint.recipe) == recipe
+    assert recipe.steps <= checkpoint.steps < recipe.steps + 2 * recipe.rollout
+    assert not HELD_OUT & {*recipe.bots, *recipe.opponents, *recipe.eval_against}
+
+
+@pytest.mark.parametrize("players", TABLE_SIZES)
+def test_both_names_give_the_same_chances_and_values_throughout_a_match(players):
+    agent, fixed = load_policy("ppo"), load_policy("ppo-v0")
+    batch, rng = BatchEnv(16, players, rounds=2), np.random.default_rng(0)
+    batch.start(0)
+    while not batch.done:
+        view = batch.view(1)
+        chances, values = agent.probabilities(view), agent.value(view)
+        assert np.array_equal(chances, fixed.probabilities(view))
+        assert np.allclose((chances * view.action_mask).sum(axis=1), 1)
+        assert values.shape == (16,) and values.min() >= 0 and values.max() <= 1
+        batch.advance(batch.random_picks(rng))
+
+
+@pytest.mark.parametrize("players", TABLE_SIZES)
+def test_it_beats_greedy_in_both_directions(players):
+    def times_par(alone, others):
+        table = play_table([alone] + [others] * (players - 1), deals=100, seed=1, workers=1)
+        return table.entrants[0].times_par
+
+    assert times_par("ppo", "greedy").low > 2
+    assert times_par("greedy", "ppo").high < 1
+
+
+def test_it_refuses_a_reduced_deck():
+    with pytest.raises(CheckpointError, match="full deck"):
+        load_policy("ppo").check_rules(BatchEnv(1, 3, deck="small").rules)

@@ -1,0 +1,27 @@
+"""The script behind the table in docs/small-games.md."""
+
+import subprocess
+import sys
+
+import pytest
+
+from cascade_env.exact import nash_conv
+from places import ROOT
+
+SCRIPT = ROOT / "tools" / "small_game_table.py"
+
+
+def test_a_short_run_fills_every_row(tmp_path):
+    pytest.importorskip("sb3_contrib")
+    options = (
+        "--deck tiny --iterations 2 --train-steps 1 --exploit-steps 1 --deals 200 --exploit cfr"
+    )
+    command = [sys.executable, SCRIPT, *options.split()]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    lines = [line.split("|")[1:-1] for line in run.stdout.splitlines()[2:]]
+    rows = {name.strip(): cells for name, *cells in lines}
+    assert {"random", "greedy", "heuristic", "faces", "CFR", "PPO"} <= rows.keys()
+    assert float(rows["greedy"][0]) == round(nash_conv("greedy", "tiny").nash_conv, 4)
+    exact, learned = (float(cell.partition("%")[0]) for cell in rows["CFR"][1:3])
+    assert 0 < learned < exact

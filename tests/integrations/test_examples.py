@@ -1,0 +1,78 @@
+"""Each example runs briefly on its real library, and what it saves enters the arena."""
+
+import json
+import runpy
+import sys
+
+import pytest
+from click.testing import CliRunner
+
+from cascade_env.cli import main
+from places import ROOT
+from reference import TABLE_SIZES
+
+EXAMPLES = ROOT / "examples"
+#: Each trainer's library and extra, and the entrant that it leaves.
+TRAINERS = {
+    "batch_ppo": ("torch", "train", f"{EXAMPLES}/batch_ppo.py:Trained"),
+    "sb3_maskable_ppo": ("sb3_contrib", "train", "sb3:runs/sb3_maskable_ppo.zip"),
+    "tianshou_ppo": ("tianshou", "tianshou", f"{EXAMPLES}/tianshou_ppo.py:Trained"),
+    "torchrl_ppo": ("torchrl", "torchrl", f"{EXAMPLES}/torchrl_ppo.py:Trained"),
+}
+pytestmark = pytest.mark.filterwarnings("ignore:PettingZoo in TorchRL is tested using")
+
+
+@pytest.fixture
+def train(tmp_path, monkeypatch, capsys):
+    """Runs an example as a script, in an empty folder, and returns its entrant."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+
+    def run(name, steps):
+        library, extra, entrant = TRAINERS[name]
+        pytest.importorskip(library, reason=f"needs the {extra} extra")
+        monkeypatch.setattr(sys, "argv", [name, "--steps", str(steps), "--deals", "2"])
+        runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
+        assert "win share" in capsys.readouterr().out
+        return entrant
+
+    return run
+
+
+def against_random(entrant, players=4):
+    """The entrant's standing, from the command."""
+    table = ",".join([entrant] + ["random"] * (players - 1))
+    arguments = ["arena", "--table", table, "--deals", "50", "--workers", "1", "--json"]
+    run = CliRunner().invoke(main, arguments)
+    assert run.exit_code == 0, run.output
+    return json.loads(run.stdout)["entrants"][0]
+
+
+# Every example trains where an illegal pick raises, so one that ends has used the masks.
+@pytest.mark.parametrize(
+    ("name", "steps"),
+    [
+        ("batch_ppo", 50_000),
+        ("sb3_maskable_ppo", 8000),
+        ("tianshou_ppo", 8000),
+        ("torchrl_ppo", 6000),
+    ],
+)
+def test_a_brief_run_learns_to_beat_random_play(train, name, steps):
+    standing = against_random(train(name, steps))
+    assert standing["margin"]["low"] > 0
+
+
+@pytest.mark.parametrize("players", TABLE_SIZES)
+def test_the_ten_line_bot_beats_random_play(players, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    assert against_random(f"{EXAMPLES}/ten_line_bot.py:bot", players)["times_par"]["low"] > 1
+
+
+def test_the_ten_line_bot_has_ten_lines():
+    text = (EXAMPLES / "ten_line_bot.py").read_text()
+    assert len([line for line in text.splitlines() if line]) <= 10
+
+
+def test_every_example_is_tested():
+    assert {path.stem for path in EXAMPLES.glob("*.py")} == {*TRAINERS, "ten_line_bot"}

@@ -1,0 +1,6 @@
+"""Where the checkout and the fixtures are."""
+
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+FIXTURES = ROOT / "tests" / "fixtures"

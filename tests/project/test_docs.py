@@ -1,0 +1,86 @@
+"""Every page's Python examples run, and its relative links lead somewhere."""
+
+import re
+import subprocess
+import sys
+from urllib.parse import unquote, urlsplit
+
+import pytest
+
+from places import ROOT
+
+PAGES = ["README.md", "checkpoints/README.md"]
+PAGES += sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))
+OPTIONAL = (
+    "torch|stable_baselines3|sb3_contrib|tensorboard|filelock|tomli_w|matplotlib|PIL|pygame"
+    "|moviepy|pyspiel|open_spiel|torchrl|tensordict|tianshou"
+)
+MISSING_LIBRARY = re.compile(
+    rf"^(ModuleNotFoundError: No module named '({OPTIONAL})'"
+    r"|[\w.]*(MissingExtraError|DependencyNotInstalled): .*)$",
+    re.MULTILINE,
+)
+FENCE = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
+LINK = re.compile(r"\]\(([^)\s]+)[^)]*\)|\b(?:src|href)=\"([^\"]+)\"")
+
+
+def read(page):
+    return (ROOT / page).read_text(encoding="utf-8")
+
+
+def script_of(text):
+    """A page's Python blocks as one script, each line under its number on the page."""
+    lines = [""] * (text.count("\n") + 1)
+    for block in FENCE.finditer(text):
+        if block[2] == "python":
+            first = text.count("\n", 0, block.start(3))
+            for number, line in enumerate(block[3].splitlines(), first):
+                lines[number] = line.removeprefix(block[1])
+    return "\n".join(lines)
+
+
+def anchors(path):
+    headings = re.findall(r"^#+ (.*)", FENCE.sub("", read(path)), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in headings}
+
+
+def broken_links(path):
+    prose = re.sub(r"`[^`\n]*`", "", FENCE.sub("", read(path)))
+    for link in (markdown or html for markdown, html in LINK.findall(prose)):
+        url = urlsplit(link)
+        target = path.parent / unquote(url.path) if url.path else path
+        if not url.scheme and (
+            not target.exists()
+            or (url.fragment and target.suffix == ".md" and url.fragment not in anchors(target))
+        ):
+            yield link
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if (ROOT / page).exists() and "```python" in read(page)]
+)
+def test_the_examples_run(page, tmp_path):
+    script, folder = tmp_path / "page.py", tmp_path / "empty"
+    script.write_text(script_of(read(page)), encoding="utf-8")
+    assert script.read_text(encoding="utf-8").strip()
+    folder.mkdir()
+    command = [sys.executable, "-X", "utf8", script]
+    run = subprocess.run(command, cwd=folder, input="", capture_output=True, encoding="utf-8")
+    if run.returncode and (missing := MISSING_LIBRARY.search(run.stderr)):
+        pytest.skip(f"{page} uses an optional library. {missing[0]}")
+    assert run.returncode == 0, f"Line numbers are those of {page}.\n{run.stderr}"
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_relative_links_resolve(page):
+    assert list(broken_links(ROOT / page)) == []
+
+
+def test_the_checks_find_what_they_look_for(tmp_path):
+    text = (
+        "# The `top`\n[a](#the-top) [b](#gone) ![c](gone.png) [d](https://example.org) `[e](f)`\n"
+        "```sh\n[g](h)\n```\n- item\n  ```python\n  x = 1\n  ```\n"
+    )
+    (tmp_path / "page.md").write_text(text)
+    assert list(broken_links(tmp_path / "page.md")) == ["#gone", "gone.png"]
+    assert script_of(text) == "\n" * 7 + "x = 1\n\n"

@@ -1,0 +1,139 @@
+import numpy as np
+import pytest
+
+from cascade_env import load_policy
+from cascade_env.agents.features import encode, spread
+from cascade_env.agents.network import NetworkPolicy
+from cascade_env.engine.scoring import margins
+from cascade_training import Recipe
+
+torch = pytest.importorskip("torch")
+sb3_contrib = pytest.importorskip("sb3_contrib")
+
+from cascade_training.algorithms.ppo import LeaguePPO  # noqa: E402
+from cascade_training.run.evaluation import evaluate  # noqa: E402
+
+
+def model_for(**settings):
+    recipe = Recipe(**{"rollout": 600, "minibatch": 300, "hidden": (32, 16), **settings})
+    return LeaguePPO(recipe, {name: load_policy(name) for name in ("random", "greedy")})
+
+
+def mid_game(model):
+    model.env.reset()
+    for _ in range(4):
+        features = model.env.step(model.env.action_masks().argmax(1))[0]
+    return features, model.env.tables.view()
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"critic": "all", "players": 6, "optimizer": "adam"},
+        {"encoder": "cards", "observation": "history", "critic": "all", "players": 3},
+        {"observation": "minimal", "rounds": 3, "players": 5, "epochs": 2},
+    ],
+    ids=str,
+)
+def test_the_exported_agent_equals_the_torch_network(settings):
+    model = model_for(**settings)
+    for _ in range(3):
+        model.update()
+    features, view = mid_game(model)
+    recipe, agent = model.recipe, NetworkPolicy(model.policy.export(0))
+    with torch.no_grad():
+        inputs, masks = torch.tensor(features), model.env.action_masks()
+        chances = model.policy.get_distribution(inputs, masks).distribution.probs.numpy()
+        value = model.policy.outputs(inputs).win.sigmoid().numpy()
+    choices = encode(recipe.encoder, recipe.observation, view.observe(recipe.observation)).choices
+    assert np.abs(chances - masks / masks.sum(1, keepdims=True)).max() > 1e-3  # it has learned
+    assert np.allclose(agent.probabilities(view), spread(chances, choices, view.hand), atol=1e-6)
+    assert np.allclose(agent.value(view), value, atol=1e-6)
+
+
+def test_hidden_cards_reach_the_critic_and_nothing_else():
+    model = model_for(critic="all")
+    model.update()
+    features = torch.tensor(mid_game(model)[0])
+    blurred = features.clone()
+    blurred[:, model.policy.own_features :] = 0
+    full, blind = model.policy.outputs(features), model.policy.outputs(blurred)
+    assert torch.equal(full.logits, blind.logits)
+    assert torch.equal(full.win, blind.win)
+    assert not torch.equal(full.value, blind.value)
+    assert not any("critic" in name for name in model.policy.export(0).weights)
+
+
+def test_stored_log_probabilities_equal_sb3s_own_with_masks():
+    model = model_for()
+    model.update()
+    model._play_match()
+    model.rollout_buffer.full = True
+    for batch in model.rollout_buffer.get():
+        actions = batch.actions.long().flatten()
+        assert batch.action_masks[torch.arange(len(actions)), actions].all()
+        values, log_chances, _ = model.policy.evaluate_actions(
+            batch.observations, actions, batch.action_masks
+        )
+        assert torch.allclose(log_chances, batch.old_log_prob, atol=1e-5)
+        assert torch.allclose(values.flatten(), batch.old_values, atol=1e-5)
+
+
+def test_the_first_gradient_step_sees_an_unchanged_policy():
+    model = model_for(minibatch=10_000)
+    for _ in range(3):
+        model.update()
+        assert abs(model.losses["approx_kl"]) < 1e-6
+        assert model.losses["clip_fraction"] == 0
+
+
+@pytest.mark.parametrize("rounds", [1, 3])
+def test_rewards_add_up_to_the_recipes_objective(rounds):
+    model = model_for(rounds=rounds, win=2, margin=0.5, shaping=3)
+    model.update()
+    tables = model.env.tables
+    scores = tables.batch.scores
+    expected = 2 * (model.env.final_shares - 0.25)
+    expected += tables.of_slots(0.5 * margins(scores) + 3 * scores) / 30
+    assert np.allclose(model.rollout_buffer.rewards.sum(0), expected, atol=1e-4)
+
+
+def test_snapshots_stay_frozen_while_the_agent_learns():
+    model = model_for()
+    model.update()
+    model.league.add_snapshot(model.policy.export(1))
+    snapshot, view = list(model.league.snapshots.values())[-1], mid_game(model)[1]
+    before = snapshot.probabilities(view)
+    model.learn(2000)  # SB3's own loop
+    assert np.array_equal(snapshot.probabilities(view), before)
+    assert not np.allclose(NetworkPolicy(model.policy.export(2)).probabilities(view), before)
+
+
+def test_the_league_favours_those_who_beat_the_learner_and_keeps_the_latest():
+    model = model_for(snapshot_pool=2, snapshot_share=0.4, priority=2)
+    league = model.league
+    for steps in 1, 2:
+        league.add_snapshot(model.policy.export(steps))
+    assert [policy.checkpoint.steps for policy in league.snapshots.values()] == [1, 2]
+    league.record(np.array([[100, 100, 100, 100], [10, 50, 80, 40]], float))
+    random, greedy, strong, weak = league.odds()
+    assert greedy > 4 * random > 0
+    assert strong > 2 * weak > 0
+    assert strong + weak == pytest.approx(0.4)
+
+
+def test_it_learns_and_leaves_global_generators_alone():
+    before = torch.get_rng_state(), np.random.get_state()[1].copy()  # noqa: NPY002
+    model = model_for(steps=150_000, rollout=2048, minibatch=512, hidden=(64,), eval_deals=500)
+
+    def share():
+        agent = NetworkPolicy(model.policy.export(0))
+        return evaluate(agent, {"random": load_policy("random")}, model.recipe)["random"]
+
+    assert share() < 0.33  # the untrained agent never picks illegally, or this would raise
+    while model.num_timesteps < 150_000:
+        model.update()
+    assert share() > 0.55
+    assert torch.equal(torch.get_rng_state(), before[0])
+    assert np.array_equal(np.random.get_state()[1], before[1])  # noqa: NPY002

@@ -1,0 +1,107 @@
+"""Two ranks on loopback."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+from cascade_training import load_recipe
+from places import ROOT
+
+pytest.importorskip("sb3_contrib")
+
+from cascade_training import train
+from cascade_training.run.folder import RunFolder
+
+SCRIPT = ROOT / "training" / "train.py"
+SETTINGS = {
+    "steps": "150000",
+    "rollout": "2048",
+    "minibatch": "512",
+    "hidden": "64",
+    "bots": "random,greedy",
+    "snapshot_every": "30000",
+    "eval_against": "random",
+    "eval_every": "50000",
+    "eval_deals": "2000",
+}
+FLAGS = [part for key, value in SETTINGS.items() for part in (f"--{key.replace('_', '-')}", value)]
+# The real command, after which each rank notes what it held.
+PROBE = """
+import atexit, hashlib, json, os, runpy
+from cascade_training.ppo import LeaguePPO
+update, seen = LeaguePPO.update, {}
+def noting(model):
+    update(model)
+    weights = b"".join(array.tobytes() for array in model.policy.tensors().values())
+    seen.update(weights=hashlib.sha256(weights).hexdigest(), odds=model.league.odds())
+    seen.update(piles=model.env.tables.batch.history(0)[0][0])
+LeaguePPO.update = noting
+atexit.register(lambda: json.dump(seen, open(f"rank{os.environ['RANK']}.json", "w")))
+runpy.run_path(%r, run_name="__main__")
+"""
+
+
+@pytest.fixture
+def torchrun():
+    jobs = []
+
+    def start(folder, port, *arguments):
+        address = ["--master-addr", "127.0.0.1", "--master-port", port, "--local-addr", "127.0.0.1"]
+        command = [sys.executable, "-m", "torch.distributed.run", *address, *arguments]
+        loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+        jobs.append(
+            subprocess.Popen(list(map(str, command)), cwd=folder, env=os.environ | loopback)
+        )
+        return jobs[-1]
+
+    yield start
+    for job in jobs:
+        job.terminate()
+        job.wait()
+
+
+def free_port():
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return listener.getsockname()[1]
+
+
+def test_two_nodes_deal_apart_hold_equal_weights_and_learn_like_one_process(tmp_path, torchrun):
+    (tmp_path / "probe.py").write_text(PROBE % str(SCRIPT))
+    nodes, port, jobs = [tmp_path / "a", tmp_path / "b"], free_port(), []
+    for rank, node in enumerate(nodes):
+        node.mkdir()
+        place = ["--nnodes", 2, "--node-rank", rank, "--nproc-per-node", 1]
+        jobs.append(torchrun(node, port, *place, tmp_path / "probe.py", *FLAGS, "--out", "run"))
+    alone = train(load_recipe(**SETTINGS), tmp_path / "alone")
+    assert [job.wait(300) for job in jobs] == [0, 0]
+    first, second = (json.loads((n / f"rank{r}.json").read_text()) for r, n in enumerate(nodes))
+    assert (first["weights"], first["odds"]) == (second["weights"], second["odds"])
+    assert not set(first["piles"]) & set(second["piles"])
+    assert not (nodes[1] / "run").exists()
+    together = RunFolder(nodes[0] / "run").load(alone.recipe).progress
+    assert together.steps == pytest.approx(alone.steps, rel=0.03)
+    assert together.metrics[-1]["worst"] > max(0.55, alone.metrics[-1]["worst"] - 0.08)
+
+
+def test_a_killed_rank_ends_the_job_with_an_error_and_it_resumes(tmp_path, torchrun):
+    run, two = tmp_path / "run", ["--nproc-per-node", 2, SCRIPT]
+    job = torchrun(tmp_path, free_port(), *two, *FLAGS, "--steps", "1000M", "--out", run)
+    while job.poll() is None and len(list(run.glob("snapshots/step*"))) < 2:
+        time.sleep(0.05)
+    ranks = {child.environ().get("RANK"): child for child in psutil.Process(job.pid).children()}
+    ranks["1"].kill()
+    assert job.wait(120) != 0
+    recipe = load_recipe(run / "recipe.toml")
+    saved = RunFolder(run).load(recipe).progress.steps
+    assert saved > 0
+    again = torchrun(tmp_path, free_port(), *two, "--resume", run, "--steps", saved + 4000)
+    assert again.wait(300) == 0
+    assert RunFolder(run).load(recipe).progress.steps >= saved + 4000
+    assert (run / "final.safetensors").exists()

@@ -1,0 +1,231 @@
+import csv
+import errno
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from cascade_env import BatchEnv
+from cascade_env.agents.checkpoint import load_checkpoint
+from cascade_env.cli import main
+from cascade_env.errors import InputError
+from cascade_training import Recipe, load_recipe
+from places import FIXTURES
+
+pytest.importorskip("sb3_contrib")
+
+from cascade_training import exploit, resume, train
+from cascade_training.run.folder import RunFolder
+
+FIXTURE = FIXTURES / "run-v1"
+UPDATE = 13 * 40
+TINY = Recipe(
+    steps=4 * UPDATE,
+    rollout=UPDATE,
+    minibatch=200,
+    hidden=(16,),
+    critic="all",
+    bots=("greedy",),
+    snapshot_every=UPDATE,
+    snapshot_pool=2,
+    eval_against=("random", "greedy"),
+    eval_every=UPDATE,
+    eval_deals=20,
+)
+CASCADE = [sys.executable, "-m", "cascade_env"]
+
+
+def final(folder):
+    return (folder / "final.safetensors").read_bytes()
+
+
+def metrics(folder):
+    with (folder / "metrics.csv").open() as stream:
+        return [row | {"seconds": ""} for row in csv.DictReader(stream)]
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    return train(TINY, tmp_path_factory.mktemp("whole")).folder
+
+
+def test_a_run_folder_has_its_parts(whole):
+    assert load_recipe(whole / "recipe.toml") == TINY
+    assert "torch" in json.loads((whole / "versions.json").read_text())
+    assert (whole / "curves.png").read_bytes().startswith(b"\x89PNG")
+    assert b"eval/worst" in next((whole / "tensorboard").iterdir()).read_bytes()
+    rows = metrics(whole)
+    assert len(rows) >= 4
+    assert len(list((whole / "snapshots").iterdir())) >= 4
+    assert all(
+        float(row["worst"]) == min(float(row[f"win_share/{bot}"]) for bot in TINY.eval_against)
+        for row in rows
+    )
+    best = max(reversed(rows), key=lambda row: float(row["worst"]))
+    assert load_checkpoint(whole / "best.safetensors").steps == int(best["steps"])
+
+
+def test_a_run_resumes_exactly_in_a_new_process_after_its_files_move(tmp_path):
+    outside = shutil.copy(FIXTURE / "best.safetensors", tmp_path / "rival.safetensors")
+    recipe = replace(TINY, opponents=(str(outside),))
+    straight = train(recipe, tmp_path / "straight").folder
+    assert not train(recipe, tmp_path / "paused", pause_at=2 * UPDATE - 50).finished
+    moved = (tmp_path / "paused").rename(tmp_path / "moved")
+    outside.unlink()
+    done = subprocess.run(
+        [*CASCADE, "train", "--resume", moved, "--json"], capture_output=True, check=True
+    )
+    assert json.loads(done.stdout)["finished"]
+    assert final(moved) == final(straight)
+    assert metrics(moved) == metrics(straight)
+
+
+@pytest.mark.parametrize("writes", [2, 4, 7, 8, 12, 20])
+def test_a_full_disk_at_any_write_leaves_a_run_that_resumes(whole, tmp_path, monkeypatch, writes):
+    left = iter(range(writes))
+
+    def fsync(_):
+        if next(left, None) is None:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(InputError, match=r"No space.*--resume"):
+        patch.setattr(os, "fsync", fsync)
+        train(TINY, tmp_path)
+    assert not list(tmp_path.rglob("*.tmp"))
+    resume(tmp_path)
+    assert final(tmp_path) == final(whole)
+    assert metrics(tmp_path) == metrics(whole)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_signals_leave_a_save_and_two_runs_cannot_share_a_folder(whole, tmp_path, number):
+    out = tmp_path / "run"
+    flags = ["--recipe", whole / "recipe.toml", "--steps", "1000M", "--out", out]
+    process = subprocess.Popen([*CASCADE, "train", *flags], stdout=subprocess.PIPE, text=True)
+    try:
+        while not (out / "metrics.csv").exists() and process.poll() is None:
+            time.sleep(0.05)
+        with pytest.raises(InputError, match="Another run"):
+            resume(out)
+        process.send_signal(number)
+        said = process.communicate(timeout=120)[0]
+    finally:
+        process.kill()
+    saved = RunFolder(out).load(load_recipe(out / "recipe.toml")).progress.steps
+    if number != signal.SIGKILL:
+        assert process.returncode == 128 + number
+        assert f"Saved at {saved:,} " in said
+    assert resume(out, pause_at=saved + 1).steps > saved
+
+
+def test_an_existing_folder_is_never_overwritten(whole, tmp_path):
+    before = final(whole)
+    with pytest.raises(InputError, match="already holds a run"):
+        train(TINY, whole)
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(InputError, match="not empty"):
+        train(TINY, tmp_path)
+    with pytest.raises(InputError, match="not a run folder"):
+        resume(tmp_path)
+    with pytest.raises(InputError, match="keeps its seed"):
+        resume(whole, seed=5)
+    assert final(whole) == before
+    assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--players", "2"], "players"),
+        (["--opponent", "gredy"], "opponents.*greedy"),
+        (["--players", "5", "--opponent", FIXTURE / "best.safetensors"], "4 players, not 5"),
+        (["--init", "greedy"], "no weights"),
+        (["--init", FIXTURE / "best.safetensors", "--hidden", "9"], "hidden"),
+        (["--device", "abacus"], "device"),
+        (["--rollout", "1e13"], "memory"),
+        (["--recipe", "defualt"], "default"),
+    ],
+)
+def test_bad_settings_are_named_before_anything_is_written(tmp_path, flags, message):
+    result = CliRunner().invoke(main, ["train", "--out", str(tmp_path / "run"), *map(str, flags)])
+    assert result.exit_code == 1
+    assert re.search(f"Error: .*{message}", result.output)
+    assert not (tmp_path / "run").exists()
+
+
+def test_init_starts_from_a_checkpoint_of_another_table_size(whole, tmp_path):
+    source = whole / "final.safetensors"
+    flags = ["--init", source, "--players", 5, "--steps", 1, "--rollout", 200, "--eval-deals", 5]
+    result = CliRunner().invoke(main, ["train", "--out", str(tmp_path), *map(str, flags)])
+    assert result.exit_code == 0, result.output
+    first = load_checkpoint(min((tmp_path / "snapshots").iterdir()))
+    assert first.table_sizes == (5,)
+    for name, weights in load_checkpoint(source).weights.items():
+        assert np.array_equal(first.weights[name], weights)
+
+
+def test_resuming_never_loses_results(whole, tmp_path):
+    run = shutil.copytree(whole, tmp_path / "run")
+    with pytest.raises(InputError, match="steps already"):
+        resume(run, steps=UPDATE)
+    (run / "state.safetensors").unlink()
+    with pytest.raises(InputError, match="cannot be resumed"):
+        resume(run)
+    assert metrics(run) == metrics(whole)
+    assert load_recipe(run / "recipe.toml") == TINY
+
+
+def test_a_kept_exploiter_is_reused_only_against_the_same_weights(whole, tmp_path):
+    target = str(shutil.copy(whole / "final.safetensors", tmp_path / "target.safetensors"))
+    call = {"start": "weights", "steps": 1, "rollout": 100, "deals": 5, "eval_deals": 5}
+    assert exploit(target, out=tmp_path, **call) == exploit(target, out=tmp_path, **call)
+    shutil.copy(min((whole / "snapshots").iterdir()), target)
+    with pytest.raises(InputError, match="other weights"):
+        exploit(target, out=tmp_path, **call)
+
+
+def test_a_format_1_run_folder_resumes(tmp_path):
+    shutil.copytree(FIXTURE, tmp_path / "run")
+    result = resume(tmp_path / "run")
+    assert result.finished
+    assert metrics(result.folder)[: len(metrics(FIXTURE))] == metrics(FIXTURE)
+    assert len(result.metrics) > len(metrics(FIXTURE))
+
+
+def test_training_selection_and_reporting_use_different_deals(tmp_path, monkeypatch):
+    from cascade_env.arena import play_table
+
+    start, dealt = BatchEnv.start, {}
+
+    def spy(batch, seed=None, options=None):
+        start(batch, seed, options)
+        purpose = Path(sys._getframe(1).f_code.co_filename).name
+        dealt.setdefault(purpose, set()).update(map(frozenset, batch.hands.tolist()))
+
+    monkeypatch.setattr(BatchEnv, "start", spy)
+    train(TINY, tmp_path)
+    play_table(["random"] * 4, deals=50, seed=TINY.seed, workers=1)
+    assert len(dealt) == 3
+    assert len(set().union(*dealt.values())) == sum(map(len, dealt.values()))
+
+
+def test_the_exploiter_beats_a_weak_policy_and_starts_from_weights_where_there_are_some(whole):
+    small = {"rollout": 2048, "minibatch": 512, "eval_deals": 10}
+    (found,) = exploit("random", steps=100_000, deals=200, hidden=(64,), **small)
+    assert (found.start, found.steps >= 100_000) == ("scratch", True)
+    assert 0.45 < found.low < found.win_share < found.high
+    target = str(whole / "final.safetensors")
+    result = CliRunner().invoke(main, ["exploit", target, "--steps", "1", "--deals", "9", "--json"])
+    report = json.loads(result.stdout)
+    assert [row["start"] for row in report["responses"]] == ["scratch", "weights"]
+    assert report["lower_bound"]["win_share"] == max(r["win_share"] for r in report["responses"])

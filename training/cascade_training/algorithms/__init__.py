@@ -1,0 +1,1 @@
+"""Update rules, and the processes that share one."""

@@ -1,0 +1,66 @@
+"""Who sits in the seats that do not learn."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from cascade_env.agents.checkpoint import Checkpoint
+from cascade_env.agents.network import NetworkPolicy
+from cascade_env.engine.policy import Policy
+from cascade_env.policies import PolicySpec
+from cascade_training.recipe import Recipe
+
+#: The weight that a tally keeps from one update to the next.
+_MEMORY = 0.9
+
+
+class League:
+    """Fixed members (bots and named opponents) and the latest snapshots of the learner.
+
+    Within each of the two groups, a member's odds are how often it has lately finished ahead of
+    the learner, to the power of the recipe's `priority`.
+    """
+
+    def __init__(self, recipe: Recipe, fixed: Mapping[str, PolicySpec], first: Checkpoint) -> None:
+        self._recipe, self._fixed = recipe, dict(fixed)
+        self.snapshots: dict[str, NetworkPolicy] = {}
+        #: Member -> decayed [meetings, times ahead].
+        self.tallies: dict[str, list[float]] = {}
+        self.add_snapshot(first)
+
+    def add_snapshot(self, checkpoint: Checkpoint) -> None:
+        name = snapshot_name(checkpoint)
+        self.snapshots[name] = NetworkPolicy(checkpoint, name=name)
+        for oldest in list(self.snapshots)[: -self._recipe.snapshot_pool]:
+            del self.snapshots[oldest]
+            self.tallies.pop(oldest, None)
+
+    def restore(self, snapshots: list[Checkpoint], tallies: dict[str, list[float]]) -> None:
+        self.snapshots.clear()
+        for checkpoint in snapshots:
+            self.add_snapshot(checkpoint)
+        self.tallies = dict(tallies)
+
+    def members(self) -> dict[str, PolicySpec | Policy]:
+        return {**self._fixed, **self.snapshots}
+
+    def odds(self) -> list[float]:
+        """Each member's chance of a seat, in the order of `members`."""
+        share = self._recipe.snapshot_share if self._fixed else 1.0
+        odds: list[float] = []
+        for group, total in (self._fixed, 1 - share), (self.snapshots, share):
+            tallies = [self.tallies.get(name, [0.0, 0.0]) for name in group]
+            threat = np.array([(ahead + 1) / (met + 2) for met, ahead in tallies])
+            threat **= self._recipe.priority
+            odds += (total * threat / threat.sum()).tolist()
+        return odds
+
+    def record(self, results: np.ndarray) -> None:
+        """Add a match's (2, members) meetings and times ahead."""
+        for name, new in zip(self.members(), results.T, strict=True):
+            old = np.array(self.tallies.get(name, [0.0, 0.0]))
+            self.tallies[name] = (_MEMORY * old + new).tolist()
+
+
+def snapshot_name(checkpoint: Checkpoint) -> str:
+    return f"step-{checkpoint.steps:012d}"

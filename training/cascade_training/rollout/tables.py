@@ -1,0 +1,103 @@
+"""A batch of games in which some seats learn and the others are played for them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from cascade_env._support.seeding import derive_rng, derive_seed
+from cascade_env.engine.batch import BatchEnv
+from cascade_env.engine.policy import Policy
+from cascade_env.engine.view import View
+from cascade_env.errors import InputError, check_int
+from cascade_env.policies import PolicySpec, check_rules, load_policy, policy_name
+from cascade_env.policies.seating import ask
+
+LEARNER = -1
+
+
+def learners_per_table(games: int, players: int, mixed_share: float, learners: int) -> np.ndarray:
+    """Mixed tables are spread evenly. With `learners` 0 they take turns at every count."""
+    counts = np.full(games, players)
+    mixed = round(games * mixed_share)
+    counts[np.arange(mixed) * games // max(mixed, 1)] = learners or 1 + np.arange(mixed) % (
+        players - 1
+    )
+    return counts
+
+
+class Tables:
+    """Each table keeps its number of learning seats; their places and opponents change per match.
+
+    A *slot* is one learning seat. `rows[slot]` is its `game * players + seat` in this match, and
+    `seating[game, seat]` is `LEARNER` or an index into `seated_names`.
+    """
+
+    def __init__(self, batch: BatchEnv, mixed_share: float, learners: int) -> None:
+        if not isinstance(mixed_share, int | float) or not 0 <= mixed_share <= 1:
+            raise InputError(f"mixed_share must be from 0 to 1, not {mixed_share!r}.")
+        check_int("learners", learners, 0, batch.num_players - 1)
+        self.batch = batch
+        self._counts = learners_per_table(batch.num_games, batch.num_players, mixed_share, learners)
+        self.num_slots = int(self._counts.sum())
+        self._pool: list[tuple[str, Policy]] = []
+        self._weights = np.empty(0)
+        self._calls: list[tuple[str, Policy, np.ndarray, np.ndarray, np.random.Generator]] = []
+        self.seated_names: list[str] = []
+        self.rows = self.seating = np.empty(0, np.int64)
+
+    def set_opponents(
+        self, opponents: Sequence[PolicySpec], weights: Sequence[float] | None = None
+    ) -> None:
+        """Name those who fill the other seats from the next match on, and their relative odds."""
+        pool = [(policy_name(spec), load_policy(spec)) for spec in opponents]
+        for _, policy in pool:
+            check_rules(policy, self.batch.rules)
+        odds = np.ones(len(pool)) if weights is None else np.asarray(weights, float)
+        if not pool and self.num_slots < self.batch.num_games * self.batch.num_players:
+            raise InputError("Some seats need an opponent. Name one, or set mixed_share=0.")
+        if odds.shape != (len(pool),) or (pool and not (odds.min() >= 0 < odds.sum() < np.inf)):
+            raise InputError("Give one weight per opponent, none negative and not all zero.")
+        self._pool, self._weights = pool, odds / odds.sum()
+
+    def deal(self, seed: int) -> None:
+        """Start a match at every table. All that happens in it follows from `seed`."""
+        games, players = self.batch.num_games, self.batch.num_players
+        self.batch.start(derive_seed(seed, "train"))
+        rng = derive_rng(seed, "seating")
+        learning = rng.permuted(np.arange(players) < self._counts[:, None], axis=1)
+        self.rows = np.flatnonzero(learning)
+        self.seating = np.full((games, players), LEARNER)
+        if self._pool:
+            drawn = rng.choice(len(self._pool), (games, players), p=self._weights)
+            # Copies of one strategy compete for the same cards, so both kinds of table are needed.
+            alike = rng.random((games, 1)) < 0.5
+            self.seating = np.where(learning, LEARNER, np.where(alike, drawn[:, :1], drawn))
+        self.seated_names = [name for name, _ in self._pool]
+        self._calls = []
+        for index, (name, policy) in enumerate(self._pool):
+            where, seats = np.nonzero(self.seating == index)
+            # Our own policies treat rows apart. Others must not see two seats of a game at once.
+            ours = type(policy).__module__.startswith(
+                ("cascade_env.bots", "cascade_env.agents.network")
+            )
+            for part in [seats >= 0] if ours else [seats == seat for seat in range(players)]:
+                if part.any():
+                    stream = derive_rng(seed, "opponent", len(self._calls))
+                    self._calls.append((name, policy, where[part], seats[part], stream))
+
+    def of_slots(self, array: np.ndarray) -> np.ndarray:
+        """(games, players, ...) -> (slots, ...), as a copy."""
+        return array.reshape(-1, *array.shape[2:]).take(self.rows, axis=0)
+
+    def view(self) -> View:
+        """What the slots know."""
+        games, seats = np.divmod(self.rows, self.batch.num_players)
+        return self.batch.view(seats, games)
+
+    def play(self, cards: np.ndarray) -> np.ndarray:
+        """Play the slots' cards beside the opponents' picks. Returns the slots' rewards."""
+        actions = self.batch.hands
+        actions.ravel()[self.rows] = cards
+        for name, policy, games, seats, rng in self._calls:
+            actions[games, seats] = ask(policy, name, self.batch, seats, rng, games)
+        return self.of_slots(self.batch.advance(actions))

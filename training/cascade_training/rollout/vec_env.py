@@ -1,0 +1,148 @@
+"""Self-play as a Stable-Baselines3 `VecEnv`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
+
+from cascade_env._support.seeding import derive_seed
+from cascade_env.engine._bits import to_planes
+from cascade_env.engine.batch import BatchEnv
+from cascade_env.engine.scoring import win_shares
+from cascade_env.errors import IllegalPickError, InputError, shown
+from cascade_env.game.cards import NUM_CARDS, as_cards, set_names
+from cascade_env.game.layouts import LAYOUTS, bounds
+from cascade_env.policies import PolicySpec
+from cascade_training.rollout.tables import Tables
+
+
+class SelfPlayVecEnv(VecEnv):
+    """`num_games` tables on one `BatchEnv`, with one SB3 environment per learning seat.
+
+    Without `opponents` every seat learns. With them, `mixed_share` of the tables have `learners`
+    learning seats (0: every count in turn), and the other seats are drawn from `opponents` for
+    each match. Observations are those of `Cascade-v0`. All matches end on the same step and are
+    dealt again at once; that step's infos have `terminal_observation`, `score` and `win_share`.
+    An illegal pick raises and changes nothing. `game` takes `BatchEnv`'s options.
+    """
+
+    render_mode = None
+
+    def __init__(
+        self,
+        num_games: int = 256,
+        num_players: int = 4,
+        *,
+        opponents: PolicySpec | Sequence[PolicySpec] = (),
+        mixed_share: float | None = None,
+        learners: int = 0,
+        seed: int | None = None,
+        **game: Any,
+    ) -> None:
+        pool: Any = opponents if isinstance(opponents, list | tuple) else [opponents]
+        if mixed_share is None:
+            mixed_share = 0.5 if pool else 0.0
+        self.tables = Tables(BatchEnv(num_games, num_players, **game), mixed_share, learners)
+        self.set_opponents(pool)
+        self._actions: Any = None
+        self._seed, self._match = derive_seed(seed, "tables"), 0
+        super().__init__(self.tables.num_slots, *self._spaces())
+
+    def set_opponents(
+        self, opponents: Sequence[PolicySpec], weights: Sequence[float] | None = None
+    ) -> None:
+        """Replace the opponents and their relative odds, from the next match on."""
+        self.tables.set_opponents(opponents, weights)
+
+    def seed(self, seed: int | None = None) -> Sequence[int | None]:
+        """Make the next `reset` start the series of matches that `seed` names."""
+        self._seed, self._match = derive_seed(seed, "tables"), 0
+        return [seed] * self.num_envs
+
+    def reset(self) -> Any:
+        self.tables.deal(derive_seed(self._seed, self._match))
+        self._match += 1
+        return self._observe()
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> tuple[Any, np.ndarray, np.ndarray, list[dict[str, Any]]]:
+        self.tables.batch.require_live()
+        rewards = self._play(as_cards(self._actions, (self.num_envs,), "actions"))
+        done = self.tables.batch.done
+        infos = self._final_infos() if done else [{} for _ in range(self.num_envs)]
+        observation = self.reset() if done else self._observe()
+        return observation, rewards, np.full(self.num_envs, done), infos
+
+    def action_masks(self) -> np.ndarray:
+        """(num_envs, 52) bool."""
+        return to_planes(self._hands()).view(np.bool_)
+
+    def state(self) -> np.ndarray:
+        """(num_envs, features): `BatchEnv.state` of each learning seat's game, for a critic."""
+        return self.tables.batch.state()[self.tables.rows // self.tables.batch.num_players]
+
+    def close(self) -> None:
+        """There is nothing to release."""
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        return [getattr(self, attr_name)] * len(list(self._get_indices(indices)))
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        if indices is not None:
+            raise InputError("All seats share one environment. Call set_attr without indices.")
+        setattr(self, attr_name, value)
+
+    def env_method(
+        self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
+    ) -> Any:
+        """Call a method once for all seats. `action_masks` gives one (seats, 52) array."""
+        result = getattr(self, method_name)(*args, **kwargs)
+        if isinstance(result, np.ndarray):
+            return result if indices is None else result[list(self._get_indices(indices))]
+        return [result] * len(list(self._get_indices(indices)))
+
+    def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
+        return [False for _ in self._get_indices(indices)]
+
+    def _spaces(self) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
+        observation = spaces.Box(
+            *bounds(LAYOUTS[self.tables.batch.observation_kind]), dtype=np.int8
+        )
+        mask = spaces.Box(0, 1, (NUM_CARDS,), np.int8)
+        both = spaces.Dict({"observation": observation, "action_mask": mask})
+        return both, spaces.Discrete(NUM_CARDS)
+
+    def _hands(self) -> np.ndarray:
+        return self.tables.of_slots(self.tables.batch.hands)
+
+    def _observe(self) -> Any:
+        view, kind = self.tables.view(), self.tables.batch.observation_kind
+        return {"observation": view.observe(kind), "action_mask": view.action_mask}
+
+    def _play(self, cards: np.ndarray) -> np.ndarray:
+        hands = self._hands()
+        for env in np.flatnonzero((cards >> 6 != 0) | (hands >> (cards & 63) & 1 == 0))[:1]:
+            raise IllegalPickError(
+                f"Environment {env} picked {shown(int(cards[env]))}, which is not a card in its "
+                f"hand ({set_names(hands[env])}). Pick from action_masks()."
+            )
+        return self.tables.play(cards)
+
+    def _final_infos(self) -> list[dict[str, Any]]:
+        observations, masks = self._observe().values()
+        scores = self.tables.batch.scores
+        results = (self.tables.of_slots(array).tolist() for array in (scores, win_shares(scores)))
+        return [
+            {
+                "terminal_observation": {"observation": observation, "action_mask": mask},
+                "TimeLimit.truncated": False,
+                "score": score,
+                "win_share": share,
+            }
+            for observation, mask, score, share in zip(observations, masks, *results, strict=True)
+        ]

@@ -1,0 +1,1 @@
+"""A run from its start to its folder: the loop, saves, evaluations and exploiters."""

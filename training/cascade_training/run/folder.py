@@ -1,0 +1,189 @@
+"""A run's folder: what it holds, and how it is claimed, saved and read back.
+
+`state.safetensors` is the one file that says how far a run has come. It is replaced atomically,
+and only after the snapshots that it names are on disk, so the last save is always whole.
+"""
+
+import csv
+import io
+import json
+import platform
+from dataclasses import asdict, dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tomli_w
+from filelock import FileLock, Timeout
+
+import cascade_env
+from cascade_env._support.files import PathLike, user_path, write_atomic
+from cascade_env.agents.checkpoint import Checkpoint, load_checkpoint, read_tensors, write_tensors
+from cascade_env.errors import InputError, plain
+from cascade_training.recipe import Recipe, load_recipe
+from cascade_training.rollout.league import snapshot_name
+
+FORMAT_VERSION = 1
+_MAX_STATE_BYTES = 4 << 30
+_LIBRARIES = ("numpy", "numba", "torch", "stable-baselines3", "sb3-contrib")
+
+
+@dataclass
+class Progress:
+    """The plain part of a save."""
+
+    updates: int = 0
+    steps: int = 0
+    seconds: float = 0.0
+    #: The league's snapshots, oldest first, and its tallies.
+    snapshots: list[str] = field(default_factory=list)
+    tallies: dict[str, list[float]] = field(default_factory=dict)
+    #: One row per evaluation.
+    metrics: list[dict[str, float]] = field(default_factory=list)
+
+
+@dataclass
+class Inputs:
+    """The checkpoints that a recipe names, so that a run needs no file outside its folder."""
+
+    init: Checkpoint | None = None
+    #: Spec -> checkpoint, for the opponents that are files.
+    opponents: dict[str, Checkpoint] = field(default_factory=dict)
+
+
+@dataclass
+class Start:
+    """All that a rank needs to begin or continue a run."""
+
+    recipe: Recipe
+    inputs: Inputs
+    progress: Progress = field(default_factory=Progress)
+    #: Weights and optimiser state; empty before the first save.
+    tensors: dict[str, np.ndarray] = field(default_factory=dict)
+    snapshots: list[Checkpoint] = field(default_factory=list)
+
+
+class RunFolder:
+    """Only one process at a time holds a folder, from `create` or `open` until `release`."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.path = user_path(path)
+        self._lock: Any = None
+
+    def check_unused(self) -> None:
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{plain(self.path)} is a file. Give --out a new folder.")
+        files = self.path.iterdir() if self.path.is_dir() else ()
+        if any(not (file.name == ".lock" or file.match(".recipe.toml.*.tmp")) for file in files):
+            is_run = (self.path / "recipe.toml").exists()
+            raise InputError(
+                f"{plain(self.path)} {'already holds a run' if is_run else 'is not empty'}. Give "
+                "--out a new folder"
+                + (f", or continue with --resume {plain(self.path)}." if is_run else ".")
+            )
+
+    def create(self, start: Start) -> None:
+        self.check_unused()
+        self.path.mkdir(parents=True, exist_ok=True)
+        self._claim()
+        self.check_unused()  # another run may have come and gone since the first look
+        self.write_recipe(start.recipe)
+        versions = {"format_version": FORMAT_VERSION, "cascade-env": cascade_env.__version__}
+        versions |= {"python": platform.python_version(), **{n: version(n) for n in _LIBRARIES}}
+        write_atomic(self.path / "versions.json", json.dumps(versions, indent=2) + "\n")
+
+    def open(self) -> Recipe:
+        """Claim an existing run, and return its recipe."""
+        if not (self.path / "recipe.toml").is_file():
+            raise InputError(
+                f"{plain(self.path)} is not a run folder: it has no recipe.toml. Give --resume "
+                "the folder that --out named."
+            )
+        self._claim()
+        results = "metrics.csv", "best.safetensors", "final.safetensors"
+        if not self.has_save and any((self.path / name).exists() for name in results):
+            raise InputError(
+                f"{plain(self.path)} has results but no state.safetensors, so it cannot be "
+                "resumed. Restore that file, or start a new run from its agent with --init."
+            )
+        for draft in self.path.rglob(".*.tmp"):  # left by a kill in the middle of a write
+            draft.unlink()
+        return load_recipe(self.path / "recipe.toml")
+
+    def release(self) -> None:
+        if self._lock is not None:
+            self._lock.release()
+
+    @property
+    def has_save(self) -> bool:
+        return (self.path / "state.safetensors").exists()
+
+    def load(self, recipe: Recipe) -> Start:
+        """The last save."""
+        path = self.path / "state.safetensors"
+        tensors, about = read_tensors(path, "run state", FORMAT_VERSION, _MAX_STATE_BYTES)
+        try:
+            progress, saved = Progress(**about["progress"]), Recipe.from_dict(about["recipe"])
+            specs = list(about["opponents"])
+        except (KeyError, TypeError) as error:
+            raise InputError(f"{plain(path)} is damaged ({error!r}). Restore a copy.") from error
+        for key, value in saved.as_dict().items():
+            if key not in CHANGEABLE and value != recipe.as_dict()[key]:
+                raise InputError(
+                    f"recipe.toml in {plain(self.path)} has another {key} than the run was saved "
+                    f"with. Set it back to {value!r}, or start a new run with --init."
+                )
+        if recipe.steps != saved.steps and recipe.steps <= progress.steps:
+            raise InputError(
+                f"The run has made {progress.steps:,} steps already. Give --steps more than that."
+            )
+        opponents = {spec: load_checkpoint(self._opponent(i)) for i, spec in enumerate(specs)}
+        snapshots = [load_checkpoint(self._snapshot(name)) for name in progress.snapshots]
+        return Start(recipe, Inputs(None, opponents), progress, tensors, snapshots)
+
+    def save(self, start: Start) -> None:
+        """Make `start` the point from which the run resumes."""
+        for index, checkpoint in enumerate(start.inputs.opponents.values()):
+            if not self.has_save:
+                checkpoint.save(self._opponent(index))
+        about = {
+            "format": "run state",
+            "format_version": FORMAT_VERSION,
+            "recipe": start.recipe.as_dict(),
+            "opponents": list(start.inputs.opponents),
+            "progress": asdict(start.progress),
+        }
+        write_tensors(self.path / "state.safetensors", start.tensors, about)
+
+    def write_recipe(self, recipe: Recipe) -> None:
+        write_atomic(self.path / "recipe.toml", tomli_w.dumps(recipe.as_dict()))
+
+    def write_snapshot(self, checkpoint: Checkpoint) -> None:
+        checkpoint.save(self._snapshot(snapshot_name(checkpoint)))
+
+    def write_metrics(self, rows: list[dict[str, float]]) -> None:
+        text = io.StringIO()
+        writer = csv.DictWriter(text, list(rows[-1]), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(rows)
+        write_atomic(self.path / "metrics.csv", text.getvalue())
+
+    def _claim(self) -> None:
+        self._lock = FileLock(self.path / ".lock")
+        try:
+            self._lock.acquire(timeout=0)
+        except Timeout:
+            raise InputError(
+                f"Another run is using {plain(self.path)}. Stop it first, or use another folder."
+            ) from None
+
+    def _snapshot(self, name: str) -> Path:
+        return self.path / "snapshots" / f"{name}.safetensors"
+
+    def _opponent(self, index: int) -> Path:
+        return self.path / "opponents" / f"{index}.safetensors"
+
+
+#: The settings that may change when a run is resumed.
+CHANGEABLE = ("steps", "device", "threads")

@@ -1,0 +1,64 @@
+"""The policies that a recipe names, loaded and checked before a run writes anything."""
+
+from collections.abc import Iterable
+
+from cascade_env.agents.checkpoint import Checkpoint
+from cascade_env.agents.network import NetworkPolicy
+from cascade_env.agents.shipped import ShippedAgent, shipped_files
+from cascade_env.engine.policy import Policy
+from cascade_env.errors import InputError, plain
+from cascade_env.policies import check_rules, load_policy
+from cascade_training.recipe import Recipe
+from cascade_training.run.folder import Inputs
+
+
+def weights_of(policy: Policy, players: int) -> Checkpoint | None:
+    """The checkpoint with which `policy` plays this table size, if it is a network."""
+    if isinstance(policy, ShippedAgent):
+        policy = policy.network(players)
+    return policy.checkpoint if isinstance(policy, NetworkPolicy) else None
+
+
+def architecture(checkpoint: Checkpoint) -> dict[str, object]:
+    """The recipe settings that a run must share with the checkpoint that it starts from."""
+    return {key: getattr(checkpoint, key) for key in ("observation", "encoder", "hidden")}
+
+
+def load_init(spec: str, players: int) -> Checkpoint:
+    checkpoint = weights_of(load_policy(shipped_files().get(spec.lower(), spec)), players)
+    if checkpoint is None:
+        raise InputError(f"init names {plain(spec)}, which has no weights. Name a checkpoint.")
+    return checkpoint
+
+
+def read_inputs(recipe: Recipe) -> Inputs:
+    inputs = Inputs(load_init(recipe.init, recipe.players) if recipe.init else None)
+    for key, value in architecture(inputs.init).items() if inputs.init else ():
+        if getattr(recipe, key) != value:
+            raise InputError(
+                f"init names a network whose {key} is {value!r}, but the recipe has "
+                f"{getattr(recipe, key)!r}. Make them equal."
+            )
+    for key in "bots", "opponents", "eval_against":
+        for spec in getattr(recipe, key):
+            try:
+                policy = load_policy(spec)
+                check_rules(policy, recipe.rules)
+            except InputError as error:
+                raise InputError(f"In the recipe's {key}: {error}") from error
+            if isinstance(policy, NetworkPolicy):
+                inputs.opponents[spec] = policy.checkpoint
+    return inputs
+
+
+def policies(specs: Iterable[str], inputs: Inputs, players: int) -> dict[str, Policy]:
+    """Spec -> policy, with checkpoint files taken from the run's own copies."""
+    found: dict[str, Policy] = {}
+    for spec in specs:
+        if spec in inputs.opponents:
+            argmax = spec.lower().endswith(":argmax")
+            found[spec] = NetworkPolicy(inputs.opponents[spec], argmax, spec)
+        else:
+            policy = load_policy(spec)
+            found[spec] = policy.network(players) if isinstance(policy, ShippedAgent) else policy
+    return found
