@@ -155,7 +155,7 @@ class Record:
                 batch.advance([cards])
             except IllegalPickError:
                 hands = batch.hands[0].tolist()
-                seat = next(s for s, card in enumerate(cards) if not hands[s] >> card & 1)
+                seat = next(s for s, card in enumerate(cards) if not (hands[s] >> card) & 1)
                 raise IllegalPickError(
                     f"Impossible pick at {_place(batch.round, batch.turn, seat)}: "
                     f"{CARD_NAMES[cards[seat]]} is not in that hand ({set_names(hands[seat])}). "

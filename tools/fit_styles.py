@@ -21,7 +21,7 @@ from cascade_env import BatchEnv, load_policy
 from cascade_env._support.seeding import derive_rng
 from cascade_env.bots.search.belief import random_unit
 from cascade_env.bots.search.lanes import WIDTH
-from cascade_env.bots.search.playouts import best_move, luck_at
+from cascade_env.bots.search.playouts import best_move, noise_at
 from cascade_env.bots.search.styles import NOISE_SIZE, STYLES, entry_facts, make_arrays
 from cascade_env.bots.search.tallies import (
     ENTRIES,
@@ -110,7 +110,7 @@ def design(full: int) -> sparse.csr_array:
     kind = np.where(numbered, suits, 4 + rank)
     own = np.where(numbered, entry // 100 % 10, gains)
     elsewhere = np.where(numbered, entry % 10, state & 0x88)
-    held = np.where(numbered, np.minimum(copies, 4), state >> 4 & state)
+    held = np.where(numbered, np.minimum(copies, 4), (state >> 4) & state)
     exact = np.where(numbered, 10 * held + elsewhere, state)
     size = np.arange(full + 1)
     near = np.maximum(1 - abs((size[:, None] - 2) / (full - 2) * (KNOTS - 1) - np.arange(KNOTS)), 0)
@@ -184,7 +184,7 @@ def _practise(
     hand_size = NUM_CARDS // players
     slope, wins, rewards = np.zeros(len(odds)), 0.0, np.zeros(2)
     entries, surprises = np.zeros((2, 400), np.int64), np.zeros((2, 400))
-    hands, lucks, ends = (
+    hands, offsets, ends = (
         np.zeros(players, np.int64),
         np.zeros(players, np.int64),
         np.zeros(2, np.int64),
@@ -197,7 +197,7 @@ def _practise(
         for seat in range(players):
             state, cards = draw_hand(state, stock, NUM_CARDS - seat * hand_size, hand_size)
             state, draw = random_unit(state)
-            dealt[seat], lucks[seat] = tally(cards), int(draw * NOISE_SIZE)
+            dealt[seat], offsets[seat] = tally(cards), int(draw * NOISE_SIZE)
         for game in range(2):
             end = 0
             for seat in range(players):
@@ -209,7 +209,7 @@ def _practise(
                 while left:
                     entries[game, end] = start + entry_of(numbered, courts, lowest(left))
                     whole += odds[entries[game, end]]
-                    left, end = left & left - 1, end + 1
+                    left, end = left & (left - 1), end + 1
                 state, draw = random_unit(state)
                 chosen = first
                 for option in range(first, end):
@@ -221,12 +221,12 @@ def _practise(
                 for seat in range(players):
                     if seat:
                         held = held - 1 if held else players - 1
-                        style, luck = (
+                        style, offset = (
                             start * WIDTH + tables[table, seat],
-                            luck_at(lucks[seat], turn),
+                            noise_at(offsets[seat], turn),
                         )
                         move = best_move(
-                            ranks, noise, style, luck, hands[held], piles[0, seat], live
+                            ranks, noise, style, offset, hands[held], piles[0, seat], live
                         )
                     hands[held] -= move
                     piles[0, seat] += move

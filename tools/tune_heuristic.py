@@ -28,7 +28,7 @@ from cascade_env.engine._dealing import draw_hand, left_of, list_cards, random_b
 from cascade_env.engine._jit import inline, kernel
 from cascade_env.engine.scoring import score_game, win_share
 from cascade_env.game.cards import CLUBS, COURTS, DIAMONDS, FULL_DECK, HEARTS, NUM_CARDS, SPADES
-from cascade_env.game.rules import MAX_PLAYERS, MIN_PLAYERS
+from cascade_env.game.rules import MAX_PLAYERS, MIN_PLAYERS, Game
 
 #: Where tuning starts: roughly the points that a card is worth.
 START: dict[str, dict[str, float]] = {
@@ -105,7 +105,7 @@ def play(
         state = substream(np.uint64(key), index // 2)
         cards = list_cards(decks[index], stock)
         size = cards // players
-        game = players, size, decks[index]
+        game = Game(players, size, decks[index])
         for seat in range(players):
             state, hands[seat, 0] = draw_hand(state, stock, cards - seat * size, size)
             piles[0, seat] = 0
@@ -141,7 +141,7 @@ def play(
                         best = heaviest(options, terms, found, frozen[who - FROZEN, size - turn])
                 state, choice = random_below(state, count(best))
                 card = picks[seat, turn] = nth(best, choice)
-                piles[0, seat] = pile | 1 << card
+                piles[0, seat] = pile | (1 << card)
                 hands[left_of(seat, players), turn + 1] = hand & ~(1 << card)
         score_game(piles, 0, scores)
         wins[index], leads[index] = win_share(scores, 0, 0), scores[0, 0] - scores[0, 1:].max()

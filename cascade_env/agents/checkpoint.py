@@ -46,7 +46,8 @@ class Checkpoint:
         self.__dict__["observation"] = check_kind(self.observation)
         self.__dict__["encoder"] = check_choice("encoder", self.encoder, ENCODERS)
         shapes = weight_shapes(self.encoder, self.observation, self.hidden)
-        for name in sorted(shapes.keys() ^ self.weights.keys())[:1]:
+        if unmatched := shapes.keys() ^ self.weights.keys():
+            name = min(unmatched)
             problem = "is missing" if name in shapes else "has no place in the network"
             raise InputError(f"the tensor {shown(name)} {problem}.")
         for name, array in self.weights.items():

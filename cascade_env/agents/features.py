@@ -30,11 +30,13 @@ from cascade_env.game.cards import (
     SPADES,
 )
 from cascade_env.game.layouts import (
-    CLOCK_AT,
     HAND_AT,
     HELD_AT,
     PASSED_AT,
     PILE_AT,
+    PLAYERS_AT,
+    ROUND_AT,
+    ROUNDS_AT,
     TAKEN_AT,
     TOTAL_BASE,
     TOTALS_AT,
@@ -91,9 +93,9 @@ def court_order(choices: np.ndarray, row: int) -> tuple[int, int, int, int]:
 @inline
 def _courts(cards: int, order: tuple[int, int, int, int]) -> int:
     """A set's court cards and aces as 16 bits, four per suit."""
-    first, second = cards >> (order[0] & 63) & 15, cards >> (order[1] & 63) & 15
-    third, fourth = cards >> (order[2] & 63) & 15, cards >> (order[3] & 63) & 15
-    return first | second << 4 | third << 8 | fourth << 12
+    first, second = (cards >> (order[0] & 63)) & 15, (cards >> (order[1] & 63)) & 15
+    third, fourth = (cards >> (order[2] & 63)) & 15, (cards >> (order[3] & 63)) & 15
+    return first | (second << 4) | (third << 8) | (fourth << 12)
 
 
 @inline
@@ -104,7 +106,7 @@ def write_counts(
     flat = row * out.shape[1] + at
     if width == NUM_KINDS:
         for suit in range(4):
-            numbered = count(cards & CLUBS << 13 * suit)
+            numbered = count(cards & (CLUBS << (13 * suit)))
             out[np.uint64(row), np.uint64(at + suit)] = np.float32(numbered) * np.float32(1 / 3)
         store_floats(out, flat + 4, _courts(cards, order))
     else:
@@ -120,7 +122,7 @@ def _read_planes(rows: np.ndarray, row: int, planes: np.ndarray) -> None:
     if len(planes) == 2:
         return
     for arrival in range(MAX_PLAYERS - 1):
-        back = rows[row, CLOCK_AT + 2] - 2 - arrival
+        back = rows[row, PLAYERS_AT] - 2 - arrival
         planes[2 + arrival] = (
             load_plane(rows, at + PASSED_AT + back * NUM_CARDS) if back >= 0 else 0
         )
@@ -133,8 +135,8 @@ def _read_planes(rows: np.ndarray, row: int, planes: np.ndarray) -> None:
 def _suit_key(planes: np.ndarray, suit: int) -> int:
     key = 0
     for plane in range(min(len(planes), 9)):
-        key = key << 4 | planes[plane] >> 13 * suit + JACK & 15
-    return key << 2 | suit
+        key = (key << 4) | ((planes[plane] >> (13 * suit + JACK)) & 15)
+    return (key << 2) | suit
 
 
 @inline
@@ -150,7 +152,7 @@ def _write_choices(choices: np.ndarray, row: int, planes: np.ndarray) -> None:
         for other in range(4):
             place += keys[other] > keys[suit]
         for rank in range(4):
-            choices[row, 4 + 4 * place + rank] = 1 << 13 * suit + JACK + rank
+            choices[row, 4 + 4 * place + rank] = 1 << (13 * suit + JACK + rank)
 
 
 @inline
@@ -169,19 +171,19 @@ def _total(rows: np.ndarray, row: int, place: int) -> int:
 def _write_extras(
     out: np.ndarray, row: int, at: int, rows: np.ndarray, pile: int, hand: int
 ) -> None:
-    flags = _steps(count(pile & HEARTS) % 2, 1) | _steps(count(pile & CLUBS) % 3, 2) << 1
-    flags |= _steps(count(pile & SPADES), 8) << 3 | _steps(count(pile & DIAMONDS), 6) << 11
+    flags = _steps(count(pile & HEARTS) % 2, 1) | (_steps(count(pile & CLUBS) % 3, 2) << 1)
+    flags |= (_steps(count(pile & SPADES), 8) << 3) | (_steps(count(pile & DIAMONDS), 6) << 11)
     for suit in range(4):
-        flags |= _steps(count(hand & CLUBS << 13 * suit), 4) << 17 + 4 * suit
-    flags |= 1 << count(hand) >> 2 << 33  # one flag for each hand size from 2 up
+        flags |= _steps(count(hand & (CLUBS << (13 * suit))), 4) << (17 + 4 * suit)
+    flags |= ((1 << count(hand)) >> 2) << 33  # one flag for each hand size from 2 up
     for flag in (0, 16, 32, _FLAGS - 16):
         store_floats(out, row * out.shape[1] + at + flag, flags >> flag)
     at += _FLAGS
     out[row, at] = own_points(pile) / 30
-    out[row, at + 1] = min(rows[row, CLOCK_AT + 4] - 1 - rows[row, CLOCK_AT + 3], 8) / 4
+    out[row, at + 1] = min(rows[row, ROUNDS_AT] - 1 - rows[row, ROUND_AT], 8) / 4
     for place in range(1, MAX_PLAYERS):
         lead = 0
-        if rows.shape[1] > TOTALS_AT and place < rows[row, CLOCK_AT + 2]:
+        if rows.shape[1] > TOTALS_AT and place < rows[row, PLAYERS_AT]:
             lead = _total(rows, row, 0) - _total(rows, row, place)
         out[row, at + 1 + place] = lead / (abs(lead) + 30) * 2
 
@@ -194,18 +196,26 @@ def _write_gains(
     line, fifth = np.uint64(row), np.float32(0.2)
     if choices.shape[1] == NUM_CARDS:
         for card in range(NUM_CARDS):
-            out[line, at + card] = (own_points(pile | hand & 1 << card) - own_points(pile)) * fifth
+            out[line, at + card] = (
+                own_points(pile | (hand & (1 << card))) - own_points(pile)
+            ) * fifth
         return
     clubs, hearts, spades = count(pile & CLUBS), count(pile & HEARTS), count(pile & SPADES)
-    out[line, at] = (club_points(clubs + (hand & CLUBS != 0)) - club_points(clubs)) * fifth
+    out[line, at] = (club_points(clubs + ((hand & CLUBS) != 0)) - club_points(clubs)) * fifth
     out[line, at + 1] = 0
-    out[line, at + 2] = (heart_points(hearts + (hand & HEARTS != 0)) - heart_points(hearts)) * fifth
-    out[line, at + 3] = (spade_points(spades + (hand & SPADES != 0)) - spade_points(spades)) * fifth
+    out[line, at + 2] = (
+        heart_points(hearts + ((hand & HEARTS) != 0)) - heart_points(hearts)
+    ) * fifth
+    out[line, at + 3] = (
+        spade_points(spades + ((hand & SPADES) != 0)) - spade_points(spades)
+    ) * fifth
     order = court_order(choices, row)
     owned, offered = _courts(pile, order), _courts(hand, order)
     for court in range(16):
         suit = owned >> (court & 12)
-        gain = court_points(suit | offered >> (court & 12) & 1 << (court & 3)) - court_points(suit)
+        gain = court_points(suit | ((offered >> (court & 12)) & (1 << (court & 3)))) - court_points(
+            suit
+        )
         out[line, np.uint64(at + 4 + court)] = np.float32(gain) * fifth
 
 
@@ -223,7 +233,7 @@ def _encode(
             write_counts(out, row, plane * width, planes[plane], width, order)
         pile, hand = planes[0], planes[1]
         for choice in range(width):
-            legal[row, choice] = hand & choices[row, choice] != 0
+            legal[row, choice] = (hand & choices[row, choice]) != 0
         _write_gains(out, row, num_planes * width, pile, hand, choices)
         _write_extras(out, row, (num_planes + 1) * width, rows, pile, hand)
 

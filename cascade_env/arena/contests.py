@@ -181,8 +181,8 @@ def _chosen_sizes(
         asked = list(supported) or MIN_PLAYERS  # where it plays none, one refusal says why
     listed = list(asked) if isinstance(asked, Iterable) and not isinstance(asked, str) else []
     sizes = {check_int("num_players", n, MIN_PLAYERS, MAX_PLAYERS) for n in listed or [asked]}
-    for size in sorted(sizes & unsupported.keys()):
-        raise unsupported[size]
+    if refused := sizes & unsupported.keys():
+        raise unsupported[min(refused)]
     return sorted(sizes)
 
 

@@ -12,6 +12,7 @@ from cascade_env.engine._jit import inline, kernel
 from cascade_env.engine.history import check_round, game_of
 from cascade_env.engine.view import View
 from cascade_env.game.cards import NUM_CARDS
+from cascade_env.game.rules import Game
 
 #: Written by tools/tune_heuristic.py: table size -> group -> term -> [first turn, last turn].
 WEIGHTS_FILE = Path(__file__).with_name("heuristic.json")
@@ -71,9 +72,7 @@ def heaviest(options: np.ndarray, terms: np.ndarray, found: int, weights: np.nda
 
 
 @kernel
-def _heuristic(
-    hands: np.ndarray, picks: np.ndarray, game: tuple[int, int, int], weights: np.ndarray
-) -> np.ndarray:
+def _heuristic(hands: np.ndarray, picks: np.ndarray, game: Game, weights: np.ndarray) -> np.ndarray:
     out = np.empty(len(hands), np.int64)
     options, terms, places, odds = make_scratch()
     for row in range(len(hands)):

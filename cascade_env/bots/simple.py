@@ -30,9 +30,9 @@ def largest_gain(hand: int, pile: int) -> int:
     best, most = 0, -1
     while hand:
         card = lowest(hand)
-        alike = hand & KIND_CARDS[KIND_OF[min(card, 51)]] | 1 << card
+        alike = (hand & KIND_CARDS[KIND_OF[min(card, 51)]]) | (1 << card)
         hand &= ~alike
-        points = own_points(pile | 1 << card)
+        points = own_points(pile | (1 << card))
         best = alike if points > most else best | alike if points == most else best
         most = max(most, points)
     return best

@@ -52,8 +52,8 @@ def chase(hand: int, pile: int, wanted: int) -> int:
     while offered:
         card = lowest(offered)
         offered &= offered - 1
-        worth = 2 * face_points(pile | 1 << card) + 7 * (card % 13 == ACE)
-        best = 1 << card if worth > most else best | 1 << card if worth == most else best
+        worth = 2 * face_points(pile | (1 << card)) + 7 * (card % 13 == ACE)
+        best = 1 << card if worth > most else best | (1 << card) if worth == most else best
         most = max(most, worth)
     return best
 

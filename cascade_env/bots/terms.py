@@ -9,6 +9,7 @@ import numpy as np
 from cascade_env.engine._bits import count, lowest
 from cascade_env.engine._jit import inline, kernel
 from cascade_env.game.cards import ACE, CLUBS, COURTS, JACK
+from cascade_env.game.rules import Game
 
 _NUMBERED = (
     "base",
@@ -103,7 +104,7 @@ TERMS = {
 }
 NUM_GROUPS, NUM_TERMS = len(TERMS), max(map(len, TERMS.values()))
 _FACE, _ACE = 4, 5
-_ACES = sum(1 << 13 * suit + ACE for suit in range(4))
+_ACES = sum(1 << (13 * suit + ACE) for suit in range(4))
 
 
 @inline
@@ -130,8 +131,8 @@ def _put(terms: np.ndarray, option: int, start: int, values: tuple[float, ...]) 
 @inline
 def _faces(cards: int, suit: int) -> int:
     """Untripled points of one suit's jack, queen and king."""
-    held = cards >> 13 * suit + JACK
-    return (held & 3) + 3 * (held >> 2 & 1)
+    held = cards >> (13 * suit + JACK)
+    return (held & 3) + 3 * ((held >> 2) & 1)
 
 
 @inline
@@ -230,7 +231,7 @@ def describe(
     picks: np.ndarray,
     row: int,
     turn: int,
-    game: tuple[int, int, int],
+    game: Game,
     options: np.ndarray,
     terms: np.ndarray,
     places: np.ndarray,
@@ -238,8 +239,7 @@ def describe(
 ) -> int:
     """Describe each kind of card in `hands[row, turn]`, and return how many kinds there are.
 
-    `game` is (players, hand size, deck). `options[i]` becomes the cards of a kind and their group,
-    and `terms[i]` their terms.
+    `options[i]` becomes the cards of a kind and their group, and `terms[i]` their terms.
     """
     players, hand_size, deck = game
     hand, size = hands[row, turn], hand_size - turn
@@ -271,7 +271,7 @@ def describe(
 
     found = 0
     for suit in range(4):
-        cards = CLUBS << 13 * suit
+        cards = CLUBS << (13 * suit)
         copies = count(hand & cards)
         if not copies:
             continue
@@ -291,7 +291,7 @@ def describe(
             rivals -= there * odds[place, 1]
         fed = 0
         for past in range(turn):
-            fed += hands[row, past] & ~(1 << picks[row, past]) & cards != 0
+            fed += (hands[row, past] & ~(1 << picks[row, past]) & cards) != 0
         last = _flag(copies == 1)
         shared = 1.0, hoped, likely, comes_back, last, last * fed / 4, rivals / 2, appetite, own / 2
         _put(terms, found, 0, shared)
@@ -319,7 +319,7 @@ def describe(
         hoped = likely = in_play = 0.0
         for place in range(known + 1):
             cards = places[place, 0]
-            partners = _faces(cards, suit) if card == ace else cards >> ace & 1
+            partners = _faces(cards, suit) if card == ace else (cards >> ace) & 1
             hoped += partners * odds[place, 0]
             likely += partners * odds[place, 0] * odds[place, 0] * odds[place, 0]
             in_play += partners * odds[place, 1]
@@ -344,7 +344,7 @@ def describe(
             _put(terms, found, 0, (*for_ace, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0))
         else:
             points = float(card - 13 * suit - JACK + 1)
-            tripled, here = points * (pile >> ace & 1), points * (hand >> ace & 1)
+            tripled, here = points * ((pile >> ace) & 1), points * ((hand >> ace) & 1)
             for_face = (
                 1.0,
                 points,
@@ -354,14 +354,14 @@ def describe(
                 points * likely,
                 here,
                 here * back,
-                points * ((deck >> ace & 1) - in_play) - tripled - here,
+                points * (((deck >> ace) & 1) - in_play) - tripled - here,
                 points * in_play,
-                own * (hoped + back * (hand >> ace & 1)),
+                own * (hoped + back * ((hand >> ace) & 1)),
                 points * back,
                 tripled * back,
                 points * hoped * appetite,
                 appetite,
-                points * (neighbours >> ace & 1),
+                points * ((neighbours >> ace) & 1),
             )
             _put(terms, found, 0, (*for_face, 0.0, 0.0, 0.0, 0.0))
         options[found, 0], options[found, 1] = 1 << card, _ACE if card == ace else _FACE

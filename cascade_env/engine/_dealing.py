@@ -16,7 +16,7 @@ def left_of(seat: int, players: int) -> int:
 @inline
 def holds(hand: int, card: int) -> bool:
     """Whether `card`, any integer, may be picked from `hand`."""
-    return 0 <= card < NUM_CARDS and hand >> card & 1 == 1
+    return 0 <= card < NUM_CARDS and ((hand >> card) & 1) == 1
 
 
 @inline

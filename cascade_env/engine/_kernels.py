@@ -12,6 +12,7 @@ from cascade_env.engine._jit import inline, kernel
 from cascade_env.engine._observing import write_observation
 from cascade_env.engine.scoring import score_game
 from cascade_env.game.cards import NUM_CARDS
+from cascade_env.game.layouts import Clock
 
 
 @kernel
@@ -21,13 +22,13 @@ def deal(
     hands: np.ndarray,
     key: int,
     match: int,
-    clock: tuple[int, ...],
+    clock: Clock,
 ) -> None:
     """Deal a round. A game's cards depend on the key, match, round and its index alone."""
-    _, hand_size, players, round_index, _, deck = clock
-    stream = substream(substream(np.uint64(key), match), round_index)
+    hand_size, players = clock.hand_size, clock.num_players
+    stream = substream(substream(np.uint64(key), match), clock.round)
     ordered, stock = np.zeros(64, np.int8), np.empty(64, np.int8)
-    size = list_cards(deck, ordered)
+    size = list_cards(clock.deck, ordered)
     for game in range(first, last):
         state = substream(stream, game)
         for place in range(64):
@@ -83,12 +84,12 @@ def observe(
     hands: np.ndarray,
     picks: np.ndarray,
     totals: np.ndarray,
-    clock: tuple[int, ...],
+    clock: Clock,
     out: np.ndarray,
     masks: np.ndarray,
 ) -> None:
     """Write every seat's observation and mask."""
-    turn, players = clock[0], clock[2]
+    turn, players = clock.turn, clock.num_players
     for game in range(first, last):
         for seat in range(players):
             row = game * players + seat
@@ -105,14 +106,14 @@ def play_and_observe(
     picks: np.ndarray,
     cards: np.ndarray,
     totals: np.ndarray,
-    clock: tuple[int, ...],
+    clock: Clock,
     out: np.ndarray,
     masks: np.ndarray,
 ) -> bool:
     """`play` the turn before `clock`, then `observe`, in blocks that stay in the CPU's cache."""
     for start in range(first, last, 32):
         stop = min(start + 32, last)
-        if not play(start, stop, hands, picks, cards, clock[0] - 1):
+        if not play(start, stop, hands, picks, cards, clock.turn - 1):
             return False
         observe(start, stop, hands, picks, totals, clock, out, masks)
     return True
@@ -124,10 +125,10 @@ def pick_at_random(
 ) -> None:
     """Write (games, players) cards, one of each hand, from as many draws in [0, 1)."""
     players = out.shape[1]
-    cards, luck = out.reshape(-1), draws.reshape(-1)
+    cards, uniform = out.reshape(-1), draws.reshape(-1)
     for row in range(np.uint64(first * players), np.uint64(last * players)):
         hand = hands[row, np.uint64(turn)]
-        cards[row] = nth(hand, int64(luck[row] * count(hand)))
+        cards[row] = nth(hand, int64(uniform[row] * count(hand)))
 
 
 @kernel

@@ -16,6 +16,7 @@ from cascade_env.game.layouts import (
     TOTAL_BASE,
     TOTALS_AT,
     UNSEEN_AT,
+    Clock,
 )
 from cascade_env.game.rules import MAX_PLAYERS, MAX_TURNS
 
@@ -38,13 +39,13 @@ def write_observation(
     totals: np.ndarray,
     game: int,
     seat: int,
-    clock: tuple[int, ...],
+    clock: Clock,
 ) -> None:
     """Fill `out[row]`, whose width tells the kind, from `hands[row]` and `picks[row]`.
 
     The seat's own total is `totals[game, seat]`.
     """
-    turn, _, players, _, _, deck = clock
+    turn, players, deck = clock.turn, clock.num_players, clock.deck
     width = out.shape[1]
     at = row * width
     line = np.uint64(row)  # unsigned indices need no wrap-around check
@@ -89,7 +90,7 @@ def observe_rows(
     picks: np.ndarray,
     piles: np.ndarray,
     totals: np.ndarray,
-    clock: tuple[int, ...],
+    clock: Clock,
     width: int,
 ) -> np.ndarray:
     """The observations of a view's arrays."""

@@ -19,7 +19,7 @@ from cascade_env.errors import (
     check_int,
     shown,
 )
-from cascade_env.game.cards import CARD_NAMES, NUM_CARDS, as_cards, set_names
+from cascade_env.game.cards import CARD_NAMES, NUM_CARDS, as_cards, held_cards, set_names
 from cascade_env.game.layouts import SIZES, check_kind, make_clock
 from cascade_env.game.rules import Rules
 
@@ -305,13 +305,14 @@ class BatchEnv:
         return as_cards(actions, self._totals.shape, "actions")
 
     def _refuse(self, cards: np.ndarray) -> NoReturn:
-        for game, seat in np.argwhere((cards < 0) | (cards >= NUM_CARDS))[:1]:
+        if (strange := (cards < 0) | (cards >= NUM_CARDS)).any():
+            game, seat = np.argwhere(strange)[0]
             raise InputError(
                 f"Seat {seat} of game {game} played {cards[game, seat]}, which is not a card. "
                 "Cards are 0 to 51."
             )
         hands = self.hands
-        game, seat = np.argwhere(hands >> cards.astype(np.int64) & 1 == 0)[0]
+        game, seat = np.argwhere(~held_cards(hands, cards.astype(np.int64)))[0]
         card = cards[game, seat]
         raise IllegalPickError(
             f"Seat {seat} of game {game} picked {CARD_NAMES[card]} ({card}), which is not in its "

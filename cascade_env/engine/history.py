@@ -12,6 +12,7 @@ from cascade_env.engine._jit import inline, kernel
 from cascade_env.engine.scoring import points_by_source
 from cascade_env.engine.view import View
 from cascade_env.errors import InputError, shown
+from cascade_env.game.rules import Game
 
 _FAULTS = (
     "",
@@ -46,9 +47,7 @@ def lost_from(hands: np.ndarray, picks: np.ndarray, row: int, turn: int, players
 
 
 @kernel
-def _round_fault(
-    hands: np.ndarray, picks: np.ndarray, game: tuple[int, int, int]
-) -> tuple[int, int, int]:
+def _round_fault(hands: np.ndarray, picks: np.ndarray, game: Game) -> tuple[int, int, int]:
     """The first row, turn and index into `_FAULTS` at which a round's history is impossible."""
     players, hand_size, deck = game
     for row in range(len(hands)):
@@ -71,7 +70,7 @@ def _round_fault(
 
 @kernel
 def _piles_fault(
-    hands: np.ndarray, picks: np.ndarray, piles: np.ndarray, game: tuple[int, int, int]
+    hands: np.ndarray, picks: np.ndarray, piles: np.ndarray, game: Game
 ) -> tuple[int, int, int]:
     """The same for the piles shown after a round whose hands and picks are possible."""
     players, hand_size, deck = game
@@ -91,9 +90,8 @@ def _piles_fault(
     return 0, 0, 0
 
 
-def game_of(view: View) -> tuple[int, int, int]:
-    """What kernels need of the rules: players, hand size and deck."""
-    return view.num_players, view.rules.hand_size, view.rules.deck_set
+def game_of(view: View) -> Game:
+    return Game(view.num_players, view.rules.hand_size, view.rules.deck_set)
 
 
 def _refuse(row: int, problem: str) -> InputError:

@@ -17,15 +17,15 @@ SOURCES = ("hearts", "clubs", "spades", "diamonds", "faces")
 @inline
 def court_points(held: int) -> int:
     """Points for one suit's jack, queen, king and ace, given as bits 0 to 3."""
-    faces = (held & 1) + (held & 2) + 3 * (held >> 2 & 1)
-    return faces * (1 + 2 * (held >> 3 & 1))
+    faces = (held & 1) + (held & 2) + 3 * ((held >> 2) & 1)
+    return faces * (1 + 2 * ((held >> 3) & 1))
 
 
 @inline
 def face_points(pile: int) -> int:
     points = 0
     for suit in range(4):
-        points += court_points(pile >> 13 * suit + JACK)
+        points += court_points(pile >> (13 * suit + JACK))
     return points
 
 
@@ -76,7 +76,7 @@ def diamond_points(diamonds: int, held: int, tied: int) -> int:
         return 10
     if diamonds == lowest(held):
         return -5
-    if diamonds == highest(held ^ (1 << most)) and not tied >> diamonds & 1:
+    if diamonds == highest(held ^ (1 << most)) and not (tied >> diamonds) & 1:
         return 5
     return 0
 

@@ -11,6 +11,7 @@ from cascade_env.engine._jit import inline, kernel
 from cascade_env.engine.history import check_view, game_of, lost_from, seen_cards
 from cascade_env.engine.view import View
 from cascade_env.errors import InputError, check_int, shown
+from cascade_env.game.rules import Game
 
 
 class Worlds(NamedTuple):
@@ -78,7 +79,7 @@ def _sample_round(
     held: np.ndarray,
     own_picks: np.ndarray,
     shown_piles: np.ndarray,
-    game: tuple[int, int, int],
+    game: Game,
     deals: np.ndarray,
     picks: np.ndarray,
     hands: np.ndarray,

@@ -61,7 +61,7 @@ class BaseEnv:
 
     def _legal_pick(self, card: int, hand: int, who: str) -> int:
         """`card` if `hand` holds it, and otherwise what `on_illegal` asks for."""
-        if hand >> card & 1:
+        if (hand >> card) & 1:
             return card
         if self._raises:
             raise IllegalPickError(

@@ -11,7 +11,7 @@ from cascade_env.envs import spaces
 from cascade_env.envs.base import METADATA, check_action
 from cascade_env.envs.gymnasium_base import GymnasiumBase, Opponents
 from cascade_env.errors import InputError, check_choice, check_int
-from cascade_env.game.cards import NUM_CARDS, as_cards
+from cascade_env.game.cards import NUM_CARDS, as_cards, held_cards
 
 Observations = dict[str, np.ndarray]
 _MODES = {mode.name.lower(): mode for mode in AutoresetMode}
@@ -88,7 +88,8 @@ class CascadeVectorEnv(GymnasiumBase, VectorEnv):
         if not restart:
             batch.require_live()
         cards = as_cards(actions, (self.num_envs,), "actions")
-        for game in np.flatnonzero((cards < 0) | (cards >= NUM_CARDS))[:1]:
+        if (strange := (cards < 0) | (cards >= NUM_CARDS)).any():
+            game = strange.argmax()
             check_action(np.asarray(actions)[game].item(), f"table {game}")
         if restart:
             batch.start()
@@ -125,7 +126,7 @@ class CascadeVectorEnv(GymnasiumBase, VectorEnv):
     def _legal_picks(self, cards: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The cards to play, and where they replace an illegal pick."""
         hands = self._batch.hands[:, 0]
-        illegal = hands >> cards & 1 == 0
+        illegal = ~held_cards(hands, cards)
         if illegal.any():
             game = illegal.argmax()  # the first one raises or warns for all
             self._legal_pick(int(cards[game]), int(hands[game]), f"The learner of table {game}")

@@ -57,7 +57,7 @@ class Tree:
         seen, states, sequences = np.zeros(1, np.int64), 0, 0
         for turn in range(max(rules.hand_size - 1, 1)):
             rows, held, _ = self.draw(seen, rules.hand_size - turn)
-            owner, chosen = np.stack([held & cards != 0 for cards in self._groups], 1).nonzero()
+            owner, chosen = np.stack([(held & cards) != 0 for cards in self._groups], 1).nonzero()
             parents.append((sequences + rows).astype(np.int32))
             hands.append(held)
             owners.append((states + owner).astype(np.int32))
@@ -187,6 +187,6 @@ def state_after(index: Index, sequence: int, hand: int) -> int:
 def sequence_of(index: Index, state: int, card: int) -> int:
     """The sequence that picks `card`, one of 0 to 51, in `state`; -1 if there is none."""
     for sequence in range(index.first[state], index.first[state + 1]):
-        if index.group[sequence] >> card & 1:
+        if (index.group[sequence] >> card) & 1:
             return sequence
     return -1

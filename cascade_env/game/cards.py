@@ -20,7 +20,7 @@ JACK, QUEEN, KING, ACE = 9, 10, 11, 12
 
 FULL_DECK = (1 << NUM_CARDS) - 1
 #: The numbered cards (2 to 10) of each suit.
-CLUBS, DIAMONDS, HEARTS, SPADES = (0x1FF << 13 * suit for suit in range(4))
+CLUBS, DIAMONDS, HEARTS, SPADES = (0x1FF << (13 * suit) for suit in range(4))
 #: Jacks, queens, kings and aces.
 COURTS = FULL_DECK & ~(CLUBS | DIAMONDS | HEARTS | SPADES)
 
@@ -29,10 +29,10 @@ COURTS = FULL_DECK & ~(CLUBS | DIAMONDS | HEARTS | SPADES)
 NUM_KINDS = 20
 KIND_CARDS = np.array(
     [CLUBS, DIAMONDS, HEARTS, SPADES]
-    + [1 << 13 * suit + rank for suit in range(4) for rank in range(JACK, ACE + 1)],
+    + [1 << (13 * suit + rank) for suit in range(4) for rank in range(JACK, ACE + 1)],
     np.int64,
 )
-KIND_OF = np.array([np.flatnonzero(KIND_CARDS >> card & 1)[0] for card in range(NUM_CARDS)])
+KIND_OF = np.array([np.flatnonzero((KIND_CARDS >> card) & 1)[0] for card in range(NUM_CARDS)])
 KIND_CARDS.flags.writeable = KIND_OF.flags.writeable = False
 
 CARD_NAMES = tuple(rank + suit for suit in SUIT_LETTERS for rank in RANKS)
@@ -75,7 +75,7 @@ def card_set(cards: Any, what: str = "the list of cards") -> int:
         raise InputError(f"Give {what} as a list of cards, not {shown(cards)}.")
     result = 0
     for card in map(parse_card, cards):
-        if result >> card & 1:
+        if (result >> card) & 1:
             raise InputError(f"{CARD_NAMES[card]} is repeated in {what}. List each card once.")
         result |= 1 << card
     return result
@@ -102,12 +102,17 @@ def disjoint_sets(lists: Any, what: str) -> list[int]:
 def cards_in(cards: int | np.integer) -> list[int]:
     """The cards of a set, lowest first."""
     cards = int(cards)
-    return [card for card in range(NUM_CARDS) if cards >> card & 1]
+    return [card for card in range(NUM_CARDS) if (cards >> card) & 1]
 
 
 def set_names(cards: int | np.integer) -> str:
     """A set as text: `2C 10H AS`."""
     return " ".join(CARD_NAMES[card] for card in cards_in(cards))
+
+
+def held_cards(hands: np.ndarray, cards: np.ndarray) -> np.ndarray:
+    """Whether each of `cards`, which may be any int64, is in its card set of `hands`."""
+    return (cards >= 0) & (cards < NUM_CARDS) & (((hands >> (cards & 63)) & 1) == 1)
 
 
 def as_cards(value: Any, shape: tuple[int, ...], what: str) -> np.ndarray:

@@ -5,6 +5,7 @@ same place in every kind that has it.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -97,9 +98,22 @@ SIZES = {kind: sum(section.size for section in layout) for kind, layout in LAYOU
 _START = {name: place.start for name, place in slices(_HISTORY).items()}
 HAND_AT, PILE_AT, CLOCK_AT = _START["hand"], _START["pile"], _START["turn"]
 TOTALS_AT, PASSED_AT, TAKEN_AT = _START["totals"], _START["passed"], _START["taken"]
+PLAYERS_AT, ROUND_AT, ROUNDS_AT = _START["num_players"], _START["round"], _START["rounds"]
 UNSEEN_AT, HELD_AT, PICKED_AT = _START["unseen"], _START["held"], _START["picked"]
 
 
-def make_clock(rules: Rules, round_index: int, turn: int) -> tuple[int, ...]:
+class Clock(NamedTuple):
     """What all seats know alike, as kernels take it: the `CLOCK` entries, then the deck."""
-    return turn, rules.hand_size, rules.num_players, round_index, rules.rounds, rules.deck_set
+
+    turn: int
+    hand_size: int
+    num_players: int
+    round: int
+    rounds: int
+    deck: int
+
+
+def make_clock(rules: Rules, round_index: int, turn: int) -> Clock:
+    return Clock(
+        turn, rules.hand_size, rules.num_players, round_index, rules.rounds, rules.deck_set
+    )

@@ -1,7 +1,7 @@
 """The options that define a game."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from cascade_env.errors import InputError, check_choice, check_int, shown
 from cascade_env.game.cards import (
@@ -19,6 +19,14 @@ MAX_TURNS = NUM_CARDS // MIN_PLAYERS
 #: A round scores under 128, so totals fit the observation's two entries.
 MAX_ROUNDS = 100
 GAME_VERSION = 0
+
+
+class Game(NamedTuple):
+    """What kernels need of the `Rules` to follow a round."""
+
+    players: int
+    hand_size: int
+    deck: int
 
 
 @dataclass(frozen=True, init=False)

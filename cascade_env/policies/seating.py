@@ -8,7 +8,7 @@ import numpy as np
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.engine.policy import Policy
 from cascade_env.errors import PolicyError, plain
-from cascade_env.game.cards import CARD_NAMES, NUM_CARDS, as_cards, set_names
+from cascade_env.game.cards import CARD_NAMES, NUM_CARDS, as_cards, held_cards, set_names
 
 
 def ask(
@@ -44,7 +44,7 @@ def ask(
         cards = as_cards(answer, hands.shape, "its picks")
     except ValueError as error:
         raise failure(0, f"answered wrongly: {str(error).rstrip('.')}") from None
-    legal = (cards >= 0) & (cards < NUM_CARDS) & (hands >> (cards & 63) & 1 == 1)
+    legal = held_cards(hands, cards)
     if not legal.all():
         row = int(legal.argmin())
         card = CARD_NAMES[cards[row]] if 0 <= cards[row] < NUM_CARDS else cards[row]

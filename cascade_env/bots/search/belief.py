@@ -22,7 +22,7 @@ from cascade_env.engine._bits import lowest
 from cascade_env.engine._dealing import next_random
 from cascade_env.engine._jit import inline, kernel
 from cascade_env.engine.history import lost_from, passed_on, seen_cards
-from cascade_env.game.rules import MAX_PLAYERS
+from cascade_env.game.rules import MAX_PLAYERS, Game
 
 #: A particle's tallies: each seat's pile, then what is yet to be taken from the hand on its way to
 #: seat 0, the unseen cards not yet given to anyone, and the sum of the rivals' piles.
@@ -47,8 +47,8 @@ def _hand_odds(odds: np.ndarray, start: int, numbered: int, courts: int) -> Lane
     """Each style's odds, summed over a hand."""
     whole = spread(0.0)
     for shift in range(0, 64, 16):
-        suit = load(odds, start + (numbered >> shift & 0xFFFF))
-        whole = whole + (suit + load(odds, start + GROUPS + (courts >> shift & 255)))
+        suit = load(odds, start + ((numbered >> shift) & 0xFFFF))
+        whole = whole + (suit + load(odds, start + GROUPS + ((courts >> shift) & 255)))
     return whole
 
 
@@ -101,7 +101,7 @@ def _guess_unseen(
     kept: int,
     missing: int,
     unseen: int,
-    game: tuple[int, int, int],
+    game: Game,
     odds: np.ndarray,
     weights: np.ndarray,
     tallies: np.ndarray,
@@ -112,11 +112,11 @@ def _guess_unseen(
     Guesses lean to cards that look better than those kept. `favour` gets that leaning for the bit
     of each move, to be divided out when the card is picked.
     """
-    _, hand_size, deck = game
+    hand_size, deck = game.hand_size, game.deck
     sums, moves = np.empty(20), np.empty(20, np.int64)
     start, left = hand_size * ENTRIES, moves_in(unseen)
     while left:
-        bit, left = lowest(left), left & left - 1
+        bit, left = lowest(left), left & (left - 1)
         numbered, courts = suit_states(kept + (1 << bit), 0, tally(deck))
         kind = load(odds, start + entry_of(numbered, courts, bit))
         taken = total(load(PRIOR, 0) * kind / _hand_odds(odds, start, numbered, courts))
@@ -126,7 +126,7 @@ def _guess_unseen(
             pool = tallies[particle, POOL]
             found, running, left = 0, 0.0, moves_in(pool)
             while left:
-                bit, left = lowest(left), left & left - 1
+                bit, left = lowest(left), left & (left - 1)
                 running += copies_of(pool, bit) * favour[bit]
                 sums[found], moves[found] = running, 1 << bit
                 found += 1
@@ -163,7 +163,7 @@ def infer(
     hands: np.ndarray,
     picks: np.ndarray,
     row: int,
-    game: tuple[int, int, int],
+    game: Game,
     prior: np.ndarray,
     odds: np.ndarray,
     particles: int,
@@ -207,7 +207,7 @@ def infer(
                 scale = load(styles, own) / _hand_odds(odds, start, numbered, courts)
                 found, evidence, left = 0, 0.0, moves_in(owed)
                 while left:
-                    bit, left = lowest(left), left & left - 1
+                    bit, left = lowest(left), left & (left - 1)
                     joint = scale * load(odds, start + entry_of(numbered, courts, bit))
                     store(joints, found, joint)
                     share = copies_of(owed, bit) / (copies_of(hand, bit) * favour[bit])

@@ -24,6 +24,7 @@ from cascade_env.engine.view import View
 from cascade_env.engine.worlds import draw_keys
 from cascade_env.errors import check_int
 from cascade_env.game.cards import KIND_CARDS, KIND_OF
+from cascade_env.game.rules import Game
 
 DEFAULT_SAMPLES, MAX_SAMPLES = 8192, 100_000
 #: Each stage doubles the worlds played, from at least _FIRST_STAGE, and drops the picks that
@@ -51,8 +52,10 @@ class SearchBot:
         if size > 1:
             odds, ranks, noise = style_arrays(view.num_players)
             # How many points of a playout's lead may be error, or be undone by later rounds.
-            blur = math.sqrt((0.6 + size / 8) ** 2 + 49 * (view.rules.rounds - 1 - view.round))
-            shared = view.hands, view.picks, game_of(view), odds, ranks.ravel(), noise, blur
+            temperature = math.sqrt(
+                (0.6 + size / 8) ** 2 + 49 * (view.rules.rounds - 1 - view.round)
+            )
+            shared = view.hands, view.picks, game_of(view), odds, ranks.ravel(), noise, temperature
             for row, key in enumerate(keys):  # in Python, so that Ctrl-C is heard
                 past = view.past_hands[row], view.past_picks[row], view.past_piles[row]
                 styles = styles_so_far(*past, odds)
@@ -61,11 +64,11 @@ class SearchBot:
 
 
 @kernel
-def _threats(blur: float) -> np.ndarray:
+def _threats(temperature: float) -> np.ndarray:
     """A rival's odds of finishing ahead, by its lead from -_MAX_LEAD on."""
     threats = np.ones(2 * _MAX_LEAD + 1)
     for lead in range(1, _MAX_LEAD + 1):
-        threats[_MAX_LEAD + lead] = threats[_MAX_LEAD + lead - 1] * (1 + 1 / blur)
+        threats[_MAX_LEAD + lead] = threats[_MAX_LEAD + lead - 1] * (1 + 1 / temperature)
         threats[_MAX_LEAD - lead] = 1 / threats[_MAX_LEAD + lead]
     return threats
 
@@ -104,24 +107,24 @@ def _search(
     samples: int,
     hands: np.ndarray,
     picks: np.ndarray,
-    game: tuple[int, int, int],
+    game: Game,
     odds: np.ndarray,
     ranks: np.ndarray,
     noise: np.ndarray,
-    blur: float,
+    temperature: float,
 ) -> int:
-    """The cards of the best kind, by a race in which all kinds meet the same worlds and luck."""
-    now, hand_size = picks.shape[1], game[1]
+    """The cards of the best kind, by a race in which all kinds meet the same worlds and noise."""
+    now, hand_size = picks.shape[1], game.hand_size
     hand = hands[row, now]
     racing = moves = moves_in(tally(hand))
     kinds = count(moves)
     if kinds == 1:
         return hand
     stream = substream(np.uint64(key), 0)
-    particles = min(samples, 64) + samples * (game[0] - 2) // 32  # more seats hide more picks
+    particles = min(samples, 64) + samples * (game.players - 2) // 32  # more seats hide more picks
     belief = infer(stream, hands, picks, row, game, styles, odds, particles)
     chances, values = np.empty((kinds, samples)), np.zeros(kinds)
-    threats, done, best, point = _threats(blur), 0, 0, 0.0
+    threats, done, best, point = _threats(temperature), 0, 0, 0.0
     while done < samples and count(racing) > 1:
         worlds = min(max(done, _FIRST_STAGE, samples // 64), samples - done)
         stream = substream(np.uint64(key), 1 + done)
@@ -134,7 +137,7 @@ def _search(
                 openness += _chances(scores, totals, threats, chances[kind, done:])
                 values[kind] += chances[kind, done : done + worlds].sum()
         if not done:
-            point = openness / (kinds * worlds * blur)  # what one point adds to the chance
+            point = openness / (kinds * worlds * temperature)  # what one point adds to the chance
             live = positions[0, HANDS].sum()
             numbered, courts = suit_states(tally(hand), positions[0, PILES, 0], live)
             for kind in range(kinds):

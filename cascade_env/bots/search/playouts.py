@@ -14,31 +14,32 @@ from cascade_env.engine._dealing import draw_hand, list_cards, next_random
 from cascade_env.engine._jit import inline, kernel
 from cascade_env.engine.history import passed_on
 from cascade_env.engine.scoring import score_game
+from cascade_env.game.rules import Game
 
-#: The second axis of (worlds, 4, players) positions. NOISE is where a seat's luck starts.
+#: The second axis of (worlds, 4, players) positions. NOISE is where a seat's noise starts.
 HANDS, PILES, STYLE, NOISE = range(4)
 _INDEPENDENT = 1 - round(float(SHARED_PRIOR.sum()), 2)
 
 
 @inline
 def best_move(
-    ranks: np.ndarray, noise: np.ndarray, start: int, luck: int, hand: int, pile: int, live: int
+    ranks: np.ndarray, noise: np.ndarray, start: int, offset: int, hand: int, pile: int, live: int
 ) -> int:
     """The move with the highest noisy rank. `ranks` is flat, and `start` sets size and style."""
     numbered, courts = suit_states(hand, pile, live)
     best = -1 << 40
     for suit in range(4):
-        shift, at = 16 * suit, luck + 2 * suit
-        plain = ranks[np.uint64(start + WIDTH * (numbered >> shift & 0xFFFF))]
-        court = ranks[np.uint64(start + WIDTH * (GROUPS + (courts >> shift & 255)))]
+        shift, at = 16 * suit, offset + 2 * suit
+        plain = ranks[np.uint64(start + WIDTH * ((numbered >> shift) & 0xFFFF))]
+        court = ranks[np.uint64(start + WIDTH * (GROUPS + ((courts >> shift) & 255)))]
         better = max(plain + noise[np.uint64(at)], court + noise[np.uint64(at + 1)])
         best = max(best, better + shift)
-    return 1 << (best & (1 << RANK_SHIFT) - 1)
+    return 1 << (best & ((1 << RANK_SHIFT) - 1))
 
 
 @inline
-def luck_at(first: int, turn: int) -> int:
-    return first + 8 * turn & NOISE_SIZE - 1
+def noise_at(first: int, turn: int) -> int:
+    return (first + 8 * turn) & (NOISE_SIZE - 1)
 
 
 @inline
@@ -57,7 +58,7 @@ def draw_positions(
     hands: np.ndarray,
     picks: np.ndarray,
     row: int,
-    game: tuple[int, int, int],
+    game: Game,
     belief: tuple[np.ndarray, np.ndarray, np.ndarray],
     ranks: np.ndarray,
     noise: np.ndarray,
@@ -68,7 +69,7 @@ def draw_positions(
     Each takes a particle and a style for each rival, deals the hands never seen, and plays the
     rivals' picks of which there is no evidence yet.
     """
-    players, hand_size, _ = game
+    players, hand_size = game.players, game.hand_size
     weights, tallies, by_seat = belief
     styles, now = by_seat.reshape(-1, WIDTH), picks.shape[1]
     shared, alike = np.empty((len(weights), WIDTH), np.float32), np.empty(len(weights))
@@ -123,7 +124,7 @@ def draw_positions(
                     ranks,
                     noise,
                     (hand_size - turn) * ENTRIES * WIDTH + positions[world, STYLE, place],
-                    luck_at(positions[world, NOISE, place], turn),
+                    noise_at(positions[world, NOISE, place], turn),
                     positions[world, HANDS, index],
                     positions[world, PILES, place],
                     live,
@@ -160,8 +161,8 @@ def play_on(
             for world in range(worlds):
                 hand, pile = hands[world, held], piles[world, place]
                 style = positions[world, STYLE, place] if seat else EXPERT
-                luck = luck_at(positions[world, NOISE, place], turn) if seat else NOISE_SIZE + 8
-                taken = best_move(ranks, noise, start + style, luck, hand, pile, now_live[world])
+                offset = noise_at(positions[world, NOISE, place], turn) if seat else NOISE_SIZE + 8
+                taken = best_move(ranks, noise, start + style, offset, hand, pile, now_live[world])
                 hands[world, held], piles[world, place] = hand - taken, pile + taken
                 live[world] -= taken
     for seat in range(players):

@@ -64,12 +64,12 @@ def entry_facts() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     entry = np.arange(GROUPS)
     suit, own = entry // 1000, entry // 100 % 10
     suits[:GROUPS], copies[:GROUPS] = suit, entry // 10 % 10
-    pile, card = (1 << own) - 1 << 13 * suit, (own < 9).astype(int) << own + 13 * suit
+    pile, card = ((1 << own) - 1) << (13 * suit), (own < 9).astype(int) << (own + 13 * suit)
     gains[:GROUPS] = own_points_of(pile | card) - own_points_of(pile)
     state, rank = np.divmod(np.arange(ENTRIES - SINGLES), 4)
-    copies[SINGLES:] = (state >> 4 & state) >> rank & 1
-    pile = (state >> 4 & ~state) << JACK
-    gains[SINGLES:] = own_points_of(pile | 1 << rank + JACK) - own_points_of(pile)
+    copies[SINGLES:] = (((state >> 4) & state) >> rank) & 1
+    pile = ((state >> 4) & ~state) << JACK
+    gains[SINGLES:] = own_points_of(pile | (1 << (rank + JACK))) - own_points_of(pile)
     return suits, copies, gains
 
 

@@ -98,13 +98,11 @@ class LeaguePPO(MaskablePPO):
             features, legal = env.observe(), env.action_masks()
             with torch.no_grad():
                 outputs = self.policy.outputs(self._tensor(features))
-                chances = (
-                    _mask(outputs.logits, self._tensor(legal).float()).softmax(1).cpu().numpy()
-                )
-            choices = sample_rows(chances, rng.random(env.num_envs))
+                probs = _mask(outputs.logits, self._tensor(legal).float()).softmax(1).cpu().numpy()
+            choices = sample_rows(probs, rng.random(env.num_envs))
             buffer.observations[turn], buffer.action_masks[turn] = features, legal
             buffer.actions[turn, :, 0] = choices
-            buffer.log_probs[turn] = np.log(chances[slots, choices])
+            buffer.log_probs[turn] = np.log(probs[slots, choices])
             buffer.values[turn] = outputs.value.cpu().numpy()
             buffer.rewards[turn] = env.play_turn(choices)
         buffer.compute_returns_and_advantage(torch.zeros(env.num_envs), np.ones(env.num_envs, bool))
@@ -149,7 +147,7 @@ class LeaguePPO(MaskablePPO):
         features: torch.Tensor,
         legal: torch.Tensor,
         choices: torch.Tensor,
-        old_log_chance: torch.Tensor,
+        old_log_prob: torch.Tensor,
         advantages: torch.Tensor,
         returns: torch.Tensor,
         shares: torch.Tensor,
@@ -157,12 +155,12 @@ class LeaguePPO(MaskablePPO):
         """A minibatch's loss, and its `LOSSES`."""
         outputs = self.policy.outputs(features)
         logits = _mask(outputs.logits, legal)
-        log_chances = logits.log_softmax(1)
-        log_ratio = log_chances.gather(1, choices).squeeze(1) - old_log_chance
+        log_probs = logits.log_softmax(1)
+        log_ratio = log_probs.gather(1, choices).squeeze(1) - old_log_prob
         ratio, clip = log_ratio.exp(), self.recipe.clip_range
         clipped = ratio.clamp(1 - clip, 1 + clip)
         policy_loss = -torch.minimum(ratio * advantages, clipped * advantages).mean()
-        entropy = -(logits.softmax(1) * log_chances).sum() / len(features)
+        entropy = -(logits.softmax(1) * log_probs).sum() / len(features)
         value_loss = functional.mse_loss(outputs.value, returns)
         estimates = value_loss + 0.5 * functional.binary_cross_entropy_with_logits(
             outputs.win, shares

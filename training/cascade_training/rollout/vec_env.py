@@ -13,7 +13,7 @@ from cascade_env.engine._bits import to_planes
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.engine.scoring import win_shares
 from cascade_env.errors import IllegalPickError, InputError, shown
-from cascade_env.game.cards import NUM_CARDS, as_cards, set_names
+from cascade_env.game.cards import NUM_CARDS, as_cards, held_cards, set_names
 from cascade_env.game.layouts import LAYOUTS, bounds
 from cascade_env.policies import PolicySpec
 from cascade_training.rollout.tables import Tables
@@ -126,7 +126,8 @@ class SelfPlayVecEnv(VecEnv):
 
     def _play(self, cards: np.ndarray) -> np.ndarray:
         hands = self._hands()
-        for env in np.flatnonzero((cards >> 6 != 0) | (hands >> (cards & 63) & 1 == 0))[:1]:
+        if not (legal := held_cards(hands, cards)).all():
+            env = legal.argmin()
             raise IllegalPickError(
                 f"Environment {env} picked {shown(int(cards[env]))}, which is not a card in its "
                 f"hand ({set_names(hands[env])}). Pick from action_masks()."

@@ -63,9 +63,9 @@ def resume(
     path: PathLike, *, pause_at: int | None = None, progress: bool = False, **changes: Any
 ) -> Result:
     """Continue a run from its last save. `changes` may set `steps`, `device` and `threads`."""
-    for key in sorted(changes.keys() - set(CHANGEABLE)):
+    if fixed := changes.keys() - set(CHANGEABLE):
         raise InputError(
-            f"A resumed run keeps its {key}; only {', '.join(CHANGEABLE)} can change. To change "
+            f"A resumed run keeps its {min(fixed)}; only {', '.join(CHANGEABLE)} can change. To change "
             "more, start a new run with --init."
         )
     folder = RunFolder(path)
