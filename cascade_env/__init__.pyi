@@ -2,6 +2,7 @@ from . import arena as arena
 from .engine.batch import BatchEnv as BatchEnv
 from .engine.batch import Step as Step
 from .engine.policy import Policy as Policy
+from .engine.position import Position as Position
 from .engine.scoring import breakdown as breakdown
 from .engine.scoring import score as score
 from .engine.view import View as View

@@ -148,7 +148,7 @@ class Record:
         It can be played on from there. `options` are `BatchEnv`'s `reward` and `observation`.
         """
         stop = self.turns if turns is None else check_int("turns", turns, 0, self.turns)
-        batch = BatchEnv(1, **self.rules.options(), **options)
+        batch = BatchEnv.from_rules(self.rules, 1, **options)
         batch.start(0, {"deals": self.deals})
         for cards in [cards for played in self.picks for cards in played][:stop]:
             try:

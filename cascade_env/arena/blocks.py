@@ -82,7 +82,7 @@ def play_block(
     lineups = _lineups(block)
     seated = np.stack([np.roll(lineups, shift, axis=1) for shift in range(players)], axis=1)
     entrants = np.array(table.members)[seated]
-    batch = BatchEnv(block.size, **rules.options())
+    batch = BatchEnv.from_rules(rules, block.size)
     seed, options = _dealing(block)
     picks = np.empty((*seated.shape, rules.length), np.int8)
     records = {}
@@ -121,7 +121,7 @@ def _dealing(block: Block) -> tuple[int, dict[str, Any] | None]:
     seed = derive_seed(block.table.seed, "arena", rules.num_players, "deals", number)
     if not skipped:
         return seed, None
-    dealer = BatchEnv(skipped + block.size, **rules.options())
+    dealer = BatchEnv.from_rules(rules, skipped + block.size)
     dealer.start(seed)
     rng = block.rng("skip")
     while dealer.round < rules.rounds - 1:  # a round is dealt only when the one before it ends

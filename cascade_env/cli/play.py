@@ -73,7 +73,7 @@ def command(
     names = [specs.get(place, name) for place in range(players)]
     seed = secrets.randbelow(10**9) if seed is None else seed
     rngs = {other: derive_rng(seed, "play", other) for other in others}
-    batch = BatchEnv(1, **rules.options())
+    batch = BatchEnv.from_rules(rules, 1)
     batch.start(seed)
     if isinstance(sys.stdin, io.TextIOWrapper):
         sys.stdin.reconfigure(errors="replace")  # a stray byte is a typing slip like any other

@@ -141,7 +141,7 @@ def seat_scene(view: View, seat: int, players: Sequence[str] | None = None) -> S
     passed = [hand & ~(1 << card) for hand, card in zip(held, picks, strict=False)]
     # The player `step` places to the left now has the hand that we passed on `step` turns ago.
     hands = [held[-1], *(passed[-step] if step <= turn else 0 for step in range(1, size))]
-    finished = view.past_piles.shape[1]
+    finished = view.finished
     shown_round = finished - 1 if finished and turn in (0, rules.hand_size) else None
     if shown_round is None:
         piles = [int(view.pile[0])] + [0] * (size - 1)
@@ -149,7 +149,7 @@ def seat_scene(view: View, seat: int, players: Sequence[str] | None = None) -> S
         points = [tuple(None if source == "diamonds" else value for source, value in own)]
         points += [_UNKNOWN] * (size - 1)
     else:
-        piles = view.past_piles[0, shown_round].tolist()
+        piles = view.recent(1).piles[0, 0].tolist()
         points = list(pile_points(piles))
     places = []
     for other in range(size):

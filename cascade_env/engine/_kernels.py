@@ -151,6 +151,27 @@ def score_round(first: int, last: int, picks: np.ndarray, out: np.ndarray) -> No
         score_game(piles, game, scores)
 
 
+@kernel
+def copy_view(
+    hands: np.ndarray, picks: np.ndarray, totals: np.ndarray, rows: np.ndarray, turn: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The `hands`, `picks` and `totals` of a `View` of these rows."""
+    players = totals.shape[1]
+    own_hands = np.empty((len(rows), turn + 1), np.int64)
+    own_picks = np.empty((len(rows), turn), np.int64)
+    own_totals = np.empty((len(rows), players), np.int64)
+    for index, row in enumerate(rows):
+        game, seat = divmod(row, players)
+        for past in range(turn + 1):
+            own_hands[index, past] = hands[row, past]
+        for past in range(turn):
+            own_picks[index, past] = picks[row, past]
+        for place in range(players):
+            own_totals[index, place] = totals[game, seat]
+            seat = left_of(seat, players)
+    return own_hands, own_picks, own_totals
+
+
 @inline
 def _hand_held(picks: np.ndarray, game: int, players: int, seat: int, turn: int) -> int:
     """A hand is the cards later picked from it, so finished rounds keep only their picks."""
@@ -162,41 +183,45 @@ def _hand_held(picks: np.ndarray, game: int, players: int, seat: int, turn: int)
 
 
 @kernel
-def copy_view(
-    hands: np.ndarray,
-    picks: np.ndarray,
-    scores: np.ndarray,
-    totals: np.ndarray,
-    games: np.ndarray,
-    seats: np.ndarray,
-    round_index: int,
-    turn: int,
-) -> tuple[np.ndarray, ...]:
-    """The arrays of a `View`, in its order. `picks` and `scores` have an axis of rounds first."""
-    size, hand_size, players = len(games), picks.shape[2], totals.shape[1]
-    finished = round_index + (turn == hand_size)
-    own_hands = np.empty((size, turn + 1), np.int64)
-    own_picks = np.empty((size, turn), np.int64)
-    own_totals = np.empty((size, players), np.int64)
-    past_hands = np.empty((size, finished, hand_size), np.int64)
-    past_picks = np.empty((size, finished, hand_size), np.int64)
-    past_piles = np.empty((size, finished, players), np.int64)
-    past_scores = np.empty((size, finished, players), np.int64)
-    for index in range(size):
-        game, seat = games[index], seats[index]
-        row = game * players + seat
-        for past in range(turn + 1):
-            own_hands[index, past] = hands[row, past]
-        for past in range(turn):
-            own_picks[index, past] = picks[round_index, row, past]
-        for old in range(finished):
-            for past in range(hand_size):
-                past_hands[index, old, past] = _hand_held(picks[old], game, players, seat, past)
-                past_picks[index, old, past] = picks[old, row, past]
+def recall_round(picks: np.ndarray, scores: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, ...]:
+    """What the seats of these rows know of a finished round, in the order of `Past`."""
+    hand_size, players = picks.shape[1], scores.shape[1]
+    own_hands = np.empty((len(rows), hand_size), np.int64)
+    own_picks = np.empty((len(rows), hand_size), np.int8)
+    piles = np.empty((len(rows), players), np.int64)
+    own_scores = np.empty((len(rows), players), np.int16)
+    for index, row in enumerate(rows):
+        game, seat = divmod(row, players)
+        for turn in range(hand_size):
+            own_hands[index, turn] = _hand_held(picks, game, players, seat, turn)
+            own_picks[index, turn] = picks[row, turn]
         for place in range(players):
-            own_totals[index, place] = totals[game, seat]
-            for old in range(finished):
-                past_piles[index, old, place] = _pile(picks[old], game * players + seat, hand_size)
-                past_scores[index, old, place] = scores[old, game, seat]
+            piles[index, place] = _pile(picks, game * players + seat, hand_size)
+            own_scores[index, place] = scores[game, seat]
             seat = left_of(seat, players)
-    return own_hands, own_picks, own_totals, past_hands, past_picks, past_piles, past_scores
+    return own_hands, own_picks, piles, own_scores
+
+
+@kernel
+def load_round(played: np.ndarray, picks: np.ndarray) -> None:
+    """Copy a round's (turns, games, players) cards into its history."""
+    turns, games, players = played.shape
+    for game in range(games):
+        for turn in range(turns):
+            for seat in range(players):
+                picks[np.uint64(game * players + seat), turn] = played[turn, game, seat]
+
+
+@kernel
+def load_hands(held: np.ndarray, picks: np.ndarray, now: int, hands: np.ndarray) -> None:
+    """Fill in a round's hands, backwards from the (games, players) sets `held` at turn `now`."""
+    games, players = held.shape
+    for game in range(games):
+        for last_seat in range(players):
+            seat, hand = last_seat, held[game, last_seat]
+            hands[np.uint64(game * players + seat), now] = hand
+            for turn in range(now - 1, -1, -1):
+                seat = seat - 1 if seat else players - 1
+                row = np.uint64(game * players + seat)
+                hand |= 1 << int64(picks[row, np.uint64(turn)])
+                hands[row, np.uint64(turn)] = hand

@@ -1,13 +1,16 @@
-"""`BatchEnv`: many games in step. It is the only object that holds hidden cards."""
+"""`BatchEnv`: many games in step."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
 from cascade_env._support.resources import check_memory, keep_freed_memory, run_split
 from cascade_env._support.seeding import derive_seed
 from cascade_env.engine import _kernels as loops
+from cascade_env.engine.arguments import check_deals, check_indices
+from cascade_env.engine.position import Position
+from cascade_env.engine.recall import NOTHING, Past, Recalls
 from cascade_env.engine.scoring import margins, win_shares
 from cascade_env.engine.state import encode_state
 from cascade_env.engine.view import View
@@ -51,6 +54,9 @@ class BatchEnv:
     `threads` shares the work between cores and changes no result.
     """
 
+    #: Made when a view first needs a finished round. Copies leave it behind.
+    _recalls: Recalls | None = None
+
     def __init__(
         self,
         num_games: int = 1024,
@@ -63,7 +69,51 @@ class BatchEnv:
         version: int = 0,
         threads: int = 1,
     ) -> None:
-        self._rules = rules = Rules(num_players, rounds, deck, version)
+        rules = Rules(num_players, rounds, deck, version)
+        self._set_up(rules, num_games, reward, observation, threads)
+
+    @classmethod
+    def from_rules(
+        cls,
+        rules: Rules,
+        num_games: int = 1024,
+        *,
+        reward: str = "win",
+        observation: str = "memory",
+        threads: int = 1,
+    ) -> Self:
+        """A batch that plays these `rules`. Call `reset` first, as on any other."""
+        if not isinstance(rules, Rules):
+            raise InputError(f"Give a Rules object, such as view.rules, not {shown(rules)}.")
+        batch = cls.__new__(cls)
+        batch._set_up(rules, num_games, reward, observation, threads)
+        return batch
+
+    @classmethod
+    def from_position(cls, position: Position, seed: int | None = None, **options: Any) -> Self:
+        """A batch that stands at `position`, ready to `step`. `options` are those of `from_rules`.
+
+        `seed` deals the later rounds, so games that the position repeats then differ.
+        """
+        if not isinstance(position, Position):
+            raise InputError(f"Give a Position, such as batch.position(), not {shown(position)}.")
+        if not len(position):
+            raise InputError("The position holds no games. Select at least one.")
+        batch = cls.from_rules(position.rules, len(position), **options)
+        batch._key = _deal_key(seed)
+        batch._round, batch._turn, size = position.round, position.turn, position.rules.hand_size
+        for index in range(position.round + 1):
+            played = position.picks[index * size : (index + 1) * size]
+            loops.load_round(played, batch._picks[index])
+            if len(played) == size:
+                batch._score(index)
+        loops.load_hands(position.hands, batch._picks[batch._round], batch._turn, batch._hands)
+        return batch
+
+    def _set_up(
+        self, rules: Rules, num_games: int, reward: str, observation: str, threads: int
+    ) -> None:
+        self._rules = rules
         self._games = games = check_int("num_games", num_games, 1)
         self._reward = check_choice("reward", reward, REWARDS)
         self._observation = check_kind(observation)
@@ -84,6 +134,9 @@ class BatchEnv:
         self._fixed_deals: Sequence[np.ndarray] = ()
         self._key: int | None = None
         self._match = self._round = self._turn = 0
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_recalls": None}
 
     @property
     def rules(self) -> Rules:
@@ -156,12 +209,12 @@ class BatchEnv:
 
     def start(self, seed: int | None = None, options: Mapping[str, Any] | None = None) -> None:
         """`reset` without observations."""
-        fixed_deals = self._check_deals(options)
+        fixed_deals = check_deals(options, self._rules, self._games)
         if seed is None and self._key is not None:
             self._match += 1
         else:
-            self._key, self._match = derive_seed(seed, "deal") >> 65, 0
-        self._fixed_deals = fixed_deals
+            self._key, self._match = _deal_key(seed), 0
+        self._fixed_deals, self._recalls = fixed_deals, None
         self._totals.fill(0)
         self._deal(0)
 
@@ -174,9 +227,7 @@ class BatchEnv:
         self._turn += 1
         if self._turn < self._rules.hand_size:
             return self._no_reward()
-        scores = self._round_scores[self._round]
-        self._run(loops.score_round, picks, scores)
-        self._totals += scores
+        scores = self._score(self._round)
         if self._round + 1 < self._rules.rounds:
             self._deal(self._round + 1)
         if self._reward == "win":
@@ -199,22 +250,37 @@ class BatchEnv:
     def view(self, seat: Any, games: Any = None) -> View:
         """What `seat` knows in every game, or in the `games` with these indices.
 
-        `seat` is one seat, or one for each game asked for. The view shares no memory with us.
+        `seat` is one seat, or one for each game asked for. The view is the caller's to keep.
         """
         self._require_start()
         players = self.num_players
         if games is None:
             games = np.arange(self._games)
         else:
-            games = _check_indices("games", games, self._games)
-        seats = _check_indices("seat", seat, players)
-        if len(seats) == 1:
-            seats = seats.repeat(len(games))
-        elif len(seats) != len(games):
+            games = check_indices("games", games, self._games)
+        seats = check_indices("seat", seat, players)
+        if len(seats) not in (1, len(games)):
             raise InputError(f"Give one seat, or one for each of the {len(games)} games.")
-        history = self._hands, self._picks, self._round_scores, self._totals
-        arrays = loops.copy_view(*history, games, seats, self._round, self._turn)
-        return View(self._rules, self._round, *arrays)
+        rows, recall = games * players + seats, NOTHING
+        if finished := self._round + self.done:
+            self._recalls = self._recalls or Recalls(2 * len(self._hands))
+
+            def read(old: int) -> Past:
+                return Past(*loops.recall_round(self._picks[old], self._round_scores[old], rows))
+
+            recall = self._recalls.of(rows, finished, read)
+        hands, picks, totals = loops.copy_view(
+            self._hands, self._picks[self._round], self._totals, rows, self._turn
+        )
+        return View._unchecked(
+            self._rules, self._round, recall, hands=hands, picks=picks, totals=totals
+        )
+
+    def position(self) -> Position:
+        """All games as they stand, hidden cards included, as a value for `from_position`."""
+        hands, size = self.hands, self._rules.hand_size
+        by_turn = self._picks[: self._round + 1].swapaxes(1, 2).reshape(-1, *hands.shape)
+        return Position(self._rules, by_turn[: self._round * size + self._turn], hands)
 
     def state(self) -> np.ndarray:
         """(games, features) int8: all hands, piles and totals, the kitty and the clock."""
@@ -272,6 +338,12 @@ class BatchEnv:
     def _run(self, loop: Any, *args: Any) -> bool:
         return run_split(loop, self._games, self._threads, *args)
 
+    def _score(self, round_index: int) -> np.ndarray:
+        scores = self._round_scores[round_index]
+        self._run(loops.score_round, self._picks[round_index], scores)
+        self._totals += scores
+        return scores
+
     def _deal(self, round_index: int) -> None:
         self._round, self._turn = round_index, 0
         if round_index < len(self._fixed_deals):
@@ -319,42 +391,6 @@ class BatchEnv:
             f"hand ({set_names(hands[game, seat])}). Pick a card whose action_mask entry is 1."
         )
 
-    def _check_deals(self, options: Mapping[str, Any] | None) -> list[np.ndarray]:
-        if options is None:
-            return []
-        if not isinstance(options, Mapping):
-            raise InputError(f"options must be a dict or None, not {shown(options)}.")
-        deal, deals = options.get("deal"), options.get("deals")
-        if deal is not None and deals is not None:
-            raise InputError("Give options['deal'] or options['deals'], not both.")
-        if deals is None:
-            deals = [] if deal is None else [deal]
-        if not _is_list(deals) or len(deals) > self._rules.rounds:
-            raise InputError(
-                f"options['deals'] must list at most one deal per round ({self._rules.rounds})."
-            )
-        return [self._check_deal(deal) for deal in deals]
 
-    def _check_deal(self, deal: Any) -> np.ndarray:
-        per_game = _is_list(deal) and len(deal) and _is_list(deal[0]) and len(deal[0])
-        if not (per_game and _is_list(deal[0][0])):
-            return np.array([self._rules.check_deal(deal)], np.int64)
-        if len(deal) != self._games:
-            raise InputError(f"Give one deal, or one for each of {self._games} games.")
-        return np.array([self._rules.check_deal(one) for one in deal], np.int64)
-
-
-def _is_list(value: Any) -> bool:
-    return isinstance(value, list | tuple | range | np.ndarray) and getattr(value, "ndim", 1) > 0
-
-
-def _check_indices(name: str, value: Any, limit: int) -> np.ndarray:
-    if not _is_list(value):
-        return np.array([check_int(name, value, 0, limit - 1)])
-    indices = np.asarray(value)
-    if indices.ndim != 1 or (
-        indices.size
-        and (indices.dtype.kind not in "iu" or indices.min() < 0 or indices.max() >= limit)
-    ):
-        raise InputError(f"{name} must list whole numbers from 0 to {limit - 1}: {shown(value)}.")
-    return indices.astype(np.int64)
+def _deal_key(seed: int | None) -> int:
+    return derive_seed(seed, "deal") >> 65

@@ -116,18 +116,25 @@ def check_view(view: View) -> None:
     if not isinstance(view, View):
         raise InputError(f"Give a View, such as batch.view(seat), not {shown(view)}.")
     check_round(view)
-    game, finished = game_of(view), view.past_hands.shape[1]
-    for old in range(finished):
-        arrays = view.past_hands, view.past_picks, view.past_piles
-        hands, picks, piles = (np.ascontiguousarray(array[:, old]) for array in arrays)
-        _report(old, *_round_fault(hands, picks, game))
-        _report(old, *_piles_fault(hands, picks, piles, game))
-        scores = points_by_source(piles).sum(-1)
-        _require_equal(view.past_scores[:, old], scores, f"round {old}'s scores and piles")
-    _require_equal(view.totals, view.past_scores.sum(1), "the totals and the rounds' scores")
-    if finished > view.round:
-        _require_equal(view.hands[:, :-1], view.past_hands[:, -1], "hands and past_hands")
-        _require_equal(view.picks, view.past_picks[:, -1], "picks and past_picks")
+    totals = view._engines_totals()  # which spares checking every round again at every turn
+    if totals is None:
+        for old in range(view.finished):
+            _check_finished_round(view, old)
+        totals = view.past_scores.sum(1)
+    _require_equal(view.totals, totals, "the totals and the rounds' scores")
+    if view.finished > view.round:
+        last = view.recent(1)
+        _require_equal(view.hands[:, :-1], last.hands[:, 0], "hands and past_hands")
+        _require_equal(view.picks, last.picks[:, 0], "picks and past_picks")
+
+
+def _check_finished_round(view: View, old: int) -> None:
+    arrays = view.past_hands, view.past_picks, view.past_piles
+    hands, picks, piles = (np.ascontiguousarray(array[:, old]) for array in arrays)
+    _report(old, *_round_fault(hands, picks, game_of(view)))
+    _report(old, *_piles_fault(hands, picks, piles, game_of(view)))
+    scores = points_by_source(piles).sum(-1)
+    _require_equal(view.past_scores[:, old], scores, f"round {old}'s scores and piles")
 
 
 def _require_equal(given: np.ndarray, expected: np.ndarray, what: str) -> None:

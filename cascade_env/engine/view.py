@@ -1,12 +1,13 @@
 """What one seat knows."""
 
-from dataclasses import dataclass, fields, replace
-from typing import Any
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cascade_env.engine._bits import to_planes
 from cascade_env.engine._observing import observe_rows
+from cascade_env.engine.recall import NOTHING, Past, Recall
 from cascade_env.errors import InputError, StateError, check_int
 from cascade_env.game.layouts import SIZES, check_kind, make_clock
 from cascade_env.game.rules import Rules
@@ -20,6 +21,9 @@ class View:
     seat-relative: 0 is the seat itself, and `j` the player `j` places to its left. R counts the
     finished rounds. After a match's last pick, `turn` is the hand size, the hand is empty, and
     the last round is both the current one and a finished one.
+
+    An environment's view copies a `past_` array when it is first read, which takes longer in
+    later rounds. `recent` gives the last few rounds at a fixed cost.
     """
 
     rules: Rules
@@ -68,13 +72,35 @@ class View:
         totals = np.zeros((games, rules.num_players), np.int64)
         return cls(rules, 0, np.array(hands), np.array(picks), totals, own, own, table, table)
 
+    @classmethod
+    def _unchecked(
+        cls, rules: Rules, round_index: int, recall: Recall = NOTHING, **arrays: np.ndarray
+    ) -> "View":
+        """For the engine's own arrays. Missing `past_` arrays come from `recall` when read."""
+        view = cls.__new__(cls)
+        view.__dict__.update(arrays, rules=rules, round=round_index, _recall=recall)
+        return view
+
+    if not TYPE_CHECKING:  # or they would accept any attribute
+
+        def __getattr__(self, name: str) -> np.ndarray:
+            if name not in _PAST or "_recall" not in self.__dict__:
+                raise AttributeError(f"'View' object has no attribute {name!r}")
+            return self.__dict__.setdefault(name, self._last(name, self.finished))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
     def __len__(self) -> int:
         return len(self.hands)
 
     def __getitem__(self, games: Any) -> "View":
         """A copy that holds some of the games: an index, slice, index array or mask."""
         rows = np.atleast_1d(np.arange(len(self))[games])
-        return replace(self, **{name: getattr(self, name)[rows] for name in _ARRAYS})
+        own = self.__dict__
+        arrays = {name: own[name][rows] for name in _ARRAYS if name in own}
+        recall = own.get("_recall", NOTHING).select(rows)
+        return self._unchecked(self.rules, self.round, recall, **arrays)
 
     def __eq__(self, other: object) -> bool:
         return (
@@ -91,6 +117,11 @@ class View:
     def turn(self) -> int:
         """Picks made so far this round."""
         return self.picks.shape[1]
+
+    @property
+    def finished(self) -> int:
+        """R, the number of finished rounds."""
+        return self.round + (self.turn == self.rules.hand_size)
 
     @property
     def hand(self) -> np.ndarray:
@@ -113,6 +144,24 @@ class View:
         width = SIZES[check_kind(kind)]
         return observe_rows(self.hands, self.picks, self.pile, self.totals, clock, width)
 
+    def recent(self, rounds: int) -> Past:
+        """Copies of the `past_` arrays for the last `rounds` finished rounds, or all if fewer."""
+        last = min(check_int("rounds", rounds, 0), self.finished)
+        return Past(*(self._last(name, last) for name in _PAST))
+
+    def _last(self, name: str, rounds: int) -> np.ndarray:
+        if name in self.__dict__:
+            return self.__dict__[name][:, self.finished - rounds :].copy()
+        field = name.removeprefix("past_")
+        return self.__dict__["_recall"].read(field, self.rules, len(self), rounds)
+
+    def _engines_totals(self) -> np.ndarray | None:
+        """The totals as the engine recorded them, if nobody can have changed a finished round."""
+        recall = self.__dict__.get("_recall", NOTHING)
+        if recall.totals is None or self.__dict__.keys() & _PAST:
+            return None
+        return recall.totals[recall.rows]
+
     def require_pick(self) -> None:
         """Raise unless the seat has a card to pick."""
         if self.turn == self.rules.hand_size:
@@ -120,3 +169,4 @@ class View:
 
 
 _ARRAYS = tuple(field.name for field in fields(View))[2:]
+_PAST = tuple(f"past_{name}" for name in Past._fields)

@@ -1,6 +1,6 @@
 """Whole games that agree with a view, for searching players."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,26 +9,40 @@ from cascade_env.engine._bits import count, nth
 from cascade_env.engine._dealing import left_of, list_cards, random_below, substream
 from cascade_env.engine._jit import inline, kernel
 from cascade_env.engine.history import check_view, game_of, lost_from, seen_cards
+from cascade_env.engine.position import Position
 from cascade_env.engine.view import View
 from cascade_env.errors import InputError, check_int, shown
-from cascade_env.game.rules import Game
+from cascade_env.game.rules import Game, Rules
 
 
-class Worlds(NamedTuple):
+class _Fields(NamedTuple):
+    deals: np.ndarray
+    picks: np.ndarray
+    hands: np.ndarray
+    piles: np.ndarray
+
+
+class Worlds(_Fields):
     """N games in which seat 0 has a given view. World `g * samples + i` belongs to its game `g`.
 
-    To reach them in a `BatchEnv` of N games under the view's rules, reset it with
-    `options={"deals": worlds.deals}` and step through `worlds.picks`.
+    It is a tuple of four arrays: the cards of the `deals` (rounds begun, N, players, hand_size)
+    and of the `picks` (turns played in the match, N, players), and the card sets `hands` and
+    `piles` (N, players) as they are now.
     """
 
-    #: (rounds begun, N, players, hand_size) cards dealt.
-    deals: np.ndarray
-    #: (turns played in the match, N, players) cards picked.
-    picks: np.ndarray
-    #: (N, players) card sets now held.
-    hands: np.ndarray
-    #: (N, players) card sets picked this round.
-    piles: np.ndarray
+    _rules: Any = None  # no field, since programs unpack the four
+
+    @property
+    def position(self) -> Position:
+        """The worlds as they now stand, for `BatchEnv.from_position`."""
+        return Position(self._rules, self.picks, self.hands)
+
+    def _replace(self, **changes: Any) -> "Worlds":
+        return super()._replace(**changes)._under(self._rules)
+
+    def _under(self, rules: Rules) -> "Worlds":
+        self._rules = rules
+        return self
 
 
 def sample_worlds(view: View, samples: int, rng: np.random.Generator) -> Worlds:
@@ -52,14 +66,14 @@ def sample_worlds(view: View, samples: int, rng: np.random.Generator) -> Worlds:
     picks = np.empty((view.round * hand_size + view.turn, size, players), np.int64)
     hands, piles = np.empty((2, size, players), np.int64)
     for index in range(rounds):
-        if index < view.past_hands.shape[1]:
+        if index < view.finished:
             arrays = view.past_hands, view.past_picks, view.past_piles
             known = tuple(np.ascontiguousarray(array[:, index]) for array in arrays)
         else:
             known = view.hands, view.picks, np.empty((len(view), 0), np.int64)
         played = picks[index * hand_size : (index + 1) * hand_size]
         _sample_round(draw_keys(rng, len(view)), *known, game, deals[index], played, hands, piles)
-    return Worlds(deals, picks, hands, piles)
+    return Worlds(deals, picks, hands, piles)._under(view.rules)
 
 
 def draw_keys(rng: np.random.Generator, games: int) -> np.ndarray:

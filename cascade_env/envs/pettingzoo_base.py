@@ -10,6 +10,7 @@ from cascade_env.engine.view import View
 from cascade_env.envs import spaces
 from cascade_env.envs.base import METADATA, BaseEnv
 from cascade_env.errors import InputError, shown
+from cascade_env.game.rules import Rules
 
 if TYPE_CHECKING:
     from cascade_env.records import Record
@@ -39,15 +40,8 @@ class PettingZooBase(BaseEnv):
         render_seat: int | None = None,
         version: int = 0,
     ) -> None:
-        batch = BatchEnv(
-            1,
-            num_players,
-            rounds=rounds,
-            deck=deck,
-            reward=reward,
-            observation=observation,
-            version=version,
-        )
+        rules = Rules(num_players, rounds, deck, version)
+        batch = BatchEnv.from_rules(rules, 1, reward=reward, observation=observation)
         super().__init__(batch, on_illegal, render_mode, render_seat)
         # Private, since callers and wrappers write into the public lists.
         self._seats = {f"player_{seat}": seat for seat in range(batch.num_players)}

@@ -9,6 +9,7 @@ from cascade_env.engine.batch import BatchEnv
 from cascade_env.envs import spaces
 from cascade_env.envs.base import METADATA, check_action
 from cascade_env.envs.gymnasium_base import GymnasiumBase, Opponents
+from cascade_env.game.rules import Rules
 
 Observation = dict[str, np.ndarray]
 
@@ -36,15 +37,8 @@ class CascadeEnv(GymnasiumBase, gymnasium.Env):
         render_seat: int | None = None,
         version: int = 0,
     ) -> None:
-        batch = BatchEnv(
-            1,
-            num_players,
-            rounds=rounds,
-            deck=deck,
-            reward=reward,
-            observation=observation,
-            version=version,
-        )
+        rules = Rules(num_players, rounds, deck, version)
+        batch = BatchEnv.from_rules(rules, 1, reward=reward, observation=observation)
         super().__init__(batch, opponents, on_illegal, render_mode, render_seat)
         self.metadata = dict(self.metadata)  # SyncVectorEnv writes into its first env's
         self.observation_space = spaces.observation_space(observation)

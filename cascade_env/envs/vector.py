@@ -12,6 +12,7 @@ from cascade_env.envs.base import METADATA, check_action
 from cascade_env.envs.gymnasium_base import GymnasiumBase, Opponents
 from cascade_env.errors import InputError, check_choice, check_int
 from cascade_env.game.cards import NUM_CARDS, as_cards, held_cards
+from cascade_env.game.rules import Rules
 
 Observations = dict[str, np.ndarray]
 _MODES = {mode.name.lower(): mode for mode in AutoresetMode}
@@ -49,15 +50,8 @@ class CascadeVectorEnv(GymnasiumBase, VectorEnv):
     ) -> None:
         self.num_envs = check_int("num_envs", num_envs, 1)
         self.autoreset_mode = _check_mode(autoreset_mode)
-        batch = BatchEnv(
-            self.num_envs,
-            num_players,
-            rounds=rounds,
-            deck=deck,
-            reward=reward,
-            observation=observation,
-            version=version,
-        )
+        rules = Rules(num_players, rounds, deck, version)
+        batch = BatchEnv.from_rules(rules, self.num_envs, reward=reward, observation=observation)
         super().__init__(batch, opponents, on_illegal, render_mode, render_seat)
         self.metadata = {**self.metadata, "autoreset_mode": self.autoreset_mode}
         self.single_observation_space = spaces.observation_space(observation)

@@ -336,3 +336,26 @@ def test_a_missing_openspiel_names_the_extra():
     code = "import sys; sys.modules['pyspiel'] = None; import cascade_env.envs.openspiel"
     out = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert 'pip install ".[openspiel]"' in out.stderr
+
+
+@pytest.mark.parametrize("turns", [0, 1, 4, 10, 12])
+def test_a_resampled_state_looks_the_same_to_its_player_alone(turns):
+    deck = "2C 3C 4C KC AC 2D 3D 4D 2H 3H JH AH 2S 3S 4S QS KS AS 5S"
+    game = pyspiel.load_game("cascade", {"players": 3, "rounds": 2, "deck": deck})
+    state, rng = game.new_initial_state(), np.random.default_rng(turns)
+    with pytest.raises(StateError, match="deal is under way"):
+        state.resample_from_infostate(0, rng.random)
+    while state.is_chance_node() or (turns := turns - 1) >= 0:
+        if state.is_chance_node():
+            cards, chances = zip(*state.chance_outcomes(), strict=True)
+            state.apply_action(rng.choice(cards, p=chances))
+        else:
+            state.apply_actions([rng.choice(state.legal_actions(seat)) for seat in range(3)])
+    for player in range(3):
+        sampler = pyspiel.UniformProbabilitySampler(player, 0.0, 1.0)
+        others = [state.resample_from_infostate(player, sampler) for _ in range(8)]
+        seen = {other.information_state_string(player) for other in others}
+        assert seen == {state.information_state_string(player)}
+        assert {len(other.history()) for other in others} == {len(state.history())}
+        assert {tuple(other.returns()) for other in others} == {tuple(state.returns())}
+        assert len(set(map(str, others))) > 1 or state.is_terminal()

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cascade_env.bots.search.belief import infer, styles_so_far
+from cascade_env.bots.search.belief import ROUNDS_READ, infer, styles_so_far
 from cascade_env.bots.search.lanes import WIDTH
 from cascade_env.bots.search.playouts import HANDS, PILES, draw_positions, play_on
 from cascade_env.bots.search.styles import EXPERT, RANKS_PER_LOGIT, style_arrays
@@ -56,9 +56,9 @@ class SearchBot:
                 (0.6 + size / 8) ** 2 + 49 * (view.rules.rounds - 1 - view.round)
             )
             shared = view.hands, view.picks, game_of(view), odds, ranks.ravel(), noise, temperature
+            past = view.recent(ROUNDS_READ)
             for row, key in enumerate(keys):  # in Python, so that Ctrl-C is heard
-                past = view.past_hands[row], view.past_picks[row], view.past_piles[row]
-                styles = styles_so_far(*past, odds)
+                styles = styles_so_far(past.hands[row], past.picks[row], past.piles[row], odds)
                 best[row] = _search(key, row, styles, view.totals[row], self.samples, *shared)
         return choose_from(best, rng.random(len(view)))
 

@@ -1,6 +1,6 @@
 """The OpenSpiel game and its states. The rules are `BatchEnv`'s."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,9 +8,10 @@ import numpy as np
 from cascade_env.engine.batch import REWARDS
 from cascade_env.engine.scoring import own_points_of, returns_of
 from cascade_env.engine.view import View
+from cascade_env.engine.worlds import sample_worlds
 from cascade_env.envs.openspiel.node import Node
 from cascade_env.envs.openspiel.observers import EnvObserver, HistoryObserver
-from cascade_env.errors import InputError, check_choice, check_int, require, shown
+from cascade_env.errors import InputError, StateError, check_choice, check_int, require, shown
 from cascade_env.game.cards import FULL_DECK, NUM_CARDS, card_name, cards_in, set_names
 from cascade_env.game.layouts import check_kind
 from cascade_env.game.rules import MAX_PLAYERS, MIN_PLAYERS, Rules
@@ -143,6 +144,22 @@ class CascadeState(pyspiel.State):
     def view(self, player: int) -> View:
         """What one seat knows, to hand to any Cascade policy."""
         return self.position.view(self._seat(player))
+
+    def resample_from_infostate(
+        self, player_id: int, probability_sampler: Callable[[], float]
+    ) -> "CascadeState":
+        """A state that the player cannot tell from this one, uniformly, with its whole history."""
+        if self.position.dealing and not self.is_terminal():
+            raise StateError("A deal is under way. Resample once its chance outcomes are applied.")
+        view, size = self.view(player_id), self.rules.hand_size
+        rng = np.random.default_rng([int(probability_sampler() * 2**32) for _ in range(2)])
+        worlds, state = sample_worlds(view, 1, rng), self.get_game().new_initial_state()
+        for index, deal in enumerate(worlds.deals[:, 0]):  # in which the player is seat 0
+            for card in np.roll(deal, player_id, axis=0).ravel().tolist():
+                state.apply_action(card)
+            for cards in worlds.picks[index * size : (index + 1) * size, 0]:
+                state.apply_actions(np.roll(cards, player_id).tolist())
+        return state
 
     def current_player(self) -> int:
         if self.position.batch.done:

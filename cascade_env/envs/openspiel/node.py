@@ -1,6 +1,5 @@
 """A `BatchEnv` of one game as a node of a game tree, dealt by its caller card by card."""
 
-import copy
 import math
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,17 +10,17 @@ from cascade_env.engine.batch import BatchEnv
 from cascade_env.engine.policy import Policy
 from cascade_env.engine.view import View
 from cascade_env.errors import InputError, StateError
-from cascade_env.game.cards import CARD_NAMES, cards_in, parse_card, set_names
+from cascade_env.game.cards import CARD_NAMES, parse_card, set_names
 from cascade_env.game.rules import Rules
 from cascade_env.policies.seating import ask
 
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    """A position never changes, so copies share it; moves return a new one.
+    """A node never changes, so copies share it; moves return a new one.
 
     The engine deals a round as soon as the last one ends. Those cards are never shown: once the
-    caller has dealt the round, the match is replayed with the caller's cards.
+    caller has dealt the round, the caller's cards take their place in the position.
     """
 
     batch: BatchEnv
@@ -30,7 +29,7 @@ class Node:
 
     @classmethod
     def first(cls, rules: Rules) -> "Node":
-        batch = BatchEnv(1, **rules.options())
+        batch = BatchEnv.from_rules(rules, 1)
         batch.start(seed=0)
         return cls(batch)
 
@@ -68,17 +67,12 @@ class Node:
         after = Node(self.batch, (*self.dealt, card))
         if after.dealing:
             return after
-        deals, picks = after.history()
-        batch = self._copy_batch()
-        batch.start(0, {"deals": [[cards_in(hand) for hand in deal] for deal in deals]})
-        for played in picks:
-            for cards in played:
-                batch.advance([cards])
-        return Node(batch, after.dealt)
+        position = replace(self.batch.position(), hands=np.array([after._deal()]))
+        return Node(BatchEnv.from_position(position, seed=0), after.dealt)
 
     def after_picks(self, cards: list[int]) -> "Node":
         self.require_pick()
-        batch = self._copy_batch()
+        batch = BatchEnv.from_position(self.batch.position(), seed=0)
         batch.advance([cards])
         return Node(batch, self.dealt if batch.turn else ())
 
@@ -121,10 +115,3 @@ class Node:
         for place, card in enumerate(self.dealt):
             hands[place // size] |= 1 << card
         return hands
-
-    def _copy_batch(self) -> BatchEnv:
-        """The engine changes only its arrays in place, and this is much faster than `deepcopy`."""
-        batch = copy.copy(self.batch)
-        state = vars(batch)
-        state.update({k: v.copy() for k, v in state.items() if isinstance(v, np.ndarray)})
-        return batch

@@ -16,7 +16,7 @@ def evaluate(agent: Policy, opponents: Mapping[str, Policy], recipe: Recipe) -> 
     Every evaluation of a run plays the same deals, from a stream that is neither training's nor
     the arena's. They choose `best.safetensors`, so they must not be the ones that get reported.
     """
-    batch = BatchEnv(recipe.eval_deals, **recipe.rules.options())
+    batch = BatchEnv.from_rules(recipe.rules, recipe.eval_deals)
     seed, others = derive_seed(recipe.seed, "selection"), recipe.players - 1
     shares = {}
     for name, opponent in opponents.items():

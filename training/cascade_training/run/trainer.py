@@ -65,8 +65,8 @@ def resume(
     """Continue a run from its last save. `changes` may set `steps`, `device` and `threads`."""
     if fixed := changes.keys() - set(CHANGEABLE):
         raise InputError(
-            f"A resumed run keeps its {min(fixed)}; only {', '.join(CHANGEABLE)} can change. To change "
-            "more, start a new run with --init."
+            f"A resumed run keeps its {min(fixed)}; only {', '.join(CHANGEABLE)} can change. To "
+            "change more, start a new run with --init."
         )
     folder = RunFolder(path)
 

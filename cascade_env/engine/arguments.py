@@ -1,0 +1,50 @@
+"""Checks of what callers hand to a `BatchEnv`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from cascade_env.errors import InputError, check_int, shown
+from cascade_env.game.rules import Rules
+
+
+def check_deals(options: Mapping[str, Any] | None, rules: Rules, games: int) -> list[np.ndarray]:
+    """The card sets that `reset`'s options fix for the first rounds: (1 or games, players) each."""
+    if options is None:
+        return []
+    if not isinstance(options, Mapping):
+        raise InputError(f"options must be a dict or None, not {shown(options)}.")
+    deal, deals = options.get("deal"), options.get("deals")
+    if deal is not None and deals is not None:
+        raise InputError("Give options['deal'] or options['deals'], not both.")
+    if deals is None:
+        deals = [] if deal is None else [deal]
+    if not _is_list(deals) or len(deals) > rules.rounds:
+        raise InputError(f"options['deals'] must list at most one deal per round ({rules.rounds}).")
+    return [_check_deal(deal, rules, games) for deal in deals]
+
+
+def _check_deal(deal: Any, rules: Rules, games: int) -> np.ndarray:
+    per_game = _is_list(deal) and len(deal) and _is_list(deal[0]) and len(deal[0])
+    if not (per_game and _is_list(deal[0][0])):
+        return np.array([rules.check_deal(deal)], np.int64)
+    if len(deal) != games:
+        raise InputError(f"Give one deal, or one for each of {games} games.")
+    return np.array([rules.check_deal(one) for one in deal], np.int64)
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple | range | np.ndarray) and getattr(value, "ndim", 1) > 0
+
+
+def check_indices(name: str, value: Any, limit: int) -> np.ndarray:
+    if not _is_list(value):
+        return np.array([check_int(name, value, 0, limit - 1)])
+    indices = np.asarray(value)
+    if indices.ndim != 1 or (
+        indices.size
+        and (indices.dtype.kind not in "iu" or indices.min() < 0 or indices.max() >= limit)
+    ):
+        raise InputError(f"{name} must list whole numbers from 0 to {limit - 1}: {shown(value)}.")
+    return indices.astype(np.int64)

@@ -1,0 +1,78 @@
+"""What seats remember of finished rounds, kept so that a view costs the same in every round.
+
+A finished round is read once for each selection of seats that gets views. The result holds only
+what those seats know, in memory that nobody can write to, so the engine and views may share it.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from cascade_env.game.rules import Rules
+
+
+class Past(NamedTuple):
+    """Some finished rounds of a view, oldest first. The fields are as the view's `past_` ones."""
+
+    hands: np.ndarray
+    picks: np.ndarray
+    piles: np.ndarray
+    scores: np.ndarray
+
+
+class Recall(NamedTuple):
+    """The finished rounds of a view's games."""
+
+    #: One entry per round, without the axis of rounds.
+    rounds: tuple[Past, ...] = ()
+    #: The totals after these rounds, if there are any.
+    totals: np.ndarray | None = None
+    #: The rows of these arrays that are the view's games.
+    rows: np.ndarray | slice = slice(None)
+
+    def read(self, field: str, rules: Rules, games: int, last: int) -> np.ndarray:
+        """A new int64 array of one field of `Past`, for the `last` rounds."""
+        width = rules.hand_size if field in ("hands", "picks") else rules.num_players
+        out = np.empty((games, last, width), np.int64)
+        for index, past in enumerate(self.rounds[len(self.rounds) - last :]):
+            out[:, index] = getattr(past, field)[self.rows]
+        return out
+
+    def select(self, rows: np.ndarray) -> "Recall":
+        return self._replace(rows=rows if isinstance(self.rows, slice) else self.rows[rows])
+
+    def extended(self, past: Past) -> "Recall":
+        totals = past.scores.astype(np.int64) + (0 if self.totals is None else self.totals)
+        return Recall((*self.rounds, Past(*map(frozen, past))), frozen(totals))
+
+
+NOTHING = Recall()
+
+
+class Recalls:
+    """The recall of the selections of seats that were last asked for, up to `limit` seats."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit, self._seats = limit, 0
+        self._kept: dict[bytes, Recall] = {}
+
+    def of(self, rows: np.ndarray, finished: int, read: Callable[[int], Past]) -> Recall:
+        """The first `finished` rounds of these int64 `rows`. `read` gives a round by number."""
+        key = rows.tobytes()
+        recall = self._kept.pop(key, None)
+        if recall is None:
+            recall, self._seats = NOTHING, self._seats + len(rows)
+        for index in range(len(recall.rounds), finished):
+            recall = recall.extended(read(index))
+        self._kept[key] = recall
+        while self._seats > self._limit and len(self._kept) > 1:
+            oldest = next(iter(self._kept))
+            self._seats -= len(oldest) // rows.itemsize
+            del self._kept[oldest]
+        return recall
+
+
+def frozen(array: np.ndarray) -> np.ndarray:
+    """A copy that cannot be made writable again."""
+    return np.frombuffer(array.tobytes(), array.dtype).reshape(array.shape)
