@@ -2,6 +2,7 @@ from . import arena as arena
 from .engine.batch import BatchEnv as BatchEnv
 from .engine.batch import Step as Step
 from .engine.policy import Policy as Policy
+from .engine.policy import Traits as Traits
 from .engine.position import Position as Position
 from .engine.scoring import breakdown as breakdown
 from .engine.scoring import score as score
@@ -16,6 +17,7 @@ from .game.cards import parse_card as parse_card
 from .game.layouts import observation_sections as observation_sections
 from .game.layouts import state_sections as state_sections
 from .game.rules import Rules as Rules
+from .policies import Spec as Spec
 from .policies import from_function as from_function
 from .policies import from_sb3 as from_sb3
 from .policies import load_policy as load_policy

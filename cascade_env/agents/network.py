@@ -5,6 +5,7 @@ import numpy as np
 from cascade_env.agents.checkpoint import Checkpoint
 from cascade_env.agents.features import Encoded, encode, spread
 from cascade_env.engine._bits import choose_from
+from cascade_env.engine.policy import Traits
 from cascade_env.engine.sampling import sample_rows
 from cascade_env.engine.view import View
 from cascade_env.errors import CheckpointError, plain
@@ -16,11 +17,22 @@ class NetworkPolicy:
     """Plays a checkpoint at the table sizes and with the deck that it was trained for.
 
     It samples its picks unless `argmax` is set. Either way, cards that its encoder merges into
-    one choice are equally likely. It holds its own copy of the weights.
+    one choice are equally likely. It holds its own copy of the weights. With `any_size` it
+    also plays the other table sizes, for which its strength is unknown.
     """
 
-    def __init__(self, checkpoint: Checkpoint, argmax: bool = False, name: str = "agent") -> None:
-        self.checkpoint, self.argmax, self.name = checkpoint, argmax, name
+    traits = Traits(mixes_seats=True)
+    any_size = False
+
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        argmax: bool = False,
+        name: str = "agent",
+        *,
+        any_size: bool = False,
+    ) -> None:
+        self.checkpoint, self.argmax, self.name, self.any_size = checkpoint, argmax, name, any_size
         self._deck = FULL_DECK if checkpoint.deck is None else card_set(checkpoint.deck)
         weights = checkpoint.weights
         self._layers = [
@@ -30,8 +42,9 @@ class NetworkPolicy:
 
     def check_rules(self, rules: Rules) -> None:
         """Raise `CheckpointError` for a game that the agent was not trained for."""
-        sizes = self.checkpoint.table_sizes
-        if rules.num_players not in sizes:
+        sizes, other_fix = self.checkpoint.table_sizes, ""
+        if rules.num_players not in sizes and not self.any_size:
+            other_fix = " To seat it as it is, add :any-size to its path."
             trained = f"{' or '.join(map(str, sizes))} players, not {rules.num_players}"
         elif rules.deck_set != self._deck:
             deck = "the full deck" if self._deck == FULL_DECK else set_names(self._deck)
@@ -42,7 +55,7 @@ class NetworkPolicy:
             return
         raise CheckpointError(
             f"The agent {plain(self.name)} was trained for {trained}. Play that game, or adapt "
-            "the agent with `cascade train --init`."
+            f"the agent with `cascade train --init`.{other_fix}"
         )
 
     def __call__(self, view: View, rng: np.random.Generator) -> np.ndarray:

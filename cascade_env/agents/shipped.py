@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cascade_env._support.files import shipped_folder
+from cascade_env.engine.policy import Traits
 from cascade_env.engine.view import View
 from cascade_env.game.rules import Rules
 
@@ -29,6 +30,8 @@ def agent_path(name: str, num_players: int) -> Path:
 
 class ShippedAgent:
     """One network per table size behind one name."""
+
+    traits = Traits()  # seeded results rest on its being asked seat by seat
 
     def __init__(self, name: str, argmax: bool = False) -> None:
         self._agent, self.argmax = name, argmax

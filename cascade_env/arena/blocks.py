@@ -10,10 +10,9 @@ from cascade_env._support.seeding import derive_rng, derive_seed
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.engine.policy import Policy
 from cascade_env.engine.scoring import points_by_source
-from cascade_env.errors import PolicyError, plain
 from cascade_env.game.cards import cards_in
 from cascade_env.game.rules import Rules
-from cascade_env.policies.seating import ask, reproduction
+from cascade_env.policies.seating import Seated, ask_all
 
 if TYPE_CHECKING:
     from cascade_env.records import Record
@@ -143,22 +142,14 @@ def _play(
     A seat's generator starts afresh in every rotation, so its luck goes to each entrant in turn,
     as its cards do. That is why even a sampling policy gets exactly par against itself.
     """
-    calls = []
+    seated = []
     for seat in range(batch.num_players):
         rng = block.rng("seat", seat)
         for entrant in np.unique(entrants[:, seat]):
             games = np.flatnonzero(entrants[:, seat] == entrant)
-            calls.append((policies[entrant], names[entrant], seat, rng, games))
+            seated.append(Seated(names[entrant], policies[entrant], games, seat, rng))
     picks = np.empty((batch.rules.length, *entrants.shape), np.int64)
     for cards in picks:
-        for policy, name, seat, rng, games in calls:
-            try:
-                cards[games, seat] = ask(policy, name, batch, seat, rng, games)
-            except SystemExit as error:
-                raise PolicyError(
-                    f"Policy {plain(name)} tried to exit (round {batch.round}, turn {batch.turn}, "
-                    f"seat {seat}, counting from 0). To reproduce the position:\n"
-                    + reproduction(batch, int(games[0]), seat)
-                ) from error
+        cards[:] = ask_all(batch, seated)
         batch.advance(cards)
     return np.moveaxis(picks, 0, -1)

@@ -2,6 +2,7 @@
 
 import itertools
 import tempfile
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -42,6 +43,12 @@ def measure_speed(settings: Settings) -> list[Figure]:
         Figure.of(f"  {names[0]} / {names[i]}", "x", [lap[0] / lap[i] for lap in laps])
         for i in (1, 2)
     ]
+
+
+def one_update(players: int, rounds: int) -> Callable[[], None]:
+    """The default recipe's update, at a number of tables that does not depend on `rounds`."""
+    recipe = load_recipe(players=players, rounds=rounds, rollout=512 * rounds)
+    return LeaguePPO(recipe, dict(zip(recipe.bots, recipe.bots, strict=True))).update
 
 
 def _bare_network(recipe: Recipe) -> Workload:

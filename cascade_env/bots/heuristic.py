@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cascade_env.bots.base import ScriptedBot
+from cascade_env.bots.base import SCRIPTED, ScriptedBot
 from cascade_env.bots.terms import NUM_GROUPS, NUM_TERMS, TERMS, describe, make_scratch
 from cascade_env.engine._jit import inline, kernel
 from cascade_env.engine.history import check_round, game_of
@@ -20,6 +20,8 @@ WEIGHTS_FILE = Path(__file__).with_name("heuristic.json")
 
 class HeuristicBot(ScriptedBot):
     """Remembers the hands, counts what can come back, and takes the card that weighs most."""
+
+    traits = SCRIPTED
 
     def best_cards(self, view: View) -> np.ndarray:
         check_round(view)

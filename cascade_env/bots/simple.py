@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cascade_env.bots.base import ScriptedBot
+from cascade_env.bots.base import SCRIPTED, ScriptedBot
 from cascade_env.engine._bits import lowest
 from cascade_env.engine._jit import inline, kernel
 from cascade_env.engine.scoring import own_points
@@ -13,12 +13,16 @@ from cascade_env.game.cards import KIND_CARDS, KIND_OF
 class RandomBot(ScriptedBot):
     """Any card in hand."""
 
+    traits = SCRIPTED
+
     def best_cards(self, view: View) -> np.ndarray:
         return view.hand
 
 
 class GreedyBot(ScriptedBot):
     """The largest immediate gain in its own non-diamond points."""
+
+    traits = SCRIPTED
 
     def best_cards(self, view: View) -> np.ndarray:
         return _greedy(view.hand, view.pile)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cascade_env.bots.base import ScriptedBot
+from cascade_env.bots.base import SCRIPTED, ScriptedBot
 from cascade_env.bots.simple import largest_gain
 from cascade_env.engine._bits import lowest
 from cascade_env.engine._jit import inline, kernel
@@ -15,29 +15,30 @@ class Specialist(ScriptedBot):
     """Takes one of its `wanted` cards whenever it can, and otherwise plays as `greedy` does."""
 
     wanted: int
+    traits = SCRIPTED
 
     def best_cards(self, view: View) -> np.ndarray:
         return _specialist(view.hand, view.pile, self.wanted)
 
 
 class ClubsBot(Specialist):
-    wanted = CLUBS
+    wanted, traits = CLUBS, SCRIPTED
 
 
 class DiamondsBot(Specialist):
-    wanted = DIAMONDS
+    wanted, traits = DIAMONDS, SCRIPTED
 
 
 class HeartsBot(Specialist):
-    wanted = HEARTS
+    wanted, traits = HEARTS, SCRIPTED
 
 
 class SpadesBot(Specialist):
-    wanted = SPADES
+    wanted, traits = SPADES, SCRIPTED
 
 
 class FacesBot(Specialist):
-    wanted = COURTS
+    wanted, traits = COURTS, SCRIPTED
 
 
 @inline

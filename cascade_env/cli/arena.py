@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -51,6 +50,7 @@ def command(
     cascade arena --table A,B,C,D   one exact line-up
 
     An entrant is a bot, ppo, a checkpoint, module:attribute, file.py:attribute or sb3:model.zip.
+    LABEL=ENTRANT gives it a name.
     """
     if csv == "-" and as_json:
         raise click.UsageError("--json and --csv - both need standard output. Give --csv a file.")
@@ -82,10 +82,10 @@ def _contest(
     if (table is None) == (not entrants):
         raise click.UsageError("Give either entrants (cascade arena A B) or --table A,B,C,D.")
     from cascade_env import arena
+    from cascade_env.policies.spec import split_specs
 
     if table is not None:
-        # A comma before `key=value` continues a bot's options.
-        lineup = re.split(r",(?!\s*\w+=\d+\s*(?:,|$))", table)
+        lineup = split_specs(table)
         if set(players) - {len(lineup)}:
             raise click.UsageError(f"--table lists {len(lineup)} seats. Leave --players out.")
         return functools.partial(arena.play_table, lineup)

@@ -9,10 +9,11 @@ from cascade_env.cli.options import echo_json, json_option, seed_option
 from cascade_env.errors import require
 
 _USUAL = ("engine", "envs", "startup", "memory")
+_ON_REQUEST = ("positions", "matches", "scaling", "train")
 
 
 @click.command("bench")
-@click.argument("parts", nargs=-1, type=click.Choice([*_USUAL, "scaling", "train"], False))
+@click.argument("parts", nargs=-1, type=click.Choice([*_USUAL, *_ON_REQUEST], False))
 @click.option("--players", type=click.IntRange(3, 6), default=4, show_default=True)
 @click.option(
     "--seconds",
@@ -34,11 +35,11 @@ def command(
     Rates are decisions per second, with random legal picks and dealing included. By default it
     measures engine, envs, startup and memory. `scaling` needs 5 GB, and `train` the train extra.
     """
-    from cascade_env.bench import suite
+    from cascade_env.bench import growth, suite
     from cascade_env.bench.timing import machine
 
     settings = suite.Settings(players, seed, seconds, repeats)
-    measures = {part: getattr(suite, part, None) for part in parts or _USUAL}
+    measures = {part: getattr(suite, part, getattr(growth, part, None)) for part in parts or _USUAL}
     if "train" in measures:
         require("sb3_contrib", "train", "Timing the trainer")
         from cascade_env.bench.training import measure_speed

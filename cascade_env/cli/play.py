@@ -17,8 +17,8 @@ from cascade_env.display.console import Console, PlayerLeft
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.errors import InputError, check_int, plain
 from cascade_env.game.rules import Rules
-from cascade_env.policies import check_rules, load_policy
-from cascade_env.policies.seating import ask
+from cascade_env.policies import Spec, check_rules, load_policy
+from cascade_env.policies.seating import Seated, ask_all
 from cascade_env.records import Record
 
 _INTERRUPTED = 130
@@ -61,7 +61,7 @@ def command(
             f"not {len(opponents)}."
         )
     others = [other for other in range(players) if other != seat]
-    named = opponents or (_default_policy(rules),)
+    named = [Spec.parse(spec) for spec in opponents or [_default_policy(rules)]]
     specs = dict(zip(others, named * (len(others) // len(named)), strict=True))
     policies = {other: load_policy(spec) for other, spec in specs.items()}
     for policy in policies.values():
@@ -70,9 +70,12 @@ def command(
     if record:
         _check_writable(record)
 
-    names = [specs.get(place, name) for place in range(players)]
+    names = [name if place == seat else specs[place].label for place in range(players)]
     seed = secrets.randbelow(10**9) if seed is None else seed
-    rngs = {other: derive_rng(seed, "play", other) for other in others}
+    seated = [
+        Seated(names[other], policy, None, other, derive_rng(seed, "play", other))
+        for other, policy in policies.items()
+    ]
     batch = BatchEnv.from_rules(rules, 1)
     batch.start(seed)
     if isinstance(sys.stdin, io.TextIOWrapper):
@@ -82,10 +85,10 @@ def command(
     try:
         console.welcome()
         while not batch.done:
-            cards = [console.pick(batch.view(seat))] * players
-            for other, policy in policies.items():
-                cards[other] = ask(policy, specs[other], batch, other, rngs[other]).item()
-            batch.advance([cards])
+            card = console.pick(batch.view(seat))
+            cards = ask_all(batch, seated)
+            cards[0, seat] = card
+            batch.advance(cards)
             if record:  # at every turn, so that a closed terminal loses nothing
                 Record.from_batch(batch, players=names).save(record)
                 saved = True

@@ -1,18 +1,45 @@
 """The interface of everything that plays."""
 
-from typing import Protocol
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 
 from cascade_env.engine.view import View
+from cascade_env.game.rules import Rules
 
 
 class Policy(Protocol):
     """Anything that plays: a view of B games and a generator in, (B,) cards out.
 
     A view has perfect recall, so a policy keeps no state. It may also offer
-    `probabilities(view)` (B, 52), `value(view)` (B,), and `check_rules(rules)`, which raises an
-    `InputError` for a game that it cannot play.
+    `probabilities(view)` (B, 52), `value(view)` (B,), `traits`, and `check_rules(rules)`, which
+    raises an `InputError` for a game that it cannot play.
     """
 
     def __call__(self, view: View, rng: np.random.Generator, /) -> np.ndarray: ...
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What a policy promises about itself, in an attribute `traits`. The defaults promise nothing.
+
+    A subclass does not inherit the promises, since it may break them.
+    """
+
+    #: It treats the games of a view apart, so one call may hold several seats of the same game.
+    mixes_seats: bool = False
+    #: A pick costs about a thousand times a network's, so the arena gives it fewer deals.
+    searches: bool = False
+
+
+def traits_of(policy: Any) -> Traits:
+    """The traits that the policy itself, or its very class, declares."""
+    is_own = "traits" in vars(type(policy)) or "traits" in getattr(policy, "__dict__", ())
+    return policy.traits if is_own and isinstance(policy.traits, Traits) else Traits()
+
+
+def check_rules(policy: Policy, rules: Rules) -> None:
+    """Raise an `InputError` now if `policy` says that it cannot play this game."""
+    if hasattr(policy, "check_rules"):
+        policy.check_rules(rules)

@@ -11,7 +11,7 @@ from cascade_env.engine.view import View
 from cascade_env.envs.base import BaseEnv
 from cascade_env.errors import InputError
 from cascade_env.policies import PolicySpec, check_rules, load_policy, policy_name
-from cascade_env.policies.seating import ask
+from cascade_env.policies.seating import ask_all, seat_by_seat
 
 if TYPE_CHECKING:
     from cascade_env.records import Record
@@ -65,13 +65,9 @@ class GymnasiumBase(BaseEnv):
 
     def _play(self, cards: np.ndarray | int) -> np.ndarray:
         """Play the learner's legal cards and the opponents' answers. Returns (games,) rewards."""
-        batch = self._batch
-        picks = np.empty((batch.num_games, batch.num_players), np.int64)
+        picks = ask_all(self._batch, seat_by_seat(self._policies, self._names, self._rngs, 1))
         picks[:, 0] = cards
-        seated = zip(self._policies, self._names, self._rngs, strict=True)
-        for seat, (policy, name, rng) in enumerate(seated, 1):
-            picks[:, seat] = ask(policy, name, batch, seat, rng)
-        return batch.advance(picks)[:, 0]
+        return self._batch.advance(picks)[:, 0]
 
     def _observe(self) -> dict[str, np.ndarray]:
         view = self.view()

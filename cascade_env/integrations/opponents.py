@@ -10,7 +10,7 @@ from cascade_env.envs.aec import CascadeAECEnv
 from cascade_env.envs.parallel import CascadeParallelEnv
 from cascade_env.errors import InputError, shown
 from cascade_env.policies import PolicySpec, check_rules, load_policy, policy_name
-from cascade_env.policies.seating import ask
+from cascade_env.policies.seating import Seated, ask_all
 
 
 def with_opponents(env: CascadeAECEnv | CascadeParallelEnv, opponents: Sequence[PolicySpec]) -> Any:
@@ -66,11 +66,12 @@ class _Seated:
         """Each turn has its own generators, so a step that is then refused changes nothing."""
         batch = self.env._batch
         batch.require_live()
-        picks = {}
-        for seat, (policy, name) in self._opponents.items():
-            rng = derive_rng(self._key, seat, batch.round, batch.turn)
-            picks[f"player_{seat}"] = int(ask(policy, name, batch, seat, rng)[0])
-        return picks
+        seated = [
+            Seated(name, policy, None, seat, derive_rng(self._key, seat, batch.round, batch.turn))
+            for seat, (policy, name) in self._opponents.items()
+        ]
+        cards = ask_all(batch, seated)[0].tolist()
+        return {f"player_{seat}": cards[seat] for seat in self._opponents}
 
 
 class _Parallel(_Seated, BaseParallelWrapper):

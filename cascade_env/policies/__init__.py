@@ -1,6 +1,16 @@
 """From a name, a path or someone's code to a policy in a seat."""
 
+from cascade_env.engine.policy import check_rules
 from cascade_env.policies.adapters import from_function, from_sb3
-from cascade_env.policies.loading import PolicySpec, check_rules, load_policy, policy_name
+from cascade_env.policies.loading import load_policy
+from cascade_env.policies.spec import PolicySpec, Spec, policy_name
 
-__all__ = ["PolicySpec", "check_rules", "from_function", "from_sb3", "load_policy", "policy_name"]
+__all__ = [
+    "PolicySpec",
+    "Spec",
+    "check_rules",
+    "from_function",
+    "from_sb3",
+    "load_policy",
+    "policy_name",
+]

@@ -1,7 +1,7 @@
 """Asking policies for their picks, and checking what they answer."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,41 @@ from cascade_env.engine.batch import BatchEnv
 from cascade_env.engine.policy import Policy
 from cascade_env.errors import PolicyError, plain
 from cascade_env.game.cards import CARD_NAMES, NUM_CARDS, as_cards, held_cards, set_names
+
+
+class Seated(NamedTuple):
+    """A policy and the places that it picks for: `batch.view(seats, games)`."""
+
+    name: str
+    policy: Policy
+    #: Indices of games, or None for all.
+    games: np.ndarray | None
+    #: One seat, or one for each of the games.
+    seats: int | np.ndarray
+    rng: np.random.Generator
+
+
+def ask_all(batch: BatchEnv, seated: Iterable[Seated]) -> np.ndarray:
+    """(games, players) cards, with the picks of all who are `seated`. Other places hold -1.
+
+    This is the one loop that asks policies for picks.
+    """
+    cards = np.full((batch.num_games, batch.num_players), -1, np.int64)
+    for name, policy, games, seats, rng in seated:
+        picks = ask(policy, name, batch, seats, rng, games)
+        cards[slice(None) if games is None else games, seats] = picks
+    return cards
+
+
+def seat_by_seat(
+    policies: Iterable[Policy],
+    names: Iterable[str],
+    rngs: Iterable[np.random.Generator],
+    first: int = 0,
+) -> list[Seated]:
+    """One policy, name and generator for each seat of all games, from the seat `first` on."""
+    players = enumerate(zip(names, policies, rngs, strict=True), first)
+    return [Seated(name, policy, None, seat, rng) for seat, (name, policy, rng) in players]
 
 
 def ask(
@@ -37,6 +72,8 @@ def ask(
 
     try:
         answer = policy(view, rng)
+    except SystemExit as error:
+        raise failure(0, "tried to exit") from error
     except Exception as error:
         row = _first_failing(policy, batch, seat, games)
         raise failure(row, f"raised {type(error).__name__}: {plain(error)}") from error
@@ -90,8 +127,6 @@ def play_out(
     rngs: Sequence[np.random.Generator],
 ) -> None:
     """Play a started batch to its end with one policy, name and generator per seat."""
-    cards = np.empty((batch.num_games, batch.num_players), np.int64)
+    seated = seat_by_seat(policies, names, rngs)
     while not batch.done:
-        for seat in range(batch.num_players):
-            cards[:, seat] = ask(policies[seat], names[seat], batch, seat, rngs[seat])
-        batch.advance(cards)
+        batch.advance(ask_all(batch, seated))

@@ -166,3 +166,13 @@ def test_reports_in_a_browser(tmp_path):
         page.set_content(table.to_html())
         assert texts("#heat-map td b")[0] == f"{100 * table.differences[0].win_share.mean:+.1f}"
         assert is_tidy()
+
+
+def test_long_names_wrap_between_their_words(tmp_path):
+    names = [f"runs/experiment_{n}/hyperparameters/final.safetensors" for n in range(7)]
+    arena.cross_play(list(map(Named, names)), deals=2, workers=1).save_report(tmp_path / "a.html")
+    lines_of_each_word = """all => all.flatMap(name => [...name.childNodes].filter(n => n.data))
+    .map(word => { let r = new Range(); r.selectNode(word); return r.getClientRects().length })"""
+    with open_page(tmp_path / "a.html") as page:
+        lines = page.eval_on_selector_all(".heat th, .name", lines_of_each_word)
+    assert len(lines) > 5 * len(names) and set(lines) == {1}

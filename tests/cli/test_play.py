@@ -60,7 +60,7 @@ def test_a_match_through_a_terminal(tmp_path):
             child.sendline(hand[-1].lower() if len(hand) > 1 else "")
         screen += child.read()
     assert child.exitstatus == 0
-    assert all(line.isprintable() and columns(line) <= 80 for line in screen.splitlines())
+    assert [s for s in screen.splitlines() if not s.isprintable() or columns(s) > 80] == []
     for text in "'1x' is not a card", "would pick", "Taken by others", "triples", "End of round 1":
         assert text in screen
     record = Record.load(tmp_path / "game.json")

@@ -13,6 +13,7 @@ from cascade_env.errors import InputError, check_choice, check_int, plain, shown
 from cascade_env.game.cards import card_set, set_names
 from cascade_env.game.layouts import LAYOUTS
 from cascade_env.game.rules import MAX_PLAYERS, MAX_ROUNDS, MIN_PLAYERS, Rules
+from cascade_env.policies.spec import split_specs
 
 FORMAT_VERSION = 1
 MAX_BYTES = 1 << 20
@@ -200,7 +201,8 @@ def _widths(name: str, value: Any, limits: Any) -> tuple[int, ...]:
 
 
 def _names(name: str, value: Any, limits: Any) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(_text(name, item, limits) for item in _items(value)))
+    items = filter(str.strip, split_specs(value)) if isinstance(value, str) else _items(value)
+    return tuple(dict.fromkeys(_text(name, item, limits) for item in items))
 
 
 _CONVERTERS: dict[Any, Any] = {

@@ -1,6 +1,7 @@
 """The report's charts, as HTML that needs no script. All text is escaped here."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -28,6 +29,11 @@ def tag(name: str, *children: str | Iterable[str], **attributes: object) -> Mark
     return Markup(f"<{opening}>{body}</{name}>")
 
 
+def breakable(name: str) -> Markup:
+    """A name that may wrap after the punctuation of a path or a spec, and nowhere else."""
+    return Markup("<wbr>").join(re.split(r"(?<=[/\\:=_,])(?=.)|(?<=.)(?=\.[A-Za-z])", plain(name)))
+
+
 class Cell(NamedTuple):
     """A heat map's cell. `heat` runs from -1 to 1."""
 
@@ -43,9 +49,11 @@ def heat_map(
     columns: Sequence[str],
     cells: Sequence[Sequence[Cell | None]],
 ) -> Markup:
-    header = tag("tr", tag("td", corner), (tag("th", name, scope="col") for name in columns))
+    header = tag(
+        "tr", tag("td", corner), (tag("th", breakable(name), scope="col") for name in columns)
+    )
     body = (
-        tag("tr", tag("th", name, scope="row"), map(_cell, line))
+        tag("tr", tag("th", breakable(name), scope="row"), map(_cell, line))
         for name, line in zip(rows, cells, strict=True)
     )
     table = tag("table", header, body, kind="heat", style=f"--columns:{len(columns)}")
@@ -142,7 +150,7 @@ def text_table(grid: Grid) -> Markup:
 
 
 def _name(name: str) -> Markup:
-    return tag("div", name, kind="name")
+    return tag("div", breakable(name), kind="name")
 
 
 def _segment(group: str, share: float, label: str, least_labelled: float) -> Markup:

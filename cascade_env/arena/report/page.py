@@ -52,7 +52,7 @@ def render_report(result: Findings) -> str:
     header = tag(
         "header",
         tag("p", "Cascade arena", kind="eyebrow"),
-        tag("h1", text.title(result)),
+        tag("h1", charts.breakable(text.title(result))),
         tag("p", " ".join([*text.conditions(result), text.INTERVALS])),
     )
     footer = tag("footer", (tag("p", line) for line in text.provenance(result)))
@@ -63,7 +63,13 @@ def render_report(result: Findings) -> str:
 
 
 def _section(name: str, heading: str, note: str, *content: Markup) -> Markup:
-    return tag("section", tag("h2", heading), tag("p", note, kind="note"), *content, id=name)
+    return tag(
+        "section",
+        tag("h2", charts.breakable(heading)),
+        tag("p", note, kind="note"),
+        *content,
+        id=name,
+    )
 
 
 def _ends(estimate: Estimate, form: str) -> str:

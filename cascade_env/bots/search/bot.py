@@ -20,6 +20,7 @@ from cascade_env.engine._bits import choose_from, count, lowest, nth
 from cascade_env.engine._dealing import substream
 from cascade_env.engine._jit import inline, kernel
 from cascade_env.engine.history import check_view, game_of
+from cascade_env.engine.policy import Traits
 from cascade_env.engine.view import View
 from cascade_env.engine.worlds import draw_keys
 from cascade_env.errors import check_int
@@ -40,6 +41,8 @@ class SearchBot:
 
     The time per pick is at most proportional to `samples`. Nothing depends on a clock.
     """
+
+    traits = Traits(mixes_seats=True, searches=True)
 
     def __init__(self, samples: int = DEFAULT_SAMPLES) -> None:
         self.samples = check_int("search's samples", samples, 1, MAX_SAMPLES)

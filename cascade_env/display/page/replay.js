@@ -71,7 +71,9 @@ function pointsTable(points, score) {
 }
 
 function nameplate(frame, seat) {
-  const name = html("div", "name", html("bdi", "", game.players[seat]));
+  // A long name wraps after the punctuation of a path or a spec.
+  const parts = game.players[seat].split(/(?<=[/\\:=_,])|(?=\.[a-z])/i).flatMap((part) => [part, html("wbr", "")]);
+  const name = html("div", "name", html("bdi", "", ...parts));
   name.title = game.players[seat];
   const next = (seat + 1) % seats.length;
   const plate = html("div", "plate", name, html("div", "note", `seat ${seat}, passes ${next ? "↓" : "↑"} to ${next}`));

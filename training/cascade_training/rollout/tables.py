@@ -6,11 +6,11 @@ import numpy as np
 
 from cascade_env._support.seeding import derive_rng, derive_seed
 from cascade_env.engine.batch import BatchEnv
-from cascade_env.engine.policy import Policy
+from cascade_env.engine.policy import Policy, traits_of
 from cascade_env.engine.view import View
 from cascade_env.errors import InputError, check_int
 from cascade_env.policies import PolicySpec, check_rules, load_policy, policy_name
-from cascade_env.policies.seating import ask
+from cascade_env.policies.seating import Seated, ask_all
 
 LEARNER = -1
 
@@ -41,7 +41,7 @@ class Tables:
         self.num_slots = int(self._counts.sum())
         self._pool: list[tuple[str, Policy]] = []
         self._weights = np.empty(0)
-        self._calls: list[tuple[str, Policy, np.ndarray, np.ndarray, np.random.Generator]] = []
+        self._calls: list[Seated] = []
         self.seated_names: list[str] = []
         self.rows = self.seating = np.empty(0, np.int64)
 
@@ -76,14 +76,11 @@ class Tables:
         self._calls = []
         for index, (name, policy) in enumerate(self._pool):
             where, seats = np.nonzero(self.seating == index)
-            # Our own policies treat rows apart. Others must not see two seats of a game at once.
-            ours = type(policy).__module__.startswith(
-                ("cascade_env.bots", "cascade_env.agents.network")
-            )
-            for part in [seats >= 0] if ours else [seats == seat for seat in range(players)]:
+            at_once = traits_of(policy).mixes_seats
+            for part in [seats >= 0] if at_once else [seats == seat for seat in range(players)]:
                 if part.any():
                     stream = derive_rng(seed, "opponent", len(self._calls))
-                    self._calls.append((name, policy, where[part], seats[part], stream))
+                    self._calls.append(Seated(name, policy, where[part], seats[part], stream))
 
     def of_slots(self, array: np.ndarray) -> np.ndarray:
         """(games, players, ...) -> (slots, ...), as a copy."""
@@ -96,8 +93,6 @@ class Tables:
 
     def play(self, cards: np.ndarray) -> np.ndarray:
         """Play the slots' cards beside the opponents' picks. Returns the slots' rewards."""
-        actions = self.batch.hands
+        actions = ask_all(self.batch, self._calls)
         actions.ravel()[self.rows] = cards
-        for name, policy, games, seats, rng in self._calls:
-            actions[games, seats] = ask(policy, name, self.batch, seats, rng, games)
         return self.of_slots(self.batch.advance(actions))

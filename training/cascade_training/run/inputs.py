@@ -8,6 +8,7 @@ from cascade_env.agents.shipped import ShippedAgent, shipped_files
 from cascade_env.engine.policy import Policy
 from cascade_env.errors import InputError, plain
 from cascade_env.policies import check_rules, load_policy
+from cascade_env.policies.spec import split_flags
 from cascade_training.recipe import Recipe
 from cascade_training.run.folder import Inputs
 
@@ -56,8 +57,8 @@ def policies(specs: Iterable[str], inputs: Inputs, players: int) -> dict[str, Po
     found: dict[str, Policy] = {}
     for spec in specs:
         if spec in inputs.opponents:
-            argmax = spec.lower().endswith(":argmax")
-            found[spec] = NetworkPolicy(inputs.opponents[spec], argmax, spec)
+            flags = split_flags(spec)[1]  # not a whole parse, since the file may be gone
+            found[spec] = NetworkPolicy(inputs.opponents[spec], name=spec, **flags)
         else:
             policy = load_policy(spec)
             found[spec] = policy.network(players) if isinstance(policy, ShippedAgent) else policy

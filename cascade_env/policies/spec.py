@@ -1,0 +1,186 @@
+"""`Spec`: what a user typed for a policy, taken apart once. Nothing is loaded or run here."""
+
+import importlib.util
+import os
+import re
+import sys
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from cascade_env._support.files import PathLike, user_path
+from cascade_env.agents.shipped import AGENTS, ShippedAgent, agent_path
+from cascade_env.bots import BOTS
+from cascade_env.engine.policy import Policy
+from cascade_env.errors import InputError, plain, shown, suggestion
+
+_LABEL = re.compile(r"([^=:,/\\]+)=(.*)", re.DOTALL)
+_FLAG = re.compile(r"(.*):(argmax|any[-_]size)", re.DOTALL | re.IGNORECASE)
+_CODE = re.compile(r"(.+?):((?!\d)\w+(?:\.(?!\d)\w+)*)(?::(\s*\w+\s*=.*))?", re.DOTALL)
+_WORDS = {"true": True, "false": False, "none": None}
+_NEXT_ARGUMENT = re.compile(r"[:,](?=\s*\w+\s*=)")
+
+
+@dataclass(frozen=True)
+class Spec:
+    """A policy as it was named. `load_policy` takes one, and lists the forms."""
+
+    #: As typed, label included; None for a policy object.
+    text: str | None
+    #: What to call it in results and messages.
+    label: str
+    kind: Literal["bot", "agent", "checkpoint", "sb3", "code", "object"]
+    #: The bot's or agent's name, the path, the module, or the policy object itself.
+    source: Any
+    #: For code: the dotted name inside `source`.
+    attribute: str = ""
+    #: Keyword arguments of whatever makes the policy.
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def parse(cls, spec: "PolicySpec") -> "Spec":
+        """Take `spec` apart, or raise an `InputError` that lists the forms."""
+        if isinstance(spec, Spec):
+            return spec
+        if callable(spec):
+            return cls(None, policy_name(spec), "object", spec)
+        if not isinstance(spec, str | os.PathLike):
+            raise InputError(f"A policy is a name, a path or a callable, not {shown(spec)}.")
+        text = os.fspath(spec).strip()
+        if not isinstance(spec, str):
+            return _located(text)
+        label, rest = split_label(text)
+        return replace(_named(rest) or _located(rest), text=text, label=label)
+
+    def files(self, table_sizes: Iterable[int]) -> dict[str, Path]:
+        """The files of weights, code and data that it plays from, by the names to record.
+
+        A module's own file is known only once it has been loaded.
+        """
+        if self.kind == "agent" or isinstance(self.source, ShippedAgent):
+            name = self.source if self.kind == "agent" else self.source.name.partition(":")[0]
+            return {path.name: path for path in (agent_path(name, size) for size in table_sizes)}
+        names = {}
+        if self.kind in ("checkpoint", "sb3"):
+            suffixes = ("", ".zip") if self.kind == "sb3" else ("",)
+            names = {self.source + suffix: self.source + suffix for suffix in suffixes}
+        elif self.kind == "code":
+            names = {self.source: getattr(sys.modules.get(self.source), "__file__", self.source)}
+            names |= {value: value for value in self.options.values() if isinstance(value, str)}
+        return {name: user_path(path) for name, path in names.items() if path and _is_file(path)}
+
+
+PolicySpec = PathLike | Policy | Spec
+
+
+def policy_name(spec: PolicySpec) -> str:
+    """What to call a policy in results and messages."""
+    if isinstance(spec, Spec):
+        return spec.label
+    if isinstance(spec, str):
+        return split_label(spec.strip())[0]
+    if isinstance(spec, os.PathLike):
+        return os.fspath(spec).strip()
+    return str(getattr(spec, "name", None) or getattr(spec, "__name__", type(spec).__name__))
+
+
+def split_label(text: str) -> tuple[str, str]:
+    """The label and the rest of `label=rest`; `text` twice without one.
+
+    A file or folder that exists keeps its name, as in `lr=0.1/final.safetensors`.
+    """
+    labelled = _LABEL.fullmatch(text)
+    if labelled is None or os.path.lexists(re.split(r"[:/\\]", text)[0]):
+        return text, text
+    return labelled[1].strip(), labelled[2].strip()
+
+
+def split_flags(text: str) -> tuple[str, dict[str, bool]]:
+    """A network's name or path, and the options `:argmax` and `:any-size` that follow it."""
+    flags = {}
+    while (flagged := _FLAG.fullmatch(text)) and not flagged[1].endswith(".py"):
+        text, flags[flagged[2].lower().replace("-", "_")] = flagged[1], True
+    return text, flags
+
+
+def split_specs(text: str) -> list[str]:
+    """The specs of a list with commas.
+
+    After an option, `key=value` is one more, unless the value is plainly a policy: a bot, an
+    agent, a .safetensors file, or anything with a colon.
+    """
+    specs: list[str] = []
+    for piece in text.split(","):
+        _, equals, value = (part.strip().lower() for part in piece.partition("="))
+        is_policy = value in BOTS or value in AGENTS or re.search(r":|\.safetensors$", value)
+        if specs and equals and not is_policy and re.search(r":\s*\w+\s*=", specs[-1]):
+            specs[-1] += f",{piece}"
+        else:
+            specs.append(piece)
+    return specs
+
+
+def _named(text: str) -> Spec | None:
+    """The forms that start with a word of ours."""
+    typed, _, options = text.partition(":")
+    name = typed.lower()
+    if name in BOTS and not (_CODE.fullmatch(text) and _is_module(typed)):
+        return Spec(text, text, "bot", name, options=_arguments(options.lower()))
+    agent, flags = split_flags(text)
+    if (agent := agent.lower().removesuffix(":")) in AGENTS:
+        return Spec(text, text, "agent", agent, options={"argmax": "argmax" in flags})
+    return Spec(text, text, "sb3", options) if name == "sb3" else None
+
+
+def _located(text: str) -> Spec:
+    """The forms that start with a path or a module."""
+    source, flags = split_flags(text)
+    path = user_path(source)
+    code = _CODE.fullmatch(text)
+    if _is_file(path) or (path.suffix.lower() == ".safetensors" and not (code and code[3])):
+        if path.suffix.lower() == ".py":
+            raise InputError(f"Name the policy inside the file too: {plain(path)}:attribute.")
+        return Spec(text, text, "checkpoint", source, options=flags)
+    if code:
+        return Spec(text, text, "code", code[1], code[2], _arguments(code[3] or ""))
+    if text and os.path.isdir(path):  # noqa: PTH112
+        raise InputError(
+            f"{plain(path)} is a folder. Name a checkpoint in it, such as final.safetensors."
+        )
+    names = [*BOTS, *AGENTS]
+    raise InputError(
+        f"Unknown policy {shown(text)}.{suggestion(text, names)} Use one of {', '.join(names)}; "
+        "a .safetensors checkpoint; module:attribute or file.py:attribute; or sb3:model.zip."
+    )
+
+
+def _arguments(text: str) -> dict[str, Any]:
+    """`key=value` pairs, separated by colons or commas."""
+    arguments = {}
+    for pair in filter(None, _NEXT_ARGUMENT.split(text.strip(", "))):
+        key, _, value = (part.strip() for part in pair.partition("="))
+        arguments[key] = _value(value)
+    return arguments
+
+
+def _value(text: str) -> Any:
+    """A number, true, false or none; otherwise text, without its quotes and with `~` expanded."""
+    try:
+        return _WORDS[text.lower()] if text.lower() in _WORDS else int(text)
+    except ValueError:
+        pass
+    if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", text, re.IGNORECASE):
+        return float(text)
+    if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
+        return text[1:-1]
+    return os.path.expanduser(text)  # noqa: PTH111
+
+
+def _is_file(path: PathLike) -> bool:
+    return os.path.isfile(user_path(path))  # noqa: PTH113 (Path.is_file raises for a long name)
+
+
+def _is_module(name: str) -> bool:
+    """Whether `search:act` could mean the user's own search.py."""
+    return Path(f"{name}.py").is_file() or importlib.util.find_spec(name) is not None
