@@ -6,7 +6,7 @@ SETUP := pyproject.toml constraints.txt
 # Python compiles only the modules that get imported, and must keep the result.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: train test lint bench test-lowest check-install
+.PHONY: train test lint docs bench test-lowest check-install
 
 train: .venv/has-train
 	$(BIN)/cascade train $(ARGS)
@@ -19,6 +19,9 @@ lint: .venv/has-all
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/has-all
+	$(BIN)/mkdocs build --strict
 
 bench: .venv/has-peers
 	$(BIN)/python benchmarks/compare.py $(ARGS)
@@ -37,7 +40,7 @@ $(BIN)/python:
 	touch $@
 
 .venv/has-all: $(SETUP) | $(BIN)/python
-	$(INSTALL) -e ".[train,render,openspiel,torchrl,tianshou,test,dev]"
+	$(INSTALL) -e ".[train,render,openspiel,torchrl,tianshou,test,dev,docs]"
 	touch $@
 
 .venv/has-peers: $(SETUP) benchmarks/requirements.txt | $(BIN)/python

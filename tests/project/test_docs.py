@@ -1,5 +1,6 @@
 """Every page's Python examples run, and its relative links lead somewhere."""
 
+import importlib
 import re
 import subprocess
 import sys
@@ -7,10 +8,13 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 
+import cascade_env
 from places import ROOT
 
 PAGES = ["README.md", "checkpoints/README.md"]
 PAGES += sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))
+PUBLIC = ["cascade_env", "cascade_training"]
+PUBLIC += [f"cascade_env.{name}" for name in ("arena", "exact", "integrations", "policies")]
 OPTIONAL = (
     "torch|stable_baselines3|sb3_contrib|tensorboard|filelock|tomli_w|matplotlib|PIL|pygame"
     "|moviepy|pyspiel|open_spiel|torchrl|tensordict|tianshou"
@@ -84,3 +88,16 @@ def test_the_checks_find_what_they_look_for(tmp_path):
     (tmp_path / "page.md").write_text(text)
     assert list(broken_links(tmp_path / "page.md")) == ["#gone", "gone.png"]
     assert script_of(text) == "\n" * 7 + "x = 1\n\n"
+
+
+@pytest.mark.parametrize("package", PUBLIC)
+def test_the_reference_lists_every_exported_class_and_function(package):
+    reference = read("docs/api.md")
+    listed = set(re.findall(r"^::: .*\.(\w+)$", reference, re.MULTILINE))
+    listed |= set(re.findall(r"`cascade_env\.(\w+)`", reference))
+    exported = set(importlib.import_module(package).__all__)
+    assert exported - listed <= {"arena", "PolicySpec", "measure_speed"}
+
+
+def test_the_citation_names_this_version():
+    assert f"\nversion: {cascade_env.__version__}\n" in read("CITATION.cff")

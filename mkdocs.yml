@@ -1,0 +1,57 @@
+site_name: cascade-env
+site_description: The card game Cascade as a multi-agent reinforcement-learning environment
+strict: true
+hooks: [tools/site_files.py]
+watch: [README.md, checkpoints, cascade_env, training]
+
+theme:
+  name: readthedocs
+  highlightjs: false  # it would be fetched from the network
+
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [., training]
+          options:
+            extensions: [griffe_sphinx]  # the `#:` comments of attributes
+            filters: ["!^_", "^__call__$"]
+            heading_level: 3
+            inherited_members: true
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_if_no_docstring: true
+            show_root_heading: true
+            show_signature_annotations: true
+            show_source: false
+
+markdown_extensions:
+  - pymdownx.highlight:
+      noclasses: true
+  - pymdownx.superfences
+  - toc:
+      toc_depth: 3
+
+nav:
+  - README.md
+  - docs/installation.md
+  - docs/rules.md
+  - docs/environment.md
+  - docs/bots.md
+  - docs/evaluation.md
+  - docs/training.md
+  - checkpoints/README.md
+  - docs/watching.md
+  - docs/integrations.md
+  - docs/small-games.md
+  - docs/performance.md
+  - docs/api.md
+  - docs/contributing.md
