@@ -106,11 +106,12 @@ def play_and_observe(
     picks: np.ndarray,
     cards: np.ndarray,
     totals: np.ndarray,
-    clock: Clock,
+    fields: tuple[int, ...],
     out: np.ndarray,
     masks: np.ndarray,
 ) -> bool:
-    """`play` the turn before `clock`, then `observe`, in blocks that stay in the CPU's cache."""
+    """`play` the turn before this clock's, then `observe`, in blocks that stay in the cache."""
+    clock = Clock(*fields)
     for start in range(first, last, 32):
         stop = min(start + 32, last)
         if not play(start, stop, hands, picks, cards, clock.turn - 1):

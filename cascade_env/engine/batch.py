@@ -23,7 +23,7 @@ from cascade_env.errors import (
     shown,
 )
 from cascade_env.game.cards import CARD_NAMES, NUM_CARDS, as_cards, held_cards, set_names
-from cascade_env.game.layouts import SIZES, check_kind, make_clock
+from cascade_env.game.layouts import SIZES, check_kind, clock_fields, make_clock
 from cascade_env.game.rules import Rules
 
 REWARDS = ("win", "score", "margin")
@@ -200,7 +200,7 @@ class BatchEnv:
             return self._report(self.advance(actions))
         cards = self._check_actions(actions)
         out, masks = self._new_arrays()
-        clock = make_clock(self._rules, self._round, turn)
+        clock = clock_fields(self._rules, self._round, turn)
         history = self._hands, self._picks[self._round]
         if not self._run(loops.play_and_observe, *history, cards, self._totals, clock, out, masks):
             self._refuse(np.asarray(actions))
