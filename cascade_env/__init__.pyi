@@ -1,4 +1,5 @@
 from . import arena as arena
+from . import search as search
 from .engine.batch import BatchEnv as BatchEnv
 from .engine.batch import Step as Step
 from .engine.policy import Policy as Policy

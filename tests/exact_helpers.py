@@ -1,4 +1,4 @@
-"""Policies with known quirks, and a best response that shares no code with `cascade_env.exact`."""
+"""Policies with known quirks, a best response by brute force, and any player's exact value."""
 
 import itertools
 import math
@@ -8,6 +8,8 @@ import numpy as np
 from cascade_env import Rules, View
 from cascade_env.engine.sampling import sample_rows
 from cascade_env.engine.scoring import points_by_source
+from cascade_env.exact.plays import list_plays
+from cascade_env.exact.tree import Tree, spans
 from cascade_env.game.cards import KIND_CARDS, KIND_OF
 
 
@@ -25,11 +27,11 @@ class WithProbabilities:
         return sample_rows(self.probabilities(view), rng.random(len(view)))
 
 
-def arbitrary(seed, alike):
+def arbitrary(seed, alike, scale=1.0):
     """A mixed policy that depends on all that it has seen: on kinds if `alike`, else on cards."""
     rng = np.random.default_rng(seed)
     label = KIND_OF if alike else np.arange(52)
-    seen, took = rng.normal(size=(2, 17, 52, 52))[:, :, label][:, :, :, label]
+    seen, took = rng.normal(0, scale, (2, 17, 52, 52))[:, :, label][:, :, :, label]
 
     def weights(view):
         held = view.hands[:, :, None] >> np.arange(52) & 1
@@ -93,3 +95,35 @@ def brute_force(policy, deck, players=3, reward="win", seat=1):
         np.add.at(totals, pairs, earned)
         earned = earned * (totals.argmax(axis=1)[states[turn]] == picks[:, turn, seat])
     return value, earned.sum()
+
+
+def exact_value(player, policy, rules):
+    """Seat 0's win share among `policy`, with `player` asked once in each merged state."""
+    tree, rng = Tree(rules, merged=True), np.random.default_rng(0)
+    theirs, ours = np.zeros((2, tree.num_sequences))
+    theirs[0] = ours[0] = 1
+    for turn, level in enumerate(tree.turns):
+        states = np.arange(level.start, level.stop)
+        view, first = _views(tree, states, turn), tree.index.first
+        rows, sequences = spans(first[states], first[states + 1])
+        groups = (tree.index.group[sequences, None] >> np.arange(52)) & 1
+        theirs[sequences] = (policy.probabilities(view)[rows] * groups).sum(axis=1)
+        reached = np.flatnonzero(ours[tree.parent[states]])
+        cards = np.zeros(len(states), np.int64)
+        cards[reached] = player(view[reached], rng)
+        ours[sequences] = groups[np.arange(len(rows)), cards[rows]] * np.isin(rows, reached)
+    reach, payoffs = tree.reach(theirs), np.zeros(tree.num_sequences)
+    for plays in list_plays(tree, "win", reach > 0):
+        plays.add_payoffs(reach, payoffs)
+    return payoffs @ tree.reach(ours)
+
+
+def _views(tree, states, turn):
+    hands, picks = [tree.hand[states]], np.empty((len(states), turn), np.int64)
+    for past in reversed(range(turn)):
+        sequences = tree.parent[states]
+        states = tree.owner[sequences]
+        alike = tree.hand[states] & tree.index.group[sequences]
+        hands.insert(0, tree.hand[states])
+        picks[:, past] = np.log2(alike & -alike)
+    return View.first_round(tree.rules, np.stack(hands, axis=1), picks)

@@ -21,7 +21,6 @@ class NetworkPolicy:
     also plays the other table sizes, for which its strength is unknown.
     """
 
-    traits = Traits(mixes_seats=True)
     any_size = False
 
     def __init__(
@@ -39,6 +38,10 @@ class NetworkPolicy:
             (weights[f"{layer}.weight"].T.copy(), weights[f"{layer}.bias"].copy())
             for layer in [*(f"hidden.{i}" for i in range(len(checkpoint.hidden))), "head"]
         ]
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(mixes_seats=True, merges_kinds=self.checkpoint.encoder == "kinds")
 
     def check_rules(self, rules: Rules) -> None:
         """Raise `CheckpointError` for a game that the agent was not trained for."""

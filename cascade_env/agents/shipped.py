@@ -31,7 +31,7 @@ def agent_path(name: str, num_players: int) -> Path:
 class ShippedAgent:
     """One network per table size behind one name."""
 
-    traits = Traits()  # seeded results rest on its being asked seat by seat
+    traits = Traits(merges_kinds=True)  # seeded results rest on its being asked seat by seat
 
     def __init__(self, name: str, argmax: bool = False) -> None:
         self._agent, self.argmax = name, argmax

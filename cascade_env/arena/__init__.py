@@ -1,6 +1,7 @@
 """Measuring policies against each other, on rotated deals and with intervals."""
 
 from cascade_env.arena.contests import benchmark, cross_play, play_table
+from cascade_env.arena.exploitability import SearchBound, exploit_by_search
 from cascade_env.arena.intervals import Estimate
 from cascade_env.arena.results import BenchmarkResult, CrossPlayResult, TableResult
 
@@ -8,8 +9,10 @@ __all__ = [
     "BenchmarkResult",
     "CrossPlayResult",
     "Estimate",
+    "SearchBound",
     "TableResult",
     "benchmark",
     "cross_play",
+    "exploit_by_search",
     "play_table",
 ]

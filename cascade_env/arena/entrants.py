@@ -49,7 +49,8 @@ class Entrant:
 
     def portable(self) -> PolicySpec:
         """What a worker loads. Weights travel whole: training may replace their file mid-run."""
-        return self.policy if self.parsed.kind in ("object", "checkpoint") else self.parsed
+        kind = (self.parsed.source if self.parsed.kind == "guided" else self.parsed).kind
+        return self.policy if kind in ("object", "checkpoint") else self.parsed
 
     def identity(self, sizes: Iterable[int]) -> Identity:
         argmax = getattr(self.policy, "argmax", None)
@@ -62,7 +63,7 @@ class Entrant:
 
     def files(self, sizes: Iterable[int]) -> dict[str, Path]:
         """The files that it plays from at these table sizes, by the names to record."""
-        return self.parsed.files(sizes)
+        return self.parsed.files(list(sizes))
 
 
 def check_list(what: str, specs: Any, least: int, most: int) -> list[PolicySpec]:

@@ -14,7 +14,7 @@ import warnings
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import cloudpickle
 from threadpoolctl import threadpool_limits
@@ -30,6 +30,7 @@ from cascade_env.policies import load_policy
 _START_SECONDS = 2.0
 _BLOCKS_AHEAD_PER_WORKER = 4
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+T_co = TypeVar("T_co", covariant=True)
 
 
 class Played(NamedTuple):
@@ -37,6 +38,15 @@ class Played(NamedTuple):
     tally: Tally
     #: Only where the caller asked to keep them.
     games: Games | None
+
+
+class Work(Protocol[T_co]):
+    """What is done with each block, given the entrants' policies."""
+
+    @property
+    def names(self) -> list[str]: ...
+
+    def play(self, block: Block, policies: Sequence[Policy]) -> T_co: ...
 
 
 class Job(NamedTuple):
@@ -56,8 +66,13 @@ class _NotPortableError(Exception):
 
 
 def play_blocks(
-    blocks: Iterator[Block], job: Job, entrants: Sequence[Entrant], workers: int, *, eager: bool
-) -> Generator[Played, None, None]:
+    blocks: Iterator[Block],
+    job: Work[T_co],
+    entrants: Sequence[Entrant],
+    workers: int,
+    *,
+    eager: bool,
+) -> Generator[T_co, None, None]:
     """Play `blocks` in order. Unless `eager`, workers start only once they seem worth it."""
     policies = [entrant.policy for entrant in entrants]
     unfinished: deque[Block] = deque()
@@ -86,10 +101,10 @@ def play_blocks(
 def _play_in_workers(
     blocks: Iterator[Block],
     unfinished: deque[Block],
-    job: Job,
+    job: Work[T_co],
     entrants: Sequence[Entrant],
     workers: int,
-) -> Iterator[Played]:
+) -> Iterator[T_co]:
     """Blocks that were taken from `blocks` and not yielded are left in `unfinished`."""
     import loky
 
@@ -147,7 +162,7 @@ def _interrupts_held() -> Iterator[None]:
 _worker: dict[str, Any] = {}
 
 
-def _start_worker(job: Job, parcels: list[bytes], parent: int) -> None:
+def _start_worker(job: Work[T_co], parcels: list[bytes], parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     sys.stdout = sys.stderr  # a policy's prints must not end up in the caller's JSON
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
@@ -165,7 +180,7 @@ def _exit_with(parent: int) -> None:
     os._exit(1)
 
 
-def _work(block: Block) -> Played:
+def _work(block: Block) -> Any:
     job = _worker["job"]
     if "policies" not in _worker:
         loaded: dict[bytes, Policy] = {}

@@ -12,7 +12,7 @@ from cascade_env.errors import CascadeError, plain
 COMMANDS = {
     "train": "Train an agent by self-play PPO.",
     "arena": "Measure policies against the bots or each other.",
-    "exploit": "Find a best response to a policy.",
+    "exploit": "Measure how far a policy can be exploited.",
     "play": "Take a seat and play in the terminal.",
     "replay": "Turn a game record into a page to step through.",
     "score": "Score the piles of a real table.",

@@ -1,6 +1,7 @@
 """`cascade bench`."""
 
 from dataclasses import asdict
+from pkgutil import resolve_name
 
 import click
 
@@ -9,11 +10,17 @@ from cascade_env.cli.options import echo_json, json_option, seed_option
 from cascade_env.errors import require
 
 _USUAL = ("engine", "envs", "startup", "memory")
-_ON_REQUEST = ("positions", "matches", "scaling", "train")
+#: Each part's module and function.
+_PARTS = {part: f"suite:{part}" for part in (*_USUAL, "scaling")} | {
+    "positions": "growth:positions",
+    "matches": "growth:matches",
+    "search": "searching:search",
+    "train": "training:measure_speed",
+}
 
 
 @click.command("bench")
-@click.argument("parts", nargs=-1, type=click.Choice([*_USUAL, *_ON_REQUEST], False))
+@click.argument("parts", nargs=-1, type=click.Choice(list(_PARTS), False))
 @click.option("--players", type=click.IntRange(3, 6), default=4, show_default=True)
 @click.option(
     "--seconds",
@@ -35,21 +42,17 @@ def command(
     Rates are decisions per second, with random legal picks and dealing included. By default it
     measures engine, envs, startup and memory. `scaling` needs 5 GB, and `train` the train extra.
     """
-    from cascade_env.bench import growth, suite
+    from cascade_env.bench import suite
     from cascade_env.bench.timing import machine
 
     settings = suite.Settings(players, seed, seconds, repeats)
-    measures = {part: getattr(suite, part, getattr(growth, part, None)) for part in parts or _USUAL}
-    if "train" in measures:
+    if "train" in parts:
         require("sb3_contrib", "train", "Timing the trainer")
-        from cascade_env.bench.training import measure_speed
-
-        measures["train"] = measure_speed
+    measures = {part: resolve_name(f"cascade_env.bench.{_PARTS[part]}") for part in parts or _USUAL}
     if not as_json:
         click.echo(f"cascade-env {__version__}, {players} players; {machine()}")
     results = {}
     for part, measure in measures.items():
-        assert measure is not None
         figures = measure(settings)
         results[part] = [asdict(figure) | {"name": figure.name.strip()} for figure in figures]
         if not as_json:

@@ -19,7 +19,7 @@ from cascade_env.records import Record
 @click.option(
     "--agent",
     metavar="POLICY",
-    help=f"Whose probabilities and value to show.  [default: {DEFAULT_AGENT}, where it can play]",
+    help=f"Whose chances, value and belief to show.  [default: {DEFAULT_AGENT}, where it can play]",
 )
 @click.option("--no-agent", is_flag=True, help="Show the game alone.")
 def command(record: Path, out: Path | None, agent: str | None, no_agent: bool) -> None:

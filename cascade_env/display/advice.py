@@ -1,6 +1,8 @@
-"""What an agent makes of a position: its probabilities and value, for hints and replays."""
+"""What an agent makes of a position: its probabilities, value and search, for hints and replays."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -10,7 +12,9 @@ from cascade_env.errors import InputError, PolicyError, plain
 from cascade_env.game.cards import FULL_DECK, NUM_CARDS, cards_in
 from cascade_env.game.rules import Rules
 from cascade_env.policies import PolicySpec, check_rules, load_policy, policy_name
+from cascade_env.search import Guided
 
+T = TypeVar("T")
 DEFAULT_AGENT = "ppo"
 
 
@@ -19,16 +23,34 @@ def default_agent_plays(rules: Rules) -> bool:
     return rules.deck_set == FULL_DECK
 
 
+#: Cards and models with less than this chance are left out of a shown belief.
+_WORTH_SHOWING = 0.1
+
+
+@dataclass(frozen=True)
+class Suspicion:
+    """What a search believes of one rival."""
+
+    #: The likely models and their chances, likeliest first.
+    models: dict[str, float]
+    #: The cards that its pile may hold and their chances, likeliest first.
+    cards: dict[int, float]
+
+
 @dataclass(frozen=True)
 class Advice:
     #: The chance of each card in hand, lowest card first.
     chances: dict[int, float]
     value: float | None
+    #: From a guided search: its pick, unless it stays with its policy, and its belief about each
+    #: rival from the left. The chances and the value are then its policy's.
+    pick: int | None = None
+    rivals: tuple[Suspicion, ...] = ()
 
 
 @dataclass(frozen=True)
 class Adviser:
-    """A policy that has `probabilities`, and perhaps `value`."""
+    """A policy that has `probabilities`, and perhaps `value`; or a search guided by one."""
 
     policy: Policy
     name: str
@@ -36,7 +58,7 @@ class Adviser:
     @classmethod
     def load(cls, spec: PolicySpec, rules: Rules) -> "Adviser":
         policy, name = load_policy(spec), policy_name(spec)
-        if not hasattr(policy, "probabilities"):
+        if not (hasattr(policy, "probabilities") or isinstance(policy, Guided)):
             raise InputError(
                 f"{plain(name)} has no probabilities(view) to show. Name an agent that has, such "
                 f"as {DEFAULT_AGENT}, heuristic or a checkpoint."
@@ -46,12 +68,24 @@ class Adviser:
 
     def advise(self, view: View) -> Advice:
         """The advice for a view of one game."""
+        if isinstance(self.policy, Guided):
+            return self._searched(self.policy, view)
         hand = cards_in(view.hand[0])
         chances = self._ask("probabilities", view, (1, NUM_CARDS))[0, hand]
         if chances.min() < 0 or abs(chances.sum() - 1) > 1e-3:
             raise self._failure("probabilities", view, "did not sum to 1 over the hand")
         value = self._ask("value", view, (1,)).item() if hasattr(self.policy, "value") else None
         return Advice(dict(zip(hand, chances.tolist(), strict=True)), value)
+
+    def _searched(self, search: Guided, view: View) -> Advice:
+        advice = Adviser(search.policy, self.name).advise(view)
+        found, belief = search.analyse(view, np.random.default_rng(0)), search.belief(view)
+        rivals = tuple(
+            Suspicion(_likely(belief.names, models), _likely(range(NUM_CARDS), pile))
+            for models, pile in zip(belief.models[0], belief.piles[0], strict=True)
+        )
+        pick = int(found.cards[0]) if found.searched[0] else None
+        return replace(advice, pick=pick, rivals=rivals)
 
     def _ask(self, method: str, view: View, shape: tuple[int, ...]) -> np.ndarray:
         try:
@@ -69,3 +103,8 @@ class Adviser:
             f"{method}(view) of {plain(self.name)} {problem} (round {view.round}, turn "
             f"{view.turn}, counting from 0). Mend it, or name another agent."
         )
+
+
+def _likely(things: Sequence[T], chances: np.ndarray) -> dict[T, float]:
+    order = np.argsort(-chances.round(6), kind="stable")
+    return {things[i]: float(chances[i]) for i in order if chances[i] >= _WORTH_SHOWING}

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Sequence
 from typing import IO
 
-from cascade_env.display.advice import Adviser
+from cascade_env.display.advice import Advice, Adviser
 from cascade_env.display.scene import Scene, seat_scene
 from cascade_env.display.text import (
     WIDTH,
@@ -22,7 +22,7 @@ from cascade_env.game.cards import CARD_NAMES, KIND_OF, parse_card, split_cards
 
 _MAX_LINE = 1000
 _COMMANDS = {
-    "hint": "an agent's chance of picking each card",
+    "hint": "an agent's chance of picking each card, and what a search believes",
     "seen": "the hands that you passed on, and the cards that have gone",
     "rules": "how to play and score",
     "help": "this list",
@@ -170,7 +170,8 @@ class Console:
             self.say(str(error))
             return
         ink = self._ink
-        self._write(f"{ink.name(self._adviser.name, 48)} would pick:")
+        whose = "The policy in " if advice.rivals else ""
+        self._write(f"{whose}{ink.name(self._adviser.name, 48)} would pick:")
         # A suit's numbered cards are interchangeable, so their chances count together.
         kinds: dict[int, list[int]] = {}
         for card in advice.chances:
@@ -183,3 +184,20 @@ class Console:
             self._write("  Any other pick is under 0.5%.")
         if advice.value is not None:
             self._write(f"It values your position at {advice.value:.3g}.")
+        if advice.rivals:
+            self._show_search(advice)
+
+    def _show_search(self, advice: Advice) -> None:
+        ink = self._ink
+        if advice.pick is None:
+            self._write("No model explains the others' play, so its search stays with that.")
+        else:
+            self._write(*card_lines("Its search picks  ", [advice.pick], ink))
+        for step, rival in enumerate(advice.rivals, 1):
+            name = self._players[(self._seat + step) % len(self._players)]
+            models = [f"{ink.name(model)} {chance:.0%}" for model, chance in rival.models.items()]
+            cards = [f"{CARD_NAMES[card]}:{chance:.0%}" for card, chance in rival.cards.items()]
+            self.say(f"{ink.name(name)} plays like: {', '.join(models) or 'anyone'}")
+            if cards:
+                lines = textwrap.wrap("  ".join(cards), WIDTH - 8)
+                self._write("  Pile  " + "\n        ".join(lines))

@@ -13,6 +13,7 @@ from string import Template
 from typing import Any
 
 from markupsafe import escape
+from tqdm import tqdm
 
 from cascade_env.display.advice import Advice, Adviser
 from cascade_env.display.art import SEAT_COLORS
@@ -56,7 +57,8 @@ def _asset(name: str) -> str:
 def _frames(record: Record, adviser: Adviser | None) -> Iterator[dict[str, Any]]:
     """One frame for each turn, before its picks, and one for the end of each round."""
     batch, seats = record.replay(0), range(record.rules.num_players)
-    for picks in [*(cards for played in record.picks for cards in played), None]:
+    turns = [*(cards for played in record.picks for cards in played), None]
+    for picks in tqdm(turns, unit=" turns", leave=False, disable=None, delay=2):
         scenes = [scene_of(batch, 0, seat) for seat in (None, *seats)]
         if scenes[0].shown_round is not None:
             yield _frame([scene.round_end() for scene in scenes], None, [])
@@ -91,6 +93,7 @@ def _frame(
         "picks": picks,
         "chances": [[round(chance, 4) for chance in one.chances.values()] for one in advice],
         "values": [round(one.value, 4) for one in advice if one.value is not None],
+        "searches": [_search(one) for one in advice if one.rivals],
         "sides": [
             {
                 "seats": [(p.hand, p.pile, p.points, p.score) for p in scene.places],
@@ -100,3 +103,14 @@ def _frame(
             for scene in scenes
         ],
     }
+
+
+def _search(advice: Advice) -> dict[str, Any]:
+    rivals = [
+        {
+            "models": [(plain(name), round(chance, 2)) for name, chance in rival.models.items()],
+            "cards": [(card, round(chance, 2)) for card, chance in sorted(rival.cards.items())],
+        }
+        for rival in advice.rivals
+    ]
+    return {"pick": advice.pick, "rivals": rivals}

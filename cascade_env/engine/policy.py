@@ -29,6 +29,8 @@ class Traits:
 
     #: It treats the games of a view apart, so one call may hold several seats of the same game.
     mixes_seats: bool = False
+    #: It treats the numbered cards of a suit alike, in what it has seen and in what it picks.
+    merges_kinds: bool = False
     #: A pick costs about a thousand times a network's, so the arena gives it fewer deals.
     searches: bool = False
 

@@ -155,6 +155,13 @@ class View:
         field = name.removeprefix("past_")
         return self.__dict__["_recall"].read(field, self.rules, len(self), rounds)
 
+    def _elsewhere(self, rows: np.ndarray, hands: np.ndarray, picks: np.ndarray) -> "View":
+        """These rows of a batch's view, had the current round gone as `hands` and `picks` say."""
+        recall, totals = self.__dict__["_recall"].select(rows), self.totals[rows]
+        return self._unchecked(
+            self.rules, self.round, recall, hands=hands, picks=picks, totals=totals
+        )
+
     def _engines_totals(self) -> np.ndarray | None:
         """The totals as the engine recorded them, if nobody can have changed a finished round."""
         recall = self.__dict__.get("_recall", NOTHING)

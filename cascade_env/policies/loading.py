@@ -1,6 +1,7 @@
 """From a spec to the policy that it names."""
 
 import inspect
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from cascade_env._support.files import user_path
@@ -10,6 +11,7 @@ from cascade_env.engine.policy import Policy
 from cascade_env.errors import InputError, plain, shown
 from cascade_env.policies.importing import load_attribute, load_sb3
 from cascade_env.policies.spec import PolicySpec, Spec
+from cascade_env.search import Guided
 
 
 def load_policy(spec: PolicySpec) -> Policy:
@@ -21,13 +23,16 @@ def load_policy(spec: PolicySpec) -> Policy:
     - `module:attribute` or `file.py:attribute`: a policy, or a class that makes one. Arguments
       follow as `:key=value`. This runs the module.
     - `sb3:model.zip`: a MaskablePPO model. This unpickles the file, so trust it first.
+    - `guided:SPEC`, `guided:worlds=512:SPEC`: a `Guided` search on a policy with `probabilities`.
 
     `label=` before any of these names it in results.
     """
     spec = Spec.parse(spec)
     match spec.kind:
         case "bot":
-            return _load_bot(spec)
+            return BOTS[spec.source](**_counts(spec, spec.source, BOTS[spec.source]))
+        case "guided":
+            return Guided(spec.source, **_counts(spec, "guided", Guided))
         case "agent":
             return ShippedAgent(spec.source, **spec.options)
         case "checkpoint":
@@ -44,14 +49,17 @@ def load_policy(spec: PolicySpec) -> Policy:
             return _as_policy(spec.source, spec)
 
 
-def _load_bot(spec: Spec) -> Policy:
-    allowed = list(inspect.signature(BOTS[spec.source]).parameters)
+def _counts(spec: Spec, name: str, maker: Callable[..., Policy]) -> Mapping[str, int]:
+    """The spec's options, which must be among the whole numbers that `maker` takes."""
+    allowed = [
+        key for key in inspect.signature(maker).parameters if key not in ("policy", "rivals")
+    ]
     for key, value in spec.options.items():
         if key not in allowed or type(value) is not int or value < 0:
             takes = ", ".join(f"{key}=N with a whole number N" for key in allowed) or "no options"
             option = shown(f"{key}={value}".removesuffix("="))
-            raise InputError(f"Bad option {option} for {spec.source}, which takes {takes}.")
-    return BOTS[spec.source](**spec.options)
+            raise InputError(f"Bad option {option} for {name}, which takes {takes}.")
+    return spec.options
 
 
 def _as_policy(found: Any, spec: Spec) -> Policy:

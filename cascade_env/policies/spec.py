@@ -4,7 +4,7 @@ import importlib.util
 import os
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -14,10 +14,12 @@ from cascade_env.agents.shipped import AGENTS, ShippedAgent, agent_path
 from cascade_env.bots import BOTS
 from cascade_env.engine.policy import Policy
 from cascade_env.errors import InputError, plain, shown, suggestion
+from cascade_env.search.rivals import default_rivals_files
 
 _LABEL = re.compile(r"([^=:,/\\]+)=(.*)", re.DOTALL)
 _FLAG = re.compile(r"(.*):(argmax|any[-_]size)", re.DOTALL | re.IGNORECASE)
 _CODE = re.compile(r"(.+?):((?!\d)\w+(?:\.(?!\d)\w+)*)(?::(\s*\w+\s*=.*))?", re.DOTALL)
+_BUDGET = re.compile(r"((?:\s*\w+\s*=[^:,/\\]*[:,])*)(.*)", re.DOTALL)
 _WORDS = {"true": True, "false": False, "none": None}
 _NEXT_ARGUMENT = re.compile(r"[:,](?=\s*\w+\s*=)")
 
@@ -30,8 +32,8 @@ class Spec:
     text: str | None
     #: What to call it in results and messages.
     label: str
-    kind: Literal["bot", "agent", "checkpoint", "sb3", "code", "object"]
-    #: The bot's or agent's name, the path, the module, or the policy object itself.
+    kind: Literal["bot", "agent", "checkpoint", "sb3", "code", "guided", "object"]
+    #: The bot's or agent's name, the path, the module, the guided `Spec`, or the policy object.
     source: Any
     #: For code: the dotted name inside `source`.
     attribute: str = ""
@@ -53,7 +55,7 @@ class Spec:
         label, rest = split_label(text)
         return replace(_named(rest) or _located(rest), text=text, label=label)
 
-    def files(self, table_sizes: Iterable[int]) -> dict[str, Path]:
+    def files(self, table_sizes: Collection[int]) -> dict[str, Path]:
         """The files of weights, code and data that it plays from, by the names to record.
 
         A module's own file is known only once it has been loaded.
@@ -61,6 +63,8 @@ class Spec:
         if self.kind == "agent" or isinstance(self.source, ShippedAgent):
             name = self.source if self.kind == "agent" else self.source.name.partition(":")[0]
             return {path.name: path for path in (agent_path(name, size) for size in table_sizes)}
+        if self.kind == "guided":
+            return self.source.files(table_sizes) | default_rivals_files(table_sizes)
         names = {}
         if self.kind in ("checkpoint", "sb3"):
             suffixes = ("", ".zip") if self.kind == "sb3" else ("",)
@@ -127,6 +131,14 @@ def _named(text: str) -> Spec | None:
     name = typed.lower()
     if name in BOTS and not (_CODE.fullmatch(text) and _is_module(typed)):
         return Spec(text, text, "bot", name, options=_arguments(options.lower()))
+    if name == "guided" and not (_CODE.fullmatch(text) and _is_module(typed)):
+        budget, guide = _BUDGET.fullmatch(options).groups()  # type: ignore[union-attr]
+        if guide.strip().lower().startswith("guided:") or not guide.strip():
+            raise InputError(
+                f"After guided: comes one policy with probabilities, not {shown(guide)}. Write it "
+                "as in guided:ppo-v0."
+            )
+        return Spec(text, text, "guided", Spec.parse(guide), options=_arguments(budget.lower()))
     agent, flags = split_flags(text)
     if (agent := agent.lower().removesuffix(":")) in AGENTS:
         return Spec(text, text, "agent", agent, options={"argmax": "argmax" in flags})
@@ -151,14 +163,15 @@ def _located(text: str) -> Spec:
     names = [*BOTS, *AGENTS]
     raise InputError(
         f"Unknown policy {shown(text)}.{suggestion(text, names)} Use one of {', '.join(names)}; "
-        "a .safetensors checkpoint; module:attribute or file.py:attribute; or sb3:model.zip."
+        "a .safetensors checkpoint; module:attribute or file.py:attribute; sb3:model.zip; or "
+        "guided: before one of these."
     )
 
 
 def _arguments(text: str) -> dict[str, Any]:
     """`key=value` pairs, separated by colons or commas."""
     arguments = {}
-    for pair in filter(None, _NEXT_ARGUMENT.split(text.strip(", "))):
+    for pair in filter(None, _NEXT_ARGUMENT.split(text.strip(",: "))):
         key, _, value = (part.strip() for part in pair.partition("="))
         arguments[key] = _value(value)
     return arguments

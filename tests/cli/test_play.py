@@ -161,3 +161,12 @@ def test_bad_options_are_refused_before_the_deal(args, message):
     result = play("", *args)
     assert (result.exit_code, result.stdout) == (1, "")
     assert message in result.stderr
+
+
+def test_a_guided_hint_shows_the_searchs_pick_and_its_belief():
+    lowest = ("hint\n" + EVERY_CARD) * 6
+    screen = play(lowest, "spades", "--agent", "guided:worlds=16:heuristic", "--seed", 5).stdout
+    last = screen.rpartition("Its search picks")[2]
+    assert [f"spades #{seat} plays like" in last for seat in (1, 2, 3)] == [True] * 3
+    assert re.search(r"like: spades \d+%\n  Pile  \w+:\d+%", last)
+    assert max(map(columns, screen.replace("Your pick: ", "").splitlines())) <= 80

@@ -12,6 +12,7 @@ from cascade_env.display.advice import Adviser
 from cascade_env.display.replay import replay_page
 from cascade_env.errors import PolicyError, plain
 from cascade_env.game.cards import CARD_NAMES, cards_in
+from cascade_env.search import Guided
 from recorded import HOSTILE_NAMES, SMALL_DECK, random_record
 
 
@@ -198,3 +199,30 @@ def test_a_faulty_agent_is_named(method, answer, message):
     setattr(agent, method, answer)
     with pytest.raises(PolicyError, match=f"{method}.* of mine .*{message}.*turn 0"):
         replay_page(random_record(3, 1), Adviser(agent, "mine"))
+
+
+def test_a_guided_agent_shows_its_belief_from_a_seats_side(tmp_path):
+    record = random_record(3, deck=SMALL_DECK)
+    adviser = Adviser.load(Guided("greedy", ["<img> &amp;=random"]), record.rules)
+    (tmp_path / "game.html").write_text(replay_page(record, adviser), "utf-8")
+    view = record.replay(1).view(1)
+    belief = adviser.policy.belief(view)
+    with open_page(tmp_path / "game.html") as page:
+        press(page, "ArrowRight")
+        assert page.locator(".belief").count() == 0
+        press(page, "1")
+        for seat, rival in (2, 0), (0, 1):
+            row = page.locator(".seat").nth(seat)
+            cards = np.flatnonzero(belief.piles[0, rival] >= 0.1)
+            slots = row.locator(".suspected .slot").evaluate_all(
+                "all => all.map(s => s.dataset.card)"
+            )
+            shown = [int(text[:-1]) for text in row.locator(".suspected .chance").all_inner_texts()]
+            assert slots == [CARD_NAMES[card] for card in cards] != []
+            assert shown == pytest.approx(100 * belief.piles[0, rival, cards], abs=0.51)
+            assert (
+                belief.names[belief.models[0, rival].argmax()]
+                in row.locator(".belief").inner_text()
+            )
+        pick = adviser.policy(view, np.random.default_rng(0))[0]
+        assert page.locator(".searched").get_attribute("data-card") == CARD_NAMES[pick]

@@ -14,7 +14,9 @@ from places import ROOT
 PAGES = ["README.md", "checkpoints/README.md"]
 PAGES += sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))
 PUBLIC = ["cascade_env", "cascade_training"]
-PUBLIC += [f"cascade_env.{name}" for name in ("arena", "exact", "integrations", "policies")]
+PUBLIC += [
+    f"cascade_env.{name}" for name in ("arena", "exact", "integrations", "policies", "search")
+]
 OPTIONAL = (
     "torch|stable_baselines3|sb3_contrib|tensorboard|filelock|tomli_w|matplotlib|PIL|pygame"
     "|moviepy|pyspiel|open_spiel|torchrl|tensordict|tianshou"
@@ -96,7 +98,7 @@ def test_the_reference_lists_every_exported_class_and_function(package):
     listed = set(re.findall(r"^::: .*\.(\w+)$", reference, re.MULTILINE))
     listed |= set(re.findall(r"`cascade_env\.(\w+)`", reference))
     exported = set(importlib.import_module(package).__all__)
-    assert exported - listed <= {"arena", "PolicySpec", "measure_speed"}
+    assert exported - listed <= {"arena", "search", "PolicySpec", "measure_speed"}
 
 
 def test_the_citation_names_this_version():

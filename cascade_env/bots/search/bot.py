@@ -16,6 +16,7 @@ from cascade_env.bots.search.tallies import (
     suit_states,
     tally,
 )
+from cascade_env.bots.search.winning import match_temperature, threats_at, write_chances
 from cascade_env.engine._bits import choose_from, count, lowest, nth
 from cascade_env.engine._dealing import substream
 from cascade_env.engine._jit import inline, kernel
@@ -33,7 +34,6 @@ DEFAULT_SAMPLES, MAX_SAMPLES = 8192, 100_000
 _FIRST_STAGE, _DOUBT, _TRIFLE = 64, 2.2, 0.03
 #: A pick starts with this many points in one world for each logit that the expert gives it.
 _PRIOR_POINTS = 10.0
-_MAX_LEAD = 256
 
 
 class SearchBot:
@@ -42,7 +42,7 @@ class SearchBot:
     The time per pick is at most proportional to `samples`. Nothing depends on a clock.
     """
 
-    traits = Traits(mixes_seats=True, searches=True)
+    traits = Traits(mixes_seats=True, merges_kinds=True, searches=True)
 
     def __init__(self, samples: int = DEFAULT_SAMPLES) -> None:
         self.samples = check_int("search's samples", samples, 1, MAX_SAMPLES)
@@ -54,40 +54,13 @@ class SearchBot:
         size = view.rules.hand_size - view.turn
         if size > 1:
             odds, ranks, noise = style_arrays(view.num_players)
-            # How many points of a playout's lead may be error, or be undone by later rounds.
-            temperature = math.sqrt(
-                (0.6 + size / 8) ** 2 + 49 * (view.rules.rounds - 1 - view.round)
-            )
+            temperature = match_temperature(view, 0.6 + size / 8)
             shared = view.hands, view.picks, game_of(view), odds, ranks.ravel(), noise, temperature
             past = view.recent(ROUNDS_READ)
             for row, key in enumerate(keys):  # in Python, so that Ctrl-C is heard
                 styles = styles_so_far(past.hands[row], past.picks[row], past.piles[row], odds)
                 best[row] = _search(key, row, styles, view.totals[row], self.samples, *shared)
         return choose_from(best, rng.random(len(view)))
-
-
-@kernel
-def _threats(temperature: float) -> np.ndarray:
-    """A rival's odds of finishing ahead, by its lead from -_MAX_LEAD on."""
-    threats = np.ones(2 * _MAX_LEAD + 1)
-    for lead in range(1, _MAX_LEAD + 1):
-        threats[_MAX_LEAD + lead] = threats[_MAX_LEAD + lead - 1] * (1 + 1 / temperature)
-        threats[_MAX_LEAD - lead] = 1 / threats[_MAX_LEAD + lead]
-    return threats
-
-
-@inline
-def _chances(scores: np.ndarray, totals: np.ndarray, threats: np.ndarray, out: np.ndarray) -> float:
-    """Write seat 0's smoothed chance p of winning each match, and return the sum of p (1 - p)."""
-    openness = 0.0
-    for world in range(len(scores)):
-        against = 0.0
-        for place in range(1, len(totals)):
-            lead = totals[place] + scores[world, place] - totals[0] - scores[world, 0]
-            against += threats[_MAX_LEAD + min(max(lead, -_MAX_LEAD), _MAX_LEAD)]
-        chance = out[world] = 1 / (1 + against)
-        openness += against * chance * chance
-    return openness
 
 
 @inline
@@ -127,7 +100,7 @@ def _search(
     particles = min(samples, 64) + samples * (game.players - 2) // 32  # more seats hide more picks
     belief = infer(stream, hands, picks, row, game, styles, odds, particles)
     chances, values = np.empty((kinds, samples)), np.zeros(kinds)
-    threats, done, best, point = _threats(temperature), 0, 0, 0.0
+    threats, done, best, point = threats_at(temperature), 0, 0, 0.0
     while done < samples and count(racing) > 1:
         worlds = min(max(done, _FIRST_STAGE, samples // 64), samples - done)
         stream = substream(np.uint64(key), 1 + done)
@@ -137,7 +110,7 @@ def _search(
             move = 1 << nth(moves, kind)
             if racing & move:
                 scores = play_on(positions, now, hand_size, move, ranks, noise)
-                openness += _chances(scores, totals, threats, chances[kind, done:])
+                openness += write_chances(scores, totals, threats, chances[kind, done:])
                 values[kind] += chances[kind, done : done + worlds].sum()
         if not done:
             point = openness / (kinds * worlds * temperature)  # what one point adds to the chance

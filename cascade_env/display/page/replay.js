@@ -48,12 +48,25 @@ function handGroup(frame, seat, hand) {
     place.classList.toggle("picked", frame.picks?.[seat] === hand[index]);
     const chance = frame.chances[seat]?.[index];
     if (chance === undefined) return;
-    const bar = html("div", chance < 0.005 ? "chance slight" : "chance", `${Math.round(100 * chance)}%`);
-    bar.style.setProperty("--chance", `${100 * chance}%`);
-    bar.title = `${game.cardNames[hand[index]]}: ${(100 * chance).toFixed(2)}%`;
-    place.append(bar);
+    place.classList.toggle("searched", frame.searches[seat]?.pick === hand[index]);
+    place.append(chanceBar(hand[index], chance));
   });
   return element;
+}
+
+function chanceBar(card, chance) {
+  const bar = html("div", chance < 0.005 ? "chance slight" : "chance", `${Math.round(100 * chance)}%`);
+  bar.style.setProperty("--chance", `${100 * chance}%`);
+  bar.title = `${game.cardNames[card]}: ${(100 * chance).toFixed(2)}%`;
+  return bar;
+}
+
+// What the search believes of a rival, from the side of the seat on show.
+function beliefRow({ models, cards }) {
+  const likely = models.flatMap(([name, chance], index) => [index ? ", " : "", html("bdi", "", name), ` ${Math.round(100 * chance)}%`]);
+  const pile = group("suspected", "Pile may hold", cards.map(([card]) => card), 0);
+  pile.querySelectorAll(".slot").forEach((place, index) => place.append(chanceBar(...cards[index])));
+  return html("div", "belief", html("div", "note", "plays like ", ...likely), ...(cards.length ? [pile] : []));
 }
 
 function pointsTable(points, score) {
@@ -94,6 +107,8 @@ function seatRow(frame, seat, [hand, pile, points, score]) {
   if (frame.pileSize) holdings.append(group("pile", "Pile", pile, frame.pileSize));
   const row = html("section", "seat", nameplate(frame, seat), holdings);
   if (frame.pileSize) row.append(pointsTable(points, score));
+  const belief = frame.searches[state.side]?.rivals[(seat - state.side + seats.length) % seats.length - 1];
+  if (belief) row.append(beliefRow(belief));
   row.classList.toggle("viewer", seat === state.side);
   row.classList.toggle("winner", frame.winners.includes(seat));
   row.style.setProperty("--seat", game.colors[seat]);
@@ -187,6 +202,9 @@ function setUp() {
   byId("legend").append("The outlined card was picked.");
   if (game.agent !== null) {
     byId("legend").append(" Under each card is the chance that ", html("bdi", "", game.agent), " would pick it, knowing only what that seat knew.");
+  }
+  if (game.frames[0].searches.length) {
+    byId("legend").append(" Those are the chances of its policy; a star marks its search's pick. A seat's side shows what it believed of each rival.");
   }
   const chart = byId("chart");
   chart.hidden = !game.frames[0].values.length;

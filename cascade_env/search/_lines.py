@@ -1,0 +1,72 @@
+"""The kernels of playouts. A *line* is one imagined course of one world."""
+
+import numpy as np
+
+from cascade_env.bots.search.belief import random_unit
+from cascade_env.engine._bits import nth
+from cascade_env.engine._dealing import draw_hand, list_cards, substream
+from cascade_env.engine._jit import kernel
+from cascade_env.search._rows import key_after, mix
+
+
+@kernel
+def substreams(streams: np.ndarray, each: int) -> np.ndarray:
+    """`each` random keys from every one of `streams`."""
+    out = np.empty(len(streams) * each, np.int64)
+    for row in range(len(out)):
+        out[row] = mix(mix(streams[row // each], 0), row % each + 1)
+    return out
+
+
+@kernel
+def deal_unseen(deals: np.ndarray, now: int, deck: int, size: int, streams: np.ndarray) -> None:
+    """Deal anew the (lines, players) first hands that have not reached seat 0 by turn `now`."""
+    players, stock = deals.shape[1], np.empty(64, np.int8)
+    for line in range(len(deals)):
+        free, state = deck & ~deals[line, 0], np.uint64(streams[line])
+        for seat in range(max(players - now, 1), players):
+            free &= ~deals[line, seat]
+        left = list_cards(free, stock)
+        for seat in range(1, players - now):
+            state, deals[line, seat] = draw_hand(state, stock, left, size)
+            left -= size
+
+
+@kernel
+def advance_keys(keys: np.ndarray, cards: np.ndarray, hands: np.ndarray, merged: bool) -> None:
+    """Note in (lines, players) keys that the seats picked `cards`, if any, and now hold `hands`."""
+    for line in range(keys.shape[0]):
+        for seat in range(keys.shape[1]):
+            key = keys[line, seat]
+            if len(cards):
+                key = key_after(key, 1 << cards[line, seat], merged)
+            keys[line, seat] = key_after(key, hands[line, seat], merged)
+
+
+@kernel
+def draw_picks(
+    chances: np.ndarray, index: np.ndarray, hands: np.ndarray, streams: np.ndarray, turn: int
+) -> np.ndarray:
+    """(lines, seats) cards, from `chances[index[line, seat]]` by place.
+
+    A seat's luck depends on the line's stream and the turn alone, so a world's lines share it.
+    """
+    cards = np.empty(index.shape, np.int64)
+    for line in range(len(index)):
+        state = substream(np.uint64(streams[line]), turn)
+        for seat in range(index.shape[1]):
+            state, target = random_unit(state)
+            row, passed, chosen = np.uint64(index[line, seat]), 0.0, 0
+            for place in range(chances.shape[1]):
+                chosen = place if (chances[row, place] > 0) & (passed <= target) else chosen
+                passed += chances[row, place]
+            cards[line, seat] = nth(hands[line, seat], chosen)
+    return cards
+
+
+@kernel
+def cards_at(hands: np.ndarray, places: np.ndarray) -> np.ndarray:
+    out = np.empty(len(hands), np.int64)
+    for row in range(len(hands)):
+        out[row] = nth(hands[row], places[row])
+    return out

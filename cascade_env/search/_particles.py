@@ -1,0 +1,267 @@
+"""The kernels of the belief's particle filter. Seats are counted from the searcher, leftwards."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cascade_env.bots.search.belief import random_unit
+from cascade_env.engine._bits import count, int64, lowest
+from cascade_env.engine._dealing import substream
+from cascade_env.engine._jit import inline, kernel
+from cascade_env.search._rows import key_after, kind_in, place_of
+
+#: Tables often seat copies of one player. This is the prior chance that all rivals are one model.
+ALIKE = 0.7
+#: The chance that a model picks at random, so that one surprise does not rule it out.
+SLIP = 1e-3
+#: Guesses with less than this share of a game's weight are thinned even where there is room.
+_NEGLIGIBLE = 1e-5
+
+
+class Particles(NamedTuple):
+    """N weighted guesses at the hidden part of a round, in the order of their games."""
+
+    #: (N,) the game of each.
+    games: np.ndarray
+    #: (N,) weights, which sum to 1 in each game.
+    weights: np.ndarray
+    #: (N, players, hand_size + 1) card sets held, where known or guessed; otherwise empty.
+    hands: np.ndarray
+    #: (N, players, hand_size) int8 cards picked, likewise.
+    picks: np.ndarray
+    #: (N,) the cards that the searcher has not seen, and that no guess has placed.
+    pool: np.ndarray
+    #: (N, players) each rival's key after its last guessed pick.
+    keys: np.ndarray
+    #: (N, players, models) how well each model explains each rival's picks, up to a factor.
+    likelihoods: np.ndarray
+
+
+class Guesses(NamedTuple):
+    """Ways to extend particles by one more pick of one rival."""
+
+    parents: np.ndarray
+    cards: np.ndarray
+    #: The hand that the card is picked from.
+    hands: np.ndarray
+    #: The rival's key as it holds that hand.
+    keys: np.ndarray
+    weights: np.ndarray
+
+
+@kernel
+def guess_picks(
+    particles: Particles, seat: int, turn: int, shown: np.ndarray, merged: bool
+) -> Guesses:
+    """Every card, or every kind, that `seat` may have picked. Its pile is within `shown[game]`.
+
+    A hand that the searcher has held is followed forwards, and lost what did not come back. Any
+    other is followed backwards from where it was next seen, and had one more card of the pool.
+    """
+    hands, picks = particles.hands, particles.picks
+    players, size = picks.shape[1:]
+    room = 0
+    for pool in particles.pool:
+        room += count(pool) if turn < seat else size
+    parents, cards, held, keys = np.empty((4, room), np.int64)
+    weights, found = np.empty(room), 0
+    for parent in range(len(hands)):
+        if turn < seat:
+            hand, left = hands[parent, (seat + 1) % players, turn + 1], particles.pool[parent]
+        else:
+            hand = hands[parent, seat - 1, turn - 1] ^ (
+                1 << int64(picks[parent, seat - 1, turn - 1])
+            )
+            left = hand & ~hands[parent, 0, min(turn - seat + players, size)]
+        left &= shown[particles.games[parent], seat]
+        while left:
+            card = lowest(left)
+            alike = kind_in(left, card) if merged else 1 << card
+            left ^= alike
+            parents[found], cards[found], held[found] = parent, card, hand | (1 << card)
+            keys[found] = key_after(particles.keys[parent, seat], held[found], merged)
+            weights[found] = particles.weights[parent] * count(alike)
+            found += 1
+    return Guesses(parents[:found], cards[:found], held[:found], keys[:found], weights[:found])
+
+
+@kernel
+def histories(
+    particles: Particles, guesses: Guesses, rows: np.ndarray, seat: int, turn: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The `hands` and `picks` of the rival's view in these guesses."""
+    hands, picks = np.empty((len(rows), turn + 1), np.int64), np.empty((len(rows), turn), np.int64)
+    for index, row in enumerate(rows):
+        parent = guesses.parents[row]
+        for past in range(turn):
+            hands[index, past] = particles.hands[parent, seat, past]
+            picks[index, past] = particles.picks[parent, seat, past]
+        hands[index, turn] = guesses.hands[row]
+    return hands, picks
+
+
+@inline
+def _write_posterior(
+    likelihoods: np.ndarray, particle: int, seat: int, prior: np.ndarray, out: np.ndarray
+) -> None:
+    players, models = likelihoods.shape[1:]
+    apart, total = 1 - ALIKE, 0.0
+    for other in range(1, players):
+        evidence = 0.0
+        for model in range(models):
+            evidence += prior[model] * likelihoods[particle, other, model]
+        apart *= evidence if other != seat else 1.0
+    for model in range(models):
+        together = ALIKE
+        for other in range(1, players):
+            together *= likelihoods[particle, other, model] if other != seat else 1.0
+        out[particle, model] = (
+            prior[model] * likelihoods[particle, seat, model] * (together + apart)
+        )
+        total += out[particle, model]
+    for model in range(models):
+        out[particle, model] /= total
+
+
+@kernel
+def posteriors(likelihoods: np.ndarray, seat: int, prior: np.ndarray) -> np.ndarray:
+    """(N, models) the chance that one rival is each model, given each particle."""
+    out = np.empty((len(likelihoods), len(prior)))
+    for particle in range(len(likelihoods)):
+        _write_posterior(likelihoods, particle, seat, prior, out)
+    return out
+
+
+@kernel
+def weigh(
+    guesses: Guesses, chances: np.ndarray, index: np.ndarray, posterior: np.ndarray
+) -> np.ndarray:
+    """Multiply the weights by each pick's chance, and return (guesses, models) chances of it.
+
+    `chances[model, index[guess]]` are a model's chances by place.
+    """
+    models, _, size = chances.shape
+    out = np.empty((len(index), models))
+    for guess in range(len(index)):
+        place, evidence = place_of(guesses.hands[guess], guesses.cards[guess]), 0.0
+        for model in range(models):
+            out[guess, model] = (1 - SLIP) * chances[model, index[guess], place] + SLIP / size
+            evidence += posterior[guesses.parents[guess], model] * out[guess, model]
+        guesses.weights[guess] *= evidence
+    return out
+
+
+@inline
+def _threshold(weights: np.ndarray, first: int, last: int, most: int) -> float:
+    """The least `c` at which keeping each with chance `weight / c` keeps at most `most`."""
+    threshold, sure = 1 / most, 0
+    while True:
+        rest, above = 0.0, 0
+        for row in range(first, last):
+            above += weights[row] >= threshold
+            rest += weights[row] if weights[row] < threshold else 0.0
+        if above <= sure or above >= most or threshold <= _NEGLIGIBLE:
+            return max(threshold, _NEGLIGIBLE)
+        threshold, sure = rest / (most - above), above
+
+
+@kernel
+def thin(
+    weights: np.ndarray, games: np.ndarray, most: int, streams: np.ndarray, step: int
+) -> np.ndarray:
+    """The rows to keep, at most `most` a game. Their weights are corrected and normalised.
+
+    This is the resampling of Fearnhead and Clifford (2003). It keeps the heavy rows as they are
+    and repeats none, so with room for all it is exact.
+    """
+    kept, found, first = np.empty(len(weights), np.int64), 0, 0
+    while first < len(weights):
+        last = first
+        while last < len(weights) and games[last] == games[first]:
+            last += 1
+        weights[first:last] /= weights[first:last].sum()
+        threshold, start, total = _threshold(weights, first, last, most), found, 0.0
+        passed = random_unit(substream(np.uint64(streams[games[first]]), step))[1]
+        for row in range(first, last):
+            passed += min(weights[row] / threshold, 1.0)
+            if passed >= 1 or (row == last - 1 and found == start):
+                passed -= 1
+                kept[found], weights[row] = row, max(weights[row], threshold)
+                found, total = found + 1, total + weights[row]
+        weights[first:last] /= total
+        first = last
+    return kept[:found]
+
+
+@kernel
+def extend(
+    particles: Particles,
+    guesses: Guesses,
+    kept: np.ndarray,
+    explained: np.ndarray,
+    seat: int,
+    turn: int,
+    merged: bool,
+) -> Particles:
+    """The particles that the `kept` guesses make. `explained` is the result of `weigh`."""
+    parents = guesses.parents[kept]
+    hands, picks, keys = particles.hands[parents], particles.picks[parents], particles.keys[parents]
+    pool, likelihoods = particles.pool[parents], particles.likelihoods[parents]
+    for child, guess in enumerate(kept):
+        card, best = guesses.cards[guess], 0.0
+        hands[child, seat, turn], picks[child, seat, turn] = guesses.hands[guess], card
+        keys[child, seat] = key_after(guesses.keys[guess], 1 << card, merged)
+        pool[child] &= ~(1 << card)
+        for model in range(explained.shape[1]):
+            likelihoods[child, seat, model] *= explained[guess, model]
+            best = max(best, likelihoods[child, seat, model])
+        for model in range(explained.shape[1]):
+            likelihoods[child, seat, model] /= best
+    games, weights = particles.games[parents], guesses.weights[kept]
+    return Particles(games, weights, hands, picks, pool, keys, likelihoods)
+
+
+@kernel
+def _choose(weights: np.ndarray, uniform: float) -> int:
+    target, passed, chosen = uniform * weights.sum(), 0.0, 0
+    for index in range(len(weights)):
+        chosen = index if weights[index] > 0 and passed <= target else chosen
+        passed += weights[index]
+    return chosen
+
+
+@kernel
+def draw(
+    particles: Particles, prior: np.ndarray, games: np.ndarray, streams: np.ndarray, worlds: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """For `worlds` worlds of each of the rising `games`: a particle, and a model for each rival."""
+    players = particles.keys.shape[1]
+    chosen = np.empty(len(streams) * worlds, np.int64)
+    who, first = np.zeros((len(chosen), players), np.int64), 0
+    together, apart = np.empty(len(prior)), np.empty((players, len(prior)))
+    for place, game in enumerate(games):
+        while particles.games[first] != game:
+            first += 1
+        state, offset = random_unit(substream(np.uint64(streams[place]), 0))
+        particle, passed = first, particles.weights[first]
+        for world in range(place * worlds, (place + 1) * worlds):
+            target = (world % worlds + offset) / worlds
+            while passed <= target and particle + 1 < len(particles.games):
+                if particles.games[particle + 1] != game:
+                    break
+                particle += 1
+                passed += particles.weights[particle]
+            chosen[world], independent = particle, 1 - ALIKE
+            together[:] = ALIKE * prior
+            for seat in range(1, players):
+                for model in range(len(prior)):
+                    together[model] *= particles.likelihoods[particle, seat, model]
+                    apart[seat, model] = prior[model] * particles.likelihoods[particle, seat, model]
+                independent *= apart[seat].sum()
+            state, uniform = random_unit(state)
+            alike = uniform * (together.sum() + independent) >= independent
+            for seat in range(1, players):
+                if seat == 1 or not alike:
+                    state, uniform = random_unit(state)
+                who[world, seat] = _choose(together if alike else apart[seat], uniform)
+    return chosen, who

@@ -1,0 +1,160 @@
+"""`Guided`: a policy made stronger by search."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cascade_env.bots.search.winning import match_temperature
+from cascade_env.engine._bits import choose_from
+from cascade_env.engine.history import check_view
+from cascade_env.engine.policy import Traits
+from cascade_env.engine.sampling import sample_rows
+from cascade_env.engine.view import View
+from cascade_env.engine.worlds import draw_keys
+from cascade_env.errors import check_int
+from cascade_env.game.cards import KIND_CARDS, KIND_OF, NUM_CARDS, NUM_KINDS
+from cascade_env.game.rules import Rules
+from cascade_env.search._lines import cards_at
+from cascade_env.search._rows import likeliest_kinds
+from cascade_env.search.belief import Belief, Inference
+from cascade_env.search.lookahead import Lookahead
+from cascade_env.search.models import OWN
+from cascade_env.search.rivals import Rivals
+
+#: The default worlds by table size. Large tables hide more cards and offer smaller gains.
+WORLDS, MAX_WORLDS = {3: 128, 4: 128, 5: 256, 6: 512}, 65_536
+OPTIONS, DEPTH, MAX_DEPTH = 6, 2, 4
+#: The search gives way to the policy once it expects this share of its rivals to be unknown.
+_TOO_UNKNOWN = 0.5
+#: Games are searched together up to this many worlds, which bounds the memory.
+_WORLDS_AT_ONCE = 16_384
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    """What a search found in each of B games."""
+
+    #: (B,) its picks.
+    cards: np.ndarray
+    #: (B, options) a card of each kind that it considered, the policy's likeliest first; then -1.
+    options: np.ndarray
+    #: (B, options) the mean smoothed chance of the match after each; NaN where none was played.
+    wins: np.ndarray
+    #: (B,) False where no model explained the rivals, so that the pick is the policy's own.
+    searched: np.ndarray
+
+
+class Guided:
+    """Any policy that has `probabilities`, with a search on top. It is a policy itself.
+
+    For each pick it infers the hidden picks and who its rivals are, plays the policy's likeliest
+    picks out in shared worlds, and takes the one that does most for the match. Where no model
+    explains the rivals, it stays with the policy.
+
+    `policy` is anything that `load_policy` takes. `rivals` is a list of such models of the other
+    players, or a dict of them with prior weights; by default it is a set of the shipped players.
+    The budget is a count: up to `worlds` playouts for each of `options` kinds of card, with the
+    seat's next `depth - 1` picks searched too where enough worlds look alike to it. By default
+    `worlds` is 128, 128, 256 and 512 at three to six players.
+    """
+
+    traits = Traits(mixes_seats=True, searches=True)
+
+    def __init__(
+        self,
+        policy: Any,
+        rivals: Any = None,
+        *,
+        worlds: int | None = None,
+        options: int = OPTIONS,
+        depth: int = DEPTH,
+    ) -> None:
+        self.worlds = (
+            None if worlds is None else check_int("The search's worlds", worlds, 1, MAX_WORLDS)
+        )
+        self.options = check_int("The search's options", options, 1, NUM_KINDS)
+        self.depth = check_int("The search's depth", depth, 1, MAX_DEPTH)
+        self._rivals = Rivals(policy, rivals)
+        #: The policy that guides it.
+        self.policy = self._rivals.policy
+        self.name = f"guided:{self._rivals.name}"
+
+    def check_rules(self, rules: Rules) -> None:
+        """Raise an `InputError` if the policy, or a rival that was named, cannot play this game."""
+        self._rivals.models(rules)
+
+    def __call__(self, view: View, rng: np.random.Generator) -> np.ndarray:
+        return self.analyse(view, rng).cards
+
+    def analyse(self, view: View, rng: np.random.Generator) -> Analysis:
+        """The picks that a call makes, with the reasons."""
+        check_view(view)
+        view.require_pick()
+        streams, uniforms = draw_keys(rng, len(view)), rng.random((len(view), 2))
+        shape = len(view), self.options
+        found = Analysis(
+            view.hand, np.full(shape, -1), np.full(shape, np.nan), np.ones(len(view), bool)
+        )
+        for part in self._parts(view):
+            arrays = self._search(view[part], streams[part], uniforms[part])
+            found.cards[part], found.options[part], found.wins[part], found.searched[part] = arrays
+        return found
+
+    def belief(self, view: View, rng: np.random.Generator | None = None) -> Belief:
+        """Who the rivals are and what their piles hold, as far as the view tells.
+
+        It is estimated from the budget's `worlds`. Without `rng`, equal views give equal beliefs.
+        """
+        check_view(view)
+        models = self._rivals.models(view.rules)
+        streams = np.zeros(len(view), np.int64) if rng is None else draw_keys(rng, len(view))
+        shape = len(view), view.num_players - 1
+        belief = Belief(
+            models.names, np.empty((*shape, len(models.names))), np.empty((*shape, NUM_CARDS))
+        )
+        for part in self._parts(view):
+            inference = Inference(view[part], models, self._particles(view), streams[part])
+            belief.models[part] = inference.chances_of_models()
+            belief.piles[part] = inference.chances_of_cards(self._worlds(view))
+        return belief
+
+    def _worlds(self, view: View) -> int:
+        return self.worlds or WORLDS[view.num_players]
+
+    def _particles(self, view: View) -> int:
+        return 32 * (view.num_players - 2) + self._worlds(view) // 2
+
+    def _lookahead(self, view: View) -> Lookahead:
+        """More worlds smooth a lead less, so that in the limit only wins count."""
+        worlds = self._worlds(view)
+        points = (view.num_players - 2) / 3 * math.sqrt(128 / worlds)
+        return Lookahead(worlds, self.depth, match_temperature(view, points))
+
+    def _parts(self, view: View) -> Iterator[slice]:
+        games = max(_WORLDS_AT_ONCE // self._worlds(view), 1)
+        return (slice(first, first + games) for first in range(0, len(view), games))
+
+    def _search(
+        self, view: View, streams: np.ndarray, uniforms: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
+        """The fields of an `Analysis`."""
+        models, games, hands = self._rivals.models(view.rules), np.arange(len(view)), view.hand
+        own = models.chances(OWN, games, view.__getitem__)
+        places, chances = likeliest_kinds(own, hands, self.options)
+        best, wins, searched = 0 * games, np.full(places.shape, np.nan), games >= 0
+        if (places[:, 1:] >= 0).any():
+            inference = Inference(view, models, self._particles(view), streams)
+            searched = inference.chances_of_models()[..., -1].mean(axis=1) < _TOO_UNKNOWN
+            best, wins = self._lookahead(view).race(
+                np.where(searched[:, None], places, -1), chances, inference.worlds
+            )
+        cards = cards_at(
+            hands, np.where(searched, places[games, best], sample_rows(own, uniforms[:, 0].copy()))
+        )
+        if models.merged:
+            cards = choose_from(hands & KIND_CARDS[KIND_OF[cards]], uniforms[:, 1].copy())
+        options = cards_at(hands.repeat(self.options), places.ravel().clip(0)).reshape(places.shape)
+        return cards, np.where(places >= 0, options, -1), wins, searched

@@ -1,0 +1,104 @@
+"""Worlds played on by models, with the searcher in seat 0."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from cascade_env.engine.batch import BatchEnv
+from cascade_env.engine.position import Position
+from cascade_env.engine.view import View
+from cascade_env.game.rules import Rules
+from cascade_env.search import _lines as loops
+from cascade_env.search._rows import distinct, first_keys
+from cascade_env.search.models import Models
+
+_NO_CARDS = np.empty((0, 0), np.int64)
+
+
+class Evidence(NamedTuple):
+    """The part of N worlds that seat 0's view bears on. The rest of these arrays is ignored."""
+
+    rules: Rules
+    #: (N,) the game that each is a world of.
+    games: np.ndarray
+    #: (turns, N, players) the picks of the finished rounds.
+    earlier: np.ndarray
+    #: (N, players) this round's first hands, where they have reached seat 0.
+    deals: np.ndarray
+    #: (turns, N, players) this round's picks, where their hand has reached seat 0 since.
+    picks: np.ndarray
+
+
+class Turn(NamedTuple):
+    """What the models make of a turn."""
+
+    #: (N, seats) cards drawn from their chances.
+    cards: np.ndarray
+    #: (rows, cards in hand) chances by place, and (N, seats) the row of each seat.
+    chances: np.ndarray
+    rows: np.ndarray
+
+
+@dataclass
+class Lines:
+    """N games in step, each with a model in every seat and luck of its own."""
+
+    models: Models
+    batch: BatchEnv
+    #: (N, players) the model in each seat.
+    who: np.ndarray
+    #: (N, players) each seat's key.
+    keys: np.ndarray
+    #: (N,) random keys.
+    streams: np.ndarray
+
+    @classmethod
+    def given(
+        cls, evidence: Evidence, models: Models, who: np.ndarray, streams: np.ndarray
+    ) -> "Lines":
+        """Whole worlds: the unseen hands are dealt, and the models make the unevidenced picks."""
+        rules, games, earlier, deals, picks = evidence
+        players, now, deals = rules.num_players, len(picks), deals.copy()
+        loops.deal_unseen(deals, now, rules.deck_set, rules.hand_size, streams)
+        batch = BatchEnv.from_position(Position(rules, earlier, deals), 0)
+        keys = first_keys(games, players, batch.round)
+        loops.advance_keys(keys, _NO_CARDS, deals, models.merged)
+        lines = cls(models, batch, who, keys, streams)
+        for turn, cards in enumerate(picks.astype(np.int64, order="C")):
+            if (last := turn + players - now) > 1:  # seats 1 to `last` hold hands yet to arrive
+                cards[:, 1:last] = lines.ask(slice(1, last)).cards
+            lines.play(cards)
+        return lines
+
+    def select(self, rows: np.ndarray, seed: int = 0) -> "Lines":
+        """Copies of some lines. `seed` deals the later rounds."""
+        batch = BatchEnv.from_position(self.batch.position()[rows], seed)
+        who, keys, streams = self.who[rows], self.keys[rows], self.streams[rows]
+        return replace(self, batch=batch, who=who, keys=keys, streams=streams)
+
+    def ask(self, seats: slice = slice(None)) -> Turn:
+        """Ask the models in these seats, once for each distinct thing that they know."""
+        batch, who = self.batch, self.who[:, seats]
+        numbers, hands = np.arange(batch.num_players)[seats], batch.hands[:, seats].copy()
+        firsts, index = distinct((self.keys[:, seats] + who).ravel())
+        chances = np.ones((len(firsts), batch.rules.hand_size - batch.turn))
+
+        def view(rows: np.ndarray) -> View:
+            lines, columns = np.divmod(rows, len(numbers))
+            return batch.view(numbers[columns], lines)
+
+        if chances.shape[1] > 1:
+            asked = who.ravel()[firsts]
+            for model in np.flatnonzero(np.bincount(asked)).tolist():
+                rows = np.flatnonzero(asked == model)
+                chances[rows] = self.models.chances(model, firsts[rows], view)
+        index, turn = index.reshape(who.shape), batch.round * batch.rules.hand_size + batch.turn
+        return Turn(loops.draw_picks(chances, index, hands, self.streams, turn), chances, index)
+
+    def play(self, cards: np.ndarray) -> None:
+        batch = self.batch
+        batch.advance(cards)
+        if not batch.turn:  # shown piles tell the lines apart
+            self.keys, cards = first_keys(np.arange(len(cards)), batch.num_players, 1), _NO_CARDS
+        loops.advance_keys(self.keys, cards, batch.hands, self.models.merged)

@@ -1,0 +1,111 @@
+"""From what a user says of the rivals to the models of a search."""
+
+import contextlib
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cascade_env.agents.shipped import AGENTS, agent_path
+from cascade_env.bots import SPECIALISTS
+from cascade_env.engine.asking import require_probabilities
+from cascade_env.engine.policy import Policy, check_rules
+from cascade_env.errors import InputError, plain, shown
+from cascade_env.game.rules import Rules
+from cascade_env.search.models import Models
+
+#: A network fitted to the picks of the `search` bot by tools/fit_imitation.py.
+IMITATION_FILE = Path(__file__).with_name("imitation.safetensors")
+#: The default models and their prior weights. The own policy joins them with `_OWN_WEIGHT`.
+DEFAULT_RIVALS: dict[str, float] = {
+    "ppo-v0": 20,
+    "heuristic": 25,
+    "search": 20,
+    "greedy": 6,
+    "random": 2,
+    **dict.fromkeys(SPECIALISTS, 1),
+}
+_OWN_WEIGHT = 20
+#: The prior chance that a rival is none of the default models, or none of those that were named.
+_UNKNOWN_BY_DEFAULT, _UNKNOWN_WHEN_TOLD = 0.2, 0.01
+MAX_RIVALS = 64
+
+
+class _Model(NamedTuple):
+    name: str
+    policy: Policy
+    weight: float
+
+
+class Rivals:
+    """The own policy and the models of the others, loaded once."""
+
+    def __init__(self, policy: Any, rivals: Any) -> None:
+        # Specs are the one thing taken from a higher level.
+        from cascade_env.policies import Spec, load_policy
+
+        def identity(spec: Spec) -> Any:
+            if spec.kind == "object":
+                return id(spec.source)
+            source = AGENTS[spec.source] if spec.kind == "agent" else spec.source
+            return spec.kind, source, spec.attribute, sorted(spec.options.items())
+
+        own = Spec.parse(policy)
+        self.name, self.policy, self._told = own.label, load_policy(own), rivals is not None
+        require_probabilities(
+            self.policy, self.name, "A guided search", "guide it by another policy"
+        )
+        self._own_weight, self._others = 0.0 if self._told else _OWN_WEIGHT, []
+        for rival, weight in _weighted(DEFAULT_RIVALS if rivals is None else rivals):
+            spec = Spec.parse(rival)
+            if identity(spec) == identity(own) or rival is self.policy:
+                self._own_weight = self._own_weight + weight if self._told else weight
+                continue
+            is_search = spec.kind == "bot" and spec.source == "search"
+            model = load_policy(IMITATION_FILE if is_search else spec)
+            require_probabilities(model, spec.label, "A model of a rival", "name another model")
+            self._others.append(_Model(spec.label, model, weight))
+        self._models: dict[Rules, Models] = {}
+
+    def models(self, rules: Rules) -> Models:
+        """Those for one game. Default models that cannot play it are left out."""
+        if rules not in self._models:
+            check_rules(self.policy, rules)
+            kept = [_Model(self.name, self.policy, self._own_weight)]
+            for model in self._others:
+                with contextlib.suppress(*() if self._told else [InputError]):
+                    check_rules(model.policy, rules)
+                    kept.append(model)
+            names, policies, weights = zip(*kept, strict=True)
+            unknown = _UNKNOWN_WHEN_TOLD if self._told else _UNKNOWN_BY_DEFAULT
+            prior = [(1 - unknown) * weight / sum(weights) for weight in weights]
+            self._models[rules] = Models(policies, names, [*prior, unknown])
+        return self._models[rules]
+
+
+def default_rivals_files(table_sizes: Iterable[int]) -> dict[str, Path]:
+    """The weights behind the default models, by name."""
+    paths = [*(agent_path("ppo-v0", size) for size in table_sizes), IMITATION_FILE]
+    return {path.name: path for path in paths}
+
+
+def _weighted(rivals: Any) -> list[tuple[Any, float]]:
+    is_list = isinstance(rivals, Sequence) and not isinstance(rivals, str | bytes)
+    if not (is_list or isinstance(rivals, Mapping)) or not 1 <= len(rivals) <= MAX_RIVALS:
+        raise InputError(
+            f"rivals must be a list of 1 to {MAX_RIVALS} policies, or a dict of them with weights, "
+            f"not {shown(rivals)}."
+        )
+    pairs = [(rival, 1) for rival in rivals] if is_list else list(rivals.items())
+    for rival, weight in pairs:
+        if (
+            isinstance(weight, bool)
+            or not isinstance(weight, int | float | np.number)
+            or not 1e-9 <= weight <= 1e9
+        ):
+            raise InputError(
+                f"The weight of the rival {plain(rival)} is {shown(weight)}. Give a number from "
+                "1e-9 to 1e9."
+            )
+    return [(rival, float(weight)) for rival, weight in pairs]

@@ -1,0 +1,50 @@
+"""The estimator of a seat's gain, against exact values."""
+
+import numpy as np
+import pytest
+
+from bot_games import played
+from cascade_env import Rules, load_policy
+from cascade_env.engine.scoring import win_shares
+from cascade_env.exact import nash_conv
+from cascade_env.search import Guided
+from cascade_env.search.gain import gains
+from exact_helpers import arbitrary, exact_value
+
+
+def estimated(player, policy, rival, games, playouts=4, **options):
+    """The mean and standard error of the gain, and the games' own wins."""
+    batch = played([player, rival, rival], games, **options)
+    found = gains(batch.position(), policy, rival, playouts, np.random.default_rng(1))
+    return found.mean(), found.std() / games**0.5, win_shares(batch.scores)[:, 0]
+
+
+@pytest.mark.parametrize("alike", [None, True, False])
+def test_it_finds_the_exact_gain_of_a_best_response(alike):
+    policy = load_policy("heuristic") if alike is None else arbitrary(3, alike)
+    exact = nash_conv(policy, "tiny")
+    mean, error, wins = estimated(exact.best_response, policy, policy, 20_000, deck="tiny")
+    assert mean == pytest.approx(exact.best_response_value - exact.value, abs=4 * error)
+    assert error < min(mean / 10, wins.std() / 20_000**0.5)
+
+
+def test_a_policy_gains_nothing_over_itself():
+    policy = arbitrary(0, alike=True)
+    mean, error, _ = estimated(policy, policy, policy, 10_000, deck="small")
+    assert abs(mean) < 3 * error < 0.01
+
+
+def test_it_agrees_with_counted_wins_in_matches_and_among_other_rivals():
+    player, policy, rival = map(load_policy, ("heuristic", "random", "greedy"))
+    game = {"deck": "small", "rounds": 2}
+    mean, error, wins = estimated(player, policy, rival, 8000, **game)
+    usual = win_shares(played([policy, rival, rival], 50_000, 1, **game).scores)[:, 0].mean()
+    assert mean > 0.1
+    assert mean == pytest.approx(wins.mean() - usual, abs=3 * np.hypot(error, 0.006))
+
+
+def test_the_search_finds_nine_tenths_of_the_exact_gain_on_the_small_deck():
+    policy, rules = load_policy("heuristic"), Rules(3, deck="small")
+    best = nash_conv(policy, "small").best_response_value
+    found = exact_value(Guided(policy, [policy], worlds=512), policy, rules)
+    assert 0.9 < (found - 1 / 3) / (best - 1 / 3) < 1 + 1e-9
