@@ -78,6 +78,15 @@ def suggestion(typed: str, choices: Collection[str]) -> str:
     return f" Did you mean {close[0]!r}?" if close else ""
 
 
+def heed_interrupt(error: BaseException) -> None:
+    """Raise `KeyboardInterrupt` if one caused `error`. Numba can make it a `SystemError`."""
+    cause: BaseException | None = error
+    while cause is not None:
+        if isinstance(cause, KeyboardInterrupt):
+            raise KeyboardInterrupt from None
+        cause = cause.__cause__
+
+
 def require(module: str, extra: str, purpose: str) -> ModuleType:
     """Import an optional library, or say which extra brings it."""
     try:

@@ -5,7 +5,7 @@ import secrets
 
 import numpy as np
 
-from cascade_env.errors import check_int
+from cascade_env.errors import InputError, check_int, shown
 
 
 def derive_seed(seed: int | None, *labels: str | int) -> int:
@@ -23,3 +23,8 @@ def derive_seed(seed: int | None, *labels: str | int) -> int:
 def derive_rng(seed: int | None, *labels: str | int) -> np.random.Generator:
     """A generator on the stream that `labels` name."""
     return np.random.Generator(np.random.PCG64(derive_seed(seed, *labels)))
+
+
+def check_rng(rng: object) -> None:
+    if not isinstance(rng, np.random.Generator):
+        raise InputError(f"rng must come from numpy.random.default_rng, not {shown(rng)}.")

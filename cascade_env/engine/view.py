@@ -8,7 +8,7 @@ import numpy as np
 from cascade_env.engine._bits import to_planes
 from cascade_env.engine._observing import observe_rows
 from cascade_env.engine.recall import NOTHING, Past, Recall
-from cascade_env.errors import InputError, StateError, check_int
+from cascade_env.errors import InputError, StateError, check_int, shown
 from cascade_env.game.layouts import SIZES, check_kind, make_clock
 from cascade_env.game.rules import Rules
 
@@ -23,7 +23,8 @@ class View:
     the last round is both the current one and a finished one.
 
     An environment's view copies a `past_` array when it is first read, which takes longer in
-    later rounds. `recent` gives the last few rounds at a fixed cost.
+    later rounds. `recent` gives the last few rounds at a fixed cost. Until then `vars(view)` lacks
+    the array, so use `dataclasses.asdict`.
     """
 
     rules: Rules
@@ -78,7 +79,13 @@ class View:
     ) -> "View":
         """For the engine's own arrays. Missing `past_` arrays come from `recall` when read."""
         view = cls.__new__(cls)
-        view.__dict__.update(arrays, rules=rules, round=round_index, _recall=recall)
+        view.__dict__.update(rules=rules, round=round_index, **arrays)
+        if recall.rounds:
+            view.__dict__["_recall"] = recall
+        elif "past_hands" not in arrays:
+            own, table = ((len(view), 0, size) for size in (rules.hand_size, rules.num_players))
+            for name, shape in zip(_PAST, (own, own, table, table), strict=True):
+                view.__dict__[name] = np.empty(shape, np.int64)
         return view
 
     if not TYPE_CHECKING:  # or they would accept any attribute
@@ -97,6 +104,8 @@ class View:
     def __getitem__(self, games: Any) -> "View":
         """A copy that holds some of the games: an index, slice, index array or mask."""
         rows = np.atleast_1d(np.arange(len(self))[games])
+        if rows.ndim != 1:
+            raise InputError(f"Select a view's games along one axis, not by {shown(games)}.")
         own = self.__dict__
         arrays = {name: own[name][rows] for name in _ARRAYS if name in own}
         recall = own.get("_recall", NOTHING).select(rows)
@@ -157,7 +166,7 @@ class View:
 
     def _elsewhere(self, rows: np.ndarray, hands: np.ndarray, picks: np.ndarray) -> "View":
         """These rows of a batch's view, had the current round gone as `hands` and `picks` say."""
-        recall, totals = self.__dict__["_recall"].select(rows), self.totals[rows]
+        recall, totals = self.__dict__.get("_recall", NOTHING).select(rows), self.totals[rows]
         return self._unchecked(
             self.rules, self.round, recall, hands=hands, picks=picks, totals=totals
         )

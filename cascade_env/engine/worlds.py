@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cascade_env._support.resources import check_memory
+from cascade_env._support.seeding import check_rng
 from cascade_env.engine._bits import count, nth
 from cascade_env.engine._dealing import left_of, list_cards, random_below, substream
 from cascade_env.engine._jit import inline, kernel
 from cascade_env.engine.history import check_view, game_of, lost_from, seen_cards
 from cascade_env.engine.position import Position
 from cascade_env.engine.view import View
-from cascade_env.errors import InputError, check_int, shown
+from cascade_env.errors import check_int
 from cascade_env.game.rules import Game, Rules
 
 
@@ -53,8 +54,7 @@ def sample_worlds(view: View, samples: int, rng: np.random.Generator) -> Worlds:
     """
     check_view(view)
     samples = check_int("samples", samples, 1, 1 << 40)
-    if not isinstance(rng, np.random.Generator):
-        raise InputError(f"rng must come from numpy.random.default_rng, not {shown(rng)}.")
+    check_rng(rng)
     players, hand_size, _ = game = game_of(view)
     size, rounds = len(view) * samples, view.round + 1
     check_memory(

@@ -8,7 +8,7 @@ from cascade_env._support.files import user_path
 from cascade_env.agents.shipped import ShippedAgent
 from cascade_env.bots import BOTS
 from cascade_env.engine.policy import Policy
-from cascade_env.errors import InputError, plain, shown
+from cascade_env.errors import CheckpointError, InputError, plain, shown
 from cascade_env.policies.importing import load_attribute, load_sb3
 from cascade_env.policies.spec import PolicySpec, Spec
 from cascade_env.search import Guided
@@ -40,6 +40,11 @@ def load_policy(spec: PolicySpec) -> Policy:
             from cascade_env.agents.network import NetworkPolicy
 
             path = user_path(spec.source)
+            if spec.label != spec.text and not path.exists():
+                raise CheckpointError(
+                    f"There is no checkpoint {plain(path)}, with {shown(spec.label)} read as its "
+                    "label. Check the path."
+                )
             return NetworkPolicy(load_checkpoint(path), name=str(path), **spec.options)
         case "sb3":
             return load_sb3(user_path(spec.source))

@@ -7,7 +7,7 @@ import numpy as np
 
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.engine.policy import Policy
-from cascade_env.errors import PolicyError, plain
+from cascade_env.errors import PolicyError, heed_interrupt, plain
 from cascade_env.game.cards import CARD_NAMES, NUM_CARDS, as_cards, held_cards, set_names
 
 
@@ -75,6 +75,7 @@ def ask(
     except SystemExit as error:
         raise failure(0, "tried to exit") from error
     except Exception as error:
+        heed_interrupt(error)
         row = _first_failing(policy, batch, seat, games)
         raise failure(row, f"raised {type(error).__name__}: {plain(error)}") from error
     try:

@@ -19,7 +19,9 @@ from cascade_env.search.rivals import default_rivals_files
 _LABEL = re.compile(r"([^=:,/\\]+)=(.*)", re.DOTALL)
 _FLAG = re.compile(r"(.*):(argmax|any[-_]size)", re.DOTALL | re.IGNORECASE)
 _CODE = re.compile(r"(.+?):((?!\d)\w+(?:\.(?!\d)\w+)*)(?::(\s*\w+\s*=.*))?", re.DOTALL)
-_BUDGET = re.compile(r"((?:\s*\w+\s*=[^:,/\\]*[:,])*)(.*)", re.DOTALL)
+_BUDGET = re.compile(
+    r"((?:\s*(?:worlds|options|depth)\s*=[^:,]*[:,]?)*)(.*)", re.DOTALL | re.IGNORECASE
+)
 _WORDS = {"true": True, "false": False, "none": None}
 _NEXT_ARGUMENT = re.compile(r"[:,](?=\s*\w+\s*=)")
 
@@ -95,7 +97,7 @@ def split_label(text: str) -> tuple[str, str]:
     A file or folder that exists keeps its name, as in `lr=0.1/final.safetensors`.
     """
     labelled = _LABEL.fullmatch(text)
-    if labelled is None or os.path.lexists(re.split(r"[:/\\]", text)[0]):
+    if labelled is None or os.path.lexists(re.split(r"[/\\]", text)[0]) or _names_a_file(text):
         return text, text
     return labelled[1].strip(), labelled[2].strip()
 
@@ -118,7 +120,10 @@ def split_specs(text: str) -> list[str]:
     for piece in text.split(","):
         _, equals, value = (part.strip().lower() for part in piece.partition("="))
         is_policy = value in BOTS or value in AGENTS or re.search(r":|\.safetensors$", value)
-        if specs and equals and not is_policy and re.search(r":\s*\w+\s*=", specs[-1]):
+        guided = re.search(r"guided:(.*)", specs[-1], re.IGNORECASE) if specs else None
+        lacks_policy = guided and not _BUDGET.sub(r"\2", guided[1], 1)
+        has_options = specs and re.search(r":\s*\w+\s*=", specs[-1])
+        if lacks_policy or (equals and has_options and not is_policy):
             specs[-1] += f",{piece}"
         else:
             specs.append(piece)
@@ -131,12 +136,17 @@ def _named(text: str) -> Spec | None:
     name = typed.lower()
     if name in BOTS and not (_CODE.fullmatch(text) and _is_module(typed)):
         return Spec(text, text, "bot", name, options=_arguments(options.lower()))
-    if name == "guided" and not (_CODE.fullmatch(text) and _is_module(typed)):
+    if name == "guided" and not (
+        _names_a_file(text) or (_CODE.fullmatch(text) and _is_module(typed))
+    ):
         budget, guide = _BUDGET.fullmatch(options).groups()  # type: ignore[union-attr]
-        if guide.strip().lower().startswith("guided:") or not guide.strip():
+        is_late = re.search(r":(worlds|options|depth)=", guide) and guide.partition(":")[
+            0
+        ].lower() in (*BOTS, *AGENTS)
+        if is_late or guide.strip().lower().startswith("guided:") or not guide.strip():
             raise InputError(
                 f"After guided: comes one policy with probabilities, not {shown(guide)}. Write it "
-                "as in guided:ppo-v0."
+                "as in guided:ppo-v0, or with a budget as in guided:worlds=512:ppo-v0."
             )
         return Spec(text, text, "guided", Spec.parse(guide), options=_arguments(budget.lower()))
     agent, flags = split_flags(text)
@@ -149,6 +159,9 @@ def _located(text: str) -> Spec:
     """The forms that start with a path or a module."""
     source, flags = split_flags(text)
     path = user_path(source)
+    file, _, attribute = text.rpartition(":")
+    if file.endswith(".py") and _is_file(file) and _CODE.fullmatch(f"file:{attribute}"):
+        return Spec(text, text, "code", file, attribute)  # whatever the path looks like
     code = _CODE.fullmatch(text)
     if _is_file(path) or (path.suffix.lower() == ".safetensors" and not (code and code[3])):
         if path.suffix.lower() == ".py":
@@ -192,6 +205,11 @@ def _value(text: str) -> Any:
 
 def _is_file(path: PathLike) -> bool:
     return os.path.isfile(user_path(path))  # noqa: PTH113 (Path.is_file raises for a long name)
+
+
+def _names_a_file(text: str) -> bool:
+    """Whether all of `text` is a file's path, but for flags or one attribute."""
+    return _is_file(split_flags(text)[0]) or _is_file(text.rpartition(":")[0])
 
 
 def _is_module(name: str) -> bool:

@@ -1,4 +1,7 @@
-"""The kernels of the belief's particle filter. Seats are counted from the searcher, leftwards."""
+"""The kernels of the belief's particle filter. Seats are counted from the searcher, leftwards.
+
+They return plain tuples: Numba crashes if Ctrl-C arrives while it makes a named one.
+"""
 
 from typing import NamedTuple
 
@@ -52,7 +55,7 @@ class Guesses(NamedTuple):
 @kernel
 def guess_picks(
     particles: Particles, seat: int, turn: int, shown: np.ndarray, merged: bool
-) -> Guesses:
+) -> tuple[np.ndarray, ...]:
     """Every card, or every kind, that `seat` may have picked. Its pile is within `shown[game]`.
 
     A hand that the searcher has held is followed forwards, and lost what did not come back. Any
@@ -82,7 +85,7 @@ def guess_picks(
             keys[found] = key_after(particles.keys[parent, seat], held[found], merged)
             weights[found] = particles.weights[parent] * count(alike)
             found += 1
-    return Guesses(parents[:found], cards[:found], held[:found], keys[:found], weights[:found])
+    return parents[:found], cards[:found], held[:found], keys[:found], weights[:found]
 
 
 @kernel
@@ -202,7 +205,7 @@ def extend(
     seat: int,
     turn: int,
     merged: bool,
-) -> Particles:
+) -> tuple[np.ndarray, ...]:
     """The particles that the `kept` guesses make. `explained` is the result of `weigh`."""
     parents = guesses.parents[kept]
     hands, picks, keys = particles.hands[parents], particles.picks[parents], particles.keys[parents]
@@ -218,7 +221,7 @@ def extend(
         for model in range(explained.shape[1]):
             likelihoods[child, seat, model] /= best
     games, weights = particles.games[parents], guesses.weights[kept]
-    return Particles(games, weights, hands, picks, pool, keys, likelihoods)
+    return games, weights, hands, picks, pool, keys, likelihoods
 
 
 @kernel

@@ -52,13 +52,15 @@ class Filter:
             seats = range(max(players - arrival, 1), min(players, size + players - arrival))
             for seat in reversed(seats) if arrival < players else seats:
                 turn, step = arrival - players + seat, 2 * (arrival * players + seat)
-                guesses = loops.guess_picks(particles, seat, turn, shown, merged)
+                guesses = Guesses(*loops.guess_picks(particles, seat, turn, shown, merged))
                 if arrival < players:
                     kept = self._thin(particles, guesses, _GUESSES * self.size, step)
                     guesses = Guesses(*(array[kept] for array in guesses))
                 explained = self._weigh(particles, guesses, seat, turn)
                 kept = self._thin(particles, guesses, self.size, step + 1)
-                particles = loops.extend(particles, guesses, kept, explained, seat, turn, merged)
+                particles = Particles(
+                    *loops.extend(particles, guesses, kept, explained, seat, turn, merged)
+                )
         return particles
 
     def _start(self, held: np.ndarray, picked: np.ndarray, likelihoods: np.ndarray) -> Particles:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from cascade_env._support.seeding import check_rng
 from cascade_env.bots.search.winning import match_temperature
 from cascade_env.engine._bits import choose_from
 from cascade_env.engine.history import check_view
@@ -93,6 +94,7 @@ class Guided:
         """The picks that a call makes, with the reasons."""
         check_view(view)
         view.require_pick()
+        check_rng(rng)
         streams, uniforms = draw_keys(rng, len(view)), rng.random((len(view), 2))
         shape = len(view), self.options
         found = Analysis(
@@ -110,7 +112,10 @@ class Guided:
         """
         check_view(view)
         models = self._rivals.models(view.rules)
-        streams = np.zeros(len(view), np.int64) if rng is None else draw_keys(rng, len(view))
+        streams = np.zeros(len(view), np.int64)
+        if rng is not None:
+            check_rng(rng)
+            streams = draw_keys(rng, len(view))
         shape = len(view), view.num_players - 1
         belief = Belief(
             models.names, np.empty((*shape, len(models.names))), np.empty((*shape, NUM_CARDS))

@@ -7,6 +7,7 @@ import numpy as np
 from cascade_env.engine.asking import ask_probabilities
 from cascade_env.engine.policy import Policy, traits_of
 from cascade_env.engine.view import View
+from cascade_env.errors import heed_interrupt
 from cascade_env.game.cards import NUM_CARDS
 from cascade_env.search._rows import by_place, softened
 
@@ -54,7 +55,8 @@ class Models:
     def _answers(self, model: int, view: View, hands: np.ndarray, out: np.ndarray) -> bool:
         try:
             answer = np.ascontiguousarray(self.policies[model].probabilities(view), np.float64)  # type: ignore[attr-defined]
-        except Exception:
+        except Exception as error:
+            heed_interrupt(error)
             return False
         return answer.shape == (len(hands), NUM_CARDS) and by_place(answer, hands, out)
 

@@ -7,11 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cascade_env.agents.checkpoint import load_checkpoint
+from cascade_env.agents.network import NetworkPolicy
 from cascade_env.agents.shipped import AGENTS, agent_path
 from cascade_env.bots import SPECIALISTS
+from cascade_env.bots.search import SearchBot
 from cascade_env.engine.asking import require_probabilities
-from cascade_env.engine.policy import Policy, check_rules
+from cascade_env.engine.policy import Policy, Traits, check_rules
 from cascade_env.errors import InputError, plain, shown
+from cascade_env.game.cards import FULL_DECK
 from cascade_env.game.rules import Rules
 from cascade_env.search.models import Models
 
@@ -30,6 +34,16 @@ _OWN_WEIGHT = 20
 #: The prior chance that a rival is none of the default models, or none of those that were named.
 _UNKNOWN_BY_DEFAULT, _UNKNOWN_WHEN_TOLD = 0.2, 0.01
 MAX_RIVALS = 64
+
+
+class _Imitation(NetworkPolicy):
+    traits = Traits(mixes_seats=True, merges_kinds=True)
+
+    def check_rules(self, rules: Rules) -> None:
+        if rules.deck_set != FULL_DECK:
+            raise InputError(
+                "The search bot is modelled on the full deck only. Name another rival."
+            )
 
 
 class _Model(NamedTuple):
@@ -56,16 +70,21 @@ class Rivals:
         require_probabilities(
             self.policy, self.name, "A guided search", "guide it by another policy"
         )
-        self._own_weight, self._others = 0.0 if self._told else _OWN_WEIGHT, []
+        self._own_weight: float = 0 if self._told else _OWN_WEIGHT
+        self._others: list[_Model] = []
         for rival, weight in _weighted(DEFAULT_RIVALS if rivals is None else rivals):
             spec = Spec.parse(rival)
             if identity(spec) == identity(own) or rival is self.policy:
                 self._own_weight = self._own_weight + weight if self._told else weight
                 continue
-            is_search = spec.kind == "bot" and spec.source == "search"
-            model = load_policy(IMITATION_FILE if is_search else spec)
+            if type(model := load_policy(spec)) is SearchBot:
+                model = _Imitation(load_checkpoint(IMITATION_FILE), name="search")
             require_probabilities(model, spec.label, "A model of a rival", "name another model")
-            self._others.append(_Model(spec.label, model, weight))
+            copies = [self.name, *(other.name.partition("#")[0] for other in self._others)].count(
+                spec.label
+            )
+            name = f"{spec.label}#{copies + 1}" if copies else spec.label
+            self._others.append(_Model(name, model, weight))
         self._models: dict[Rules, Models] = {}
 
     def models(self, rules: Rules) -> Models:

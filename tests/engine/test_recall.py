@@ -9,6 +9,7 @@ import pytest
 from cascade_env import BatchEnv, Rules, load_policy
 from cascade_env.engine import _kernels
 from cascade_env.engine.recall import Recall
+from cascade_env.errors import InputError
 from recorded import random_batch
 
 
@@ -86,3 +87,10 @@ def test_the_engine_keeps_the_recall_of_a_bounded_number_of_seats():
     for _ in range(100):
         batch.view(0, rng.permutation(16))
     assert sum(len(recall.totals) for recall in batch._recalls._kept.values()) == 2 * 16 * 4
+
+
+def test_a_first_rounds_view_is_plain_data_and_selections_have_one_axis():
+    view = random_batch(4, 3, games=2).view(0)
+    assert type(view)(**vars(view)) == view
+    with pytest.raises(InputError, match="one axis"):
+        view[None]

@@ -85,6 +85,7 @@ def test_arguments_reach_a_class_or_a_function_as_they_are_typed():
     "specs",
     [
         ["greedy", "a=random", "b=search:samples=8", "c=ppo"],
+        ["guided:worlds=8,options=3:heuristic", "b=guided:depth=1:ppo", "c=greedy", "greedy"],
         ["bot.py:Bot:n=1,rate=0.5,w=w.npz", "b=bot.py:Bot:n=2", "c=x.safetensors", "greedy"],
     ],
 )
@@ -149,3 +150,16 @@ def test_the_trainer_mixes_seats_only_for_a_policy_that_allows_it(mixes):
     env = SelfPlayVecEnv(1, 4, opponents=[policy], mixed_share=1.0, learners=1)
     env.step(np.argmax(env.reset()["action_mask"], axis=1))
     assert sizes == ([3] if mixes else [1, 1, 1])
+
+
+@pytest.mark.parametrize("path", ["a=b:c.safetensors", "guided", "runs/exp:a:lr=0.1/bot.py"])
+def test_a_file_that_exists_is_never_taken_for_a_label_or_options(path, folder):
+    save_checkpoint(path)
+    if path.endswith(".py"):
+        (folder / path).write_text(SOURCE)
+    assert Spec.parse(path + (":Bot" if path.endswith(".py") else ":argmax")).source == path
+
+
+def test_a_missing_checkpoint_names_what_was_read_as_its_label():
+    with pytest.raises(CheckpointError, match=r"0\.2/f.safetensors, with 'lr' read as its label"):
+        load_policy("lr=0.2/f.safetensors")

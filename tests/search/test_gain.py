@@ -25,7 +25,9 @@ def test_it_finds_the_exact_gain_of_a_best_response(alike):
     exact = nash_conv(policy, "tiny")
     mean, error, wins = estimated(exact.best_response, policy, policy, 20_000, deck="tiny")
     assert mean == pytest.approx(exact.best_response_value - exact.value, abs=4 * error)
-    assert error < min(mean / 10, wins.std() / 20_000**0.5)
+    assert error < mean / 10
+    if alike is None:  # the other responses leave their policy at most picks, which saves nothing
+        assert error < 0.5 * wins.std() / 20_000**0.5
 
 
 def test_a_policy_gains_nothing_over_itself():

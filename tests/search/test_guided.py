@@ -140,7 +140,10 @@ def test_default_models_that_cannot_play_a_deck_are_left_out_but_named_ones_are_
         (lambda: Guided("greedy", {"random": float("nan")}), "weight of the rival random"),
         (lambda: Guided("greedy", worlds=0), "worlds"),
         (lambda: load_policy("guided:worlds=1e9:greedy"), "Bad option"),
-        (lambda: load_policy("guided:width=3:greedy"), "worlds=N"),
+        (lambda: load_policy("guided:greedy:worlds=8"), "guided:worlds=512:ppo-v0"),
+        (lambda: load_policy("guided:worlds=8"), "guided:worlds=512:ppo-v0"),
+        (lambda: Guided("greedy")(random_batch(4, 1).view(0), 0), "default_rng"),
+        (lambda: Guided("greedy", ["search"]).check_rules(Rules(3, deck="small")), "search bot is"),
         (lambda: load_policy("guided:"), "guided:ppo-v0"),
         (lambda: load_policy("guided:" * 5000 + "greedy"), "guided:ppo-v0"),
         (lambda: Guided("greedy")(None, np.random.default_rng(0)), "Give a View"),
@@ -171,3 +174,11 @@ def test_impossible_and_finished_views_are_refused():
         Guided("greedy")(replace(view, picks=view.picks[:, ::-1]), rng)
     with pytest.raises(StateError, match="over"):
         Guided("greedy")(random_batch(4).view(0), rng)
+
+
+def test_models_get_distinct_names_and_the_search_bot_is_imitated():
+    rivals = [arbitrary(0, alike=True), arbitrary(1, alike=True), load_policy("search")]
+    names = (
+        Guided(arbitrary(2, alike=True), rivals, worlds=1).belief(random_batch(4, 1).view(0)).names
+    )
+    assert names == (*(f"WithProbabilities{n}" for n in ("", "#2", "#3")), "SearchBot", "unknown")
