@@ -7,15 +7,16 @@ from pathlib import Path
 
 import click
 
+from cascade_env.arena import Estimate, exploit_by_search
 from cascade_env.bots import LADDER, SPECIALISTS
-from cascade_env.exact import cfr, nash_conv
+from cascade_env.exact import NashConv, cfr, nash_conv
 from cascade_env.policies import load_policy
 from cascade_training import exploit, load_recipe, train
 
 PLAYERS = 3
 HEADER = (
-    "| Policy | NashConv | Exact best response | Learned exploiter (95%) | Gain found |\n"
-    "|---|---:|---:|---|---:|"
+    "| Policy | NashConv | Exact best response | Learned exploiter (95%) | Gain found "
+    "| Search (95%) | Gain found |\n|---|---:|---:|---|---:|---|---:|"
 )
 LOAD_TABLE = """import pathlib, pickle
 policy = pickle.loads(pathlib.Path(__file__).with_suffix(".pickle").read_bytes())
@@ -43,6 +44,8 @@ def entrants(
 @click.option("--exploit-steps", default=300_000, help="Steps of each learned exploiter.")
 @click.option("--exploit", "targets", default="greedy,heuristic,CFR,PPO", help="Rows to exploit.")
 @click.option("--deals", default=10_000, help="Deals on which an exploiter is measured.")
+@click.option("--search", "searched", default="heuristic,PPO", help="Rows to search against.")
+@click.option("--search-deals", default=5000)
 @click.option("--seed", default=0)
 def main(
     deck: str,
@@ -51,28 +54,42 @@ def main(
     exploit_steps: int,
     targets: str,
     deals: int,
+    searched: str,
+    search_deals: int,
     seed: int,
 ) -> None:
     click.echo(HEADER)
     with tempfile.TemporaryDirectory() as folder:
         for name, spec in entrants(deck, iterations, train_steps, seed, Path(folder)):
-            exact = nash_conv(spec, deck)
-            learned = found = ""
-            if name.lower() in targets.lower().replace(",", " ").split():
+            exact, learned, search = nash_conv(spec, deck), ["", ""], ["", ""]
+            if _is_among(name, targets):
                 runs = exploit(
                     spec, players=PLAYERS, deck=deck, steps=exploit_steps, deals=deals, seed=seed
                 )
-                learned = "; ".join(
-                    f"{run.win_share:.1%} ({run.low:.1%} to {run.high:.1%}) from {run.start}"
-                    for run in runs
-                )
-                gain = exact.best_response_value - exact.value
-                best = max(runs, key=lambda run: run.win_share)
-                # A gain smaller than the interval cannot be measured by play.
-                if gain > best.high - best.low:
-                    found = f"{(best.win_share - exact.value) / gain:z.0%}"
+                shares = {run.start: Estimate(run.win_share, run.low, run.high) for run in runs}
+                learned[0] = "; ".join(f"{_shown(s)} from {start}" for start, s in shares.items())
+                learned[1] = _found(max(shares.values(), key=lambda share: share.mean), exact)
+            if _is_among(name, searched):
+                share = exploit_by_search(
+                    spec, num_players=PLAYERS, deck=deck, deals=search_deals, worlds=1024, seed=seed
+                ).win_share
+                search = [_shown(share), _found(share, exact)]
             cells = name, f"{exact.nash_conv:.4f}", f"{exact.best_response_value:.1%}"
-            click.echo(f"| {' | '.join([*cells, learned, found])} |")
+            click.echo(f"| {' | '.join([*cells, *learned, *search])} |")
+
+
+def _is_among(name: str, names: str) -> bool:
+    return name.lower() in names.lower().replace(",", " ").split()
+
+
+def _shown(share: Estimate) -> str:
+    return f"{share.mean:.1%} ({share.low:.1%} to {share.high:.1%})"
+
+
+def _found(share: Estimate, exact: NashConv) -> str:
+    """Nothing for a gain that is smaller than the interval, since play cannot measure it."""
+    gain = exact.best_response_value - exact.value
+    return f"{(share.mean - exact.value) / gain:z.0%}" if gain > share.high - share.low else ""
 
 
 if __name__ == "__main__":

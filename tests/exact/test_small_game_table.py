@@ -16,6 +16,7 @@ def test_a_short_run_fills_every_row(tmp_path):
     options = (
         "--deck tiny --iterations 2 --train-steps 1 --exploit-steps 1 --deals 200 --exploit cfr"
     )
+    options += " --search heuristic --search-deals 50"
     command = [sys.executable, SCRIPT, *options.split()]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
@@ -25,3 +26,4 @@ def test_a_short_run_fills_every_row(tmp_path):
     assert float(rows["greedy"][0]) == round(nash_conv("greedy", "tiny").nash_conv, 4)
     exact, learned = (float(cell.partition("%")[0]) for cell in rows["CFR"][1:3])
     assert 0 < learned < exact
+    assert "% to " in rows["heuristic"][4]
