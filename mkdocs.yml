@@ -48,6 +48,7 @@ nav:
   - docs/bots.md
   - docs/evaluation.md
   - docs/training.md
+  - docs/extending.md
   - checkpoints/README.md
   - docs/watching.md
   - docs/integrations.md

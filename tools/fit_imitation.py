@@ -18,7 +18,7 @@ from cascade_env.agents.checkpoint import Checkpoint, load_checkpoint
 from cascade_env.agents.features import encode
 from cascade_env.agents.shipped import shipped_files
 from cascade_env.policies.seating import ask_all, seat_by_seat
-from cascade_training.networks.policy import Perceptron
+from cascade_training.networks.shipped import Perceptron
 
 SIZES = (3, 4, 5, 6)
 

@@ -3,6 +3,8 @@
 import contextlib
 import functools
 import os
+import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,6 +14,8 @@ import numpy as np
 
 from cascade_env.errors import InputError
 
+#: For the environment of worker processes.
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _ALWAYS_FITS = 64 << 20
 
 
@@ -70,3 +74,17 @@ def run_split(loop: Callable[..., Any], size: int, threads: int, *args: Any) -> 
     finally:
         results = [other.result() for other in others]
     return own is not False and False not in results
+
+
+def exit_with(parent: int) -> None:
+    """Make this process end when its parent does, so that a kill leaves no worker behind."""
+    import psutil
+
+    def watch() -> None:
+        with contextlib.suppress(psutil.Error):
+            process = psutil.Process(parent)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

@@ -1,30 +1,32 @@
 """Checkpoint files: safetensors with a JSON description. Reading one runs no code."""
 
-import json
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import safetensors
-import safetensors.numpy
 
-from cascade_env._support.files import PathLike, read_limited, write_atomic
-from cascade_env.agents.features import ENCODERS, feature_size
+from cascade_env._support.files import PathLike
+from cascade_env.agents.features import ENCODERS, RAW, feature_size
+from cascade_env.agents.graph import check_graph
+from cascade_env.agents.tensor_files import MAX_BYTES as MAX_BYTES
+from cascade_env.agents.tensor_files import read_tensors, write_tensors
 from cascade_env.errors import CheckpointError, InputError, check_choice, check_int, plain, shown
 from cascade_env.game.layouts import check_kind
 from cascade_env.game.rules import Rules
 
-FORMAT_VERSION = 1
-MAX_BYTES = 256 << 20
+FORMAT_VERSION = 2
 #: The `head` layer has one output per choice, then these.
 EXTRA_OUTPUTS = ("win", "return")
+#: The tensors of a file that are no weights.
+_GRAPH, _INITIAL_STATE = "cascade.graph", "cascade.initial_state"
 
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
-    """A ReLU network's float32 weights, and what is needed to play them and to trace them."""
+    """A network's weights, and what is needed to play them and to trace them."""
 
-    #: `hidden.0.weight` (out, in), `hidden.0.bias`, ..., `head.weight`, `head.bias`.
+    #: The torch module's `state_dict`. For `mlp`: `hidden.0.weight` (out, in), `hidden.0.bias`,
+    #: ..., `head.weight`, `head.bias`.
     weights: dict[str, np.ndarray]
     observation: str
     encoder: str
@@ -36,15 +38,30 @@ class Checkpoint:
     recipe: dict[str, Any] = field(default_factory=dict)
     seed: int = 0
     steps: int = 0
+    #: The network's name: `mlp`, or that of one with a `graph`. Nothing is loaded by it.
+    network: str = "mlp"
+    #: An ONNX model, which takes the `weights` as inputs.
+    graph: bytes | None = field(default=None, repr=False)
+    #: (1, ...) what a recurrent network starts a match with.
+    initial_state: np.ndarray | None = None
+    #: Whether its outputs are values of picks, so that it always takes the highest.
+    argmax: bool = False
 
     def __post_init__(self) -> None:
-        if not self.table_sizes or not self.hidden:
+        if not self.table_sizes or not (self.hidden or self.graph):
             raise InputError("it lists no table size or no layer.")
         for players in self.table_sizes:
             Rules(players, deck=self.deck, version=self.game_version)
         check_int("steps", self.steps, 0)
         self.__dict__["observation"] = check_kind(self.observation)
-        self.__dict__["encoder"] = check_choice("encoder", self.encoder, ENCODERS)
+        encoders = [*ENCODERS, RAW] if self.graph else list(ENCODERS)
+        self.__dict__["encoder"] = check_choice("encoder", self.encoder, encoders)
+        if self.graph:
+            check_graph(self.graph, self.weights, recurrent=self.initial_state is not None)
+        else:
+            self._check_layers()
+
+    def _check_layers(self) -> None:
         shapes = weight_shapes(self.encoder, self.observation, self.hidden)
         if unmatched := shapes.keys() ^ self.weights.keys():
             name = min(unmatched)
@@ -60,20 +77,29 @@ class Checkpoint:
                 raise InputError(f"{name} has weights that are not finite.")
 
     def save(self, path: PathLike) -> None:
+        """Write the file, atomically."""
+        tensors = dict(self.weights)
+        architecture = {"type": "mlp", "activation": "relu", "hidden": self.hidden}
+        if self.graph:
+            tensors[_GRAPH] = np.frombuffer(self.graph, np.uint8)
+            architecture = {"type": "onnx", "name": self.network, "hidden": self.hidden}
+        if self.initial_state is not None:
+            tensors[_INITIAL_STATE] = self.initial_state
         description = {
             "format": "checkpoint",
             "format_version": FORMAT_VERSION,
             "game_version": self.game_version,
             "observation": self.observation,
             "encoder": self.encoder,
-            "architecture": {"type": "mlp", "activation": "relu", "hidden": self.hidden},
+            "architecture": architecture,
+            "argmax": self.argmax,
             "table_sizes": self.table_sizes,
             "deck": self.deck,
             "recipe": self.recipe,
             "seed": self.seed,
             "steps": self.steps,
         }
-        write_tensors(path, self.weights, description)
+        write_tensors(path, tensors, description)
 
 
 def weight_shapes(
@@ -89,59 +115,17 @@ def weight_shapes(
     return shapes
 
 
-def write_tensors(
-    path: PathLike, tensors: dict[str, np.ndarray], description: dict[str, Any]
-) -> None:
-    """One metadata key, since safetensors orders several at random and equal files are useful."""
-    arrays = {name: np.asarray(array, order="C") for name, array in tensors.items()}
-    write_atomic(path, safetensors.numpy.save(arrays, {"cascade": json.dumps(description)}))
-
-
-def read_tensors(
-    path: PathLike, what: str, newest: int, limit: int = MAX_BYTES
-) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-    """The tensors and description of a file whose format is `what`, at most version `newest`."""
-    try:
-        data = read_limited(path, limit, what)
-    except InputError as error:
-        raise CheckpointError(str(error)) from error
-    if data.startswith(b"PK\x03\x04"):
-        raise CheckpointError(
-            f"{plain(path)} is a zip, not a Cascade {what}. If it is an SB3 model that you trust "
-            f"(opening it runs its code), use sb3:{plain(path)}."
-        )
-    try:
-        tensors = safetensors.numpy.load(data)
-        header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
-    except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
-        raise CheckpointError(
-            f"{plain(path)} is cut short or is not a Cascade {what} ({plain(error)}). "
-            "Copy or download it again."
-        ) from error
-    try:
-        description = json.loads(header["__metadata__"]["cascade"])
-        version = description["format_version"] if description["format"] == what else None
-        version = check_int("format_version", version, 1)
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
-        raise CheckpointError(
-            f"{plain(path)} holds tensors, but is not a Cascade {what}. "
-            "`cascade train` writes agents as final.safetensors and best.safetensors."
-        ) from error
-    if version > newest:
-        raise CheckpointError(
-            f"{plain(path)} has {what} format {version}, newer than this release's {newest}. "
-            "Upgrade cascade-env."
-        )
-    return tensors, description
-
-
 def load_checkpoint(path: PathLike) -> Checkpoint:
     """Read and check a checkpoint. Whatever is wrong with it raises `CheckpointError`."""
     weights, about = read_tensors(path, "checkpoint", FORMAT_VERSION)
     try:
         architecture = about["architecture"]
-        check_choice("architecture", architecture["type"], ["mlp"])
-        check_choice("activation", architecture["activation"], ["relu"])
+        more: dict[str, Any] = {"argmax": about.get("argmax") is True}
+        if check_choice("architecture", architecture["type"], ["mlp", "onnx"]) == "mlp":
+            check_choice("activation", architecture["activation"], ["relu"])
+        else:
+            more |= {"network": str(architecture["name"]), "graph": weights.pop(_GRAPH).tobytes()}
+            more["initial_state"] = weights.pop(_INITIAL_STATE, None)
         return Checkpoint(
             weights,
             about["observation"],
@@ -153,6 +137,7 @@ def load_checkpoint(path: PathLike) -> Checkpoint:
             dict(about["recipe"]),
             about["seed"],
             about["steps"],
+            **more,
         )
     except (ValueError, KeyError, TypeError) as error:
         cause = error if isinstance(error, InputError) else f"its description is bad ({error!r})."

@@ -37,6 +37,7 @@ from cascade_env.game.layouts import (
     PLAYERS_AT,
     ROUND_AT,
     ROUNDS_AT,
+    SIZES,
     TAKEN_AT,
     TOTAL_BASE,
     TOTALS_AT,
@@ -46,11 +47,14 @@ from cascade_env.game.rules import MAX_PLAYERS, MAX_TURNS
 
 #: The number of choices (network outputs) of each encoder.
 ENCODERS = {"kinds": NUM_KINDS, "cards": NUM_CARDS}
+#: For exported networks that learned elsewhere: the observation itself, and a choice per card.
+RAW = "raw"
 _PLANES = {"minimal": 2, "memory": 9, "history": 9 + 2 * MAX_TURNS}
 _FLAGS = 33 + MAX_TURNS - 1
 #: The last features describe the match, and are zero in a game of one round.
 MATCH_FEATURES = MAX_PLAYERS
-_EXTRAS = _FLAGS + 1 + MATCH_FEATURES
+#: Features come in planes of one per choice, and then these.
+EXTRA_FEATURES = _FLAGS + 1 + MATCH_FEATURES
 
 
 class Encoded(NamedTuple):
@@ -63,11 +67,16 @@ class Encoded(NamedTuple):
 
 
 def feature_size(encoder: str, observation: str) -> int:
-    return (_PLANES[observation] + 1) * ENCODERS[encoder] + _EXTRAS
+    if encoder == RAW:
+        return SIZES[observation]
+    return (_PLANES[observation] + 1) * ENCODERS[encoder] + EXTRA_FEATURES
 
 
 def encode(encoder: str, observation: str, rows: np.ndarray, spare: int = 0) -> Encoded:
     """Encode (N, features) observations from the engine, leaving `spare` columns unwritten."""
+    if encoder == RAW:
+        cards = np.tile(1 << np.arange(NUM_CARDS, dtype=np.int64), (len(rows), 1))
+        return Encoded(rows.astype(np.float32), cards, rows[:, HAND_AT : HAND_AT + NUM_CARDS] != 0)
     shape = len(rows), ENCODERS[encoder]
     out = Encoded(
         np.empty((len(rows), feature_size(encoder, observation) + spare), np.float32),

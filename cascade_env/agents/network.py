@@ -1,9 +1,13 @@
-"""A checkpoint as a policy, in NumPy."""
+"""A checkpoint as a policy: through NumPy for `mlp`, and otherwise through onnxruntime."""
+
+import functools
 
 import numpy as np
 
 from cascade_env.agents.checkpoint import Checkpoint
 from cascade_env.agents.features import Encoded, encode, spread
+from cascade_env.agents.graph import run_graph
+from cascade_env.agents.recurrence import States
 from cascade_env.engine._bits import choose_from
 from cascade_env.engine.policy import Traits
 from cascade_env.engine.sampling import sample_rows
@@ -22,6 +26,7 @@ class NetworkPolicy:
     """
 
     any_size = False
+    _states: States | None = None
 
     def __init__(
         self,
@@ -32,8 +37,14 @@ class NetworkPolicy:
         any_size: bool = False,
     ) -> None:
         self.checkpoint, self.argmax, self.name, self.any_size = checkpoint, argmax, name, any_size
+        self.argmax = argmax or checkpoint.argmax
         self._deck = FULL_DECK if checkpoint.deck is None else card_set(checkpoint.deck)
         weights = checkpoint.weights
+        if checkpoint.graph:
+            self._inputs = {name: array.copy() for name, array in weights.items()}
+            if checkpoint.initial_state is not None:
+                self._states = States(checkpoint.initial_state.copy())
+            return
         self._layers = [
             (weights[f"{layer}.weight"].T.copy(), weights[f"{layer}.bias"].copy())
             for layer in [*(f"hidden.{i}" for i in range(len(checkpoint.hidden))), "head"]
@@ -77,14 +88,20 @@ class NetworkPolicy:
         return chances / chances.sum(axis=1, keepdims=True)
 
     def value(self, view: View) -> np.ndarray:
-        """(B,) the agent's estimate of its share of the win, among those it trained with."""
+        """(B,) for `mlp`, its expected share of the win among those it trained with.
+
+        For any other network it is the network's own value: its expected return in training.
+        """
         outputs, encoded = self._forward(view)
-        return 0.5 + 0.5 * np.tanh(outputs[:, encoded.legal.shape[1]].astype(np.float64) / 2)
+        value = outputs[:, encoded.legal.shape[1]].astype(np.float64)
+        return value if self.checkpoint.graph else 0.5 + 0.5 * np.tanh(value / 2)
 
     def _forward(self, view: View) -> tuple[np.ndarray, Encoded]:
+        """An output per choice and then the value, and the features that they came from."""
         self.check_rules(view.rules)
-        kind = self.checkpoint.observation
-        encoded = encode(self.checkpoint.encoder, kind, view.observe(kind))
+        encoded = self._encode(view)
+        if self.checkpoint.graph:
+            return self._graph_outputs(view, encoded), encoded
         signal = encoded.features
         for depth, (weight, bias) in enumerate(self._layers):
             if depth:
@@ -92,6 +109,30 @@ class NetworkPolicy:
             signal = signal @ weight
             signal += bias
         return signal, encoded
+
+    def _encode(self, view: View) -> Encoded:
+        kind = self.checkpoint.observation
+        return encode(self.checkpoint.encoder, kind, view.observe(kind))
+
+    def _graph_outputs(self, view: View, encoded: Encoded) -> np.ndarray:
+        if not len(view):
+            return np.empty((0, encoded.legal.shape[1] + 1), np.float32)
+        run = functools.partial(run_graph, self.checkpoint.graph or b"", self._inputs)
+
+        def advance(earlier: View, state: np.ndarray) -> np.ndarray:
+            return run(self._encode(earlier).features, state)[2]
+
+        state = self._states.before(view, advance) if self._states else None
+        logits, value, *after = run(encoded.features, state)
+        if self._states:
+            self._states.keep(view, after[0])
+        fits = logits.shape == encoded.legal.shape and value.shape == (len(view),)
+        if not (fits and np.isfinite(logits[encoded.legal]).all()):
+            raise CheckpointError(
+                f"The agent {plain(self.name)} gave no finite output for each choice. Train it "
+                "with a lower learning_rate, or export it again."
+            )
+        return np.column_stack([logits, value])
 
     def _weights(self, view: View) -> tuple[np.ndarray, np.ndarray]:
         """Unnormalised chances of the choices, and the choices' card sets."""

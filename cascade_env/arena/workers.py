@@ -8,7 +8,6 @@ import contextlib
 import os
 import signal
 import sys
-import threading
 import time
 import warnings
 from collections import deque
@@ -19,6 +18,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import cloudpickle
 from threadpoolctl import threadpool_limits
 
+from cascade_env._support.resources import ONE_THREAD, exit_with
 from cascade_env.arena.blocks import Block, Games, play_block
 from cascade_env.arena.entrants import Entrant
 from cascade_env.arena.tally import Tally
@@ -29,7 +29,6 @@ from cascade_env.policies import load_policy
 #: About what it costs to start workers. Quicker runs of built-in policies do without them.
 _START_SECONDS = 2.0
 _BLOCKS_AHEAD_PER_WORKER = 4
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 T_co = TypeVar("T_co", covariant=True)
 
 
@@ -113,7 +112,7 @@ def _play_in_workers(
         with _copying(entrant.name):
             parcels.append(cloudpickle.dumps(entrant.portable()))
     pool = loky.ProcessPoolExecutor(
-        workers, initializer=_start_worker, initargs=(job, parcels, os.getpid()), env=_ONE_THREAD
+        workers, initializer=_start_worker, initargs=(job, parcels, os.getpid()), env=ONE_THREAD
     )
     futures: deque[Any] = deque()
     try:
@@ -165,19 +164,8 @@ _worker: dict[str, Any] = {}
 def _start_worker(job: Work[T_co], parcels: list[bytes], parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     sys.stdout = sys.stderr  # a policy's prints must not end up in the caller's JSON
-    threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+    exit_with(parent)
     _worker.update(job=job, parcels=parcels)
-
-
-def _exit_with(parent: int) -> None:
-    """Leave no worker behind when the parent is killed."""
-    import psutil
-
-    with contextlib.suppress(psutil.Error):
-        process = psutil.Process(parent)
-        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-            time.sleep(0.5)
-    os._exit(1)
 
 
 def _work(block: Block) -> Any:

@@ -13,8 +13,8 @@ from sb3_contrib import MaskablePPO
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from cascade_env.bench.suite import Settings
-from cascade_env.bench.timing import Figure, Workload, rate
-from cascade_training.algorithms.ppo import LeaguePPO
+from cascade_env.bench.timing import Figure, Workload, race, rate
+from cascade_training.algorithms.learner import Learner
 from cascade_training.recipe import Recipe, load_recipe
 from cascade_training.run.runtime import learner_threads
 from cascade_training.run.trainer import train
@@ -45,15 +45,39 @@ def measure_speed(settings: Settings) -> list[Figure]:
     ]
 
 
-def one_update(players: int, rounds: int) -> Callable[[], None]:
+def networks(settings: Settings) -> list[Figure]:
+    """Samples per second of the default recipe's updates with each network, and in bfloat16."""
+    variants: dict[str, dict[str, Any]] = {
+        "mlp": {},
+        "mlp in bfloat16": {"precision": "bfloat16"},
+        "attention": {"network": "attention"},
+        "gru": {"network": "gru"},
+        "gru in bfloat16": {"network": "gru", "precision": "bfloat16"},
+        "gru, matches of 10 rounds": {"network": "gru", "rounds": 10},
+    }
+    recipe = load_recipe(players=settings.players, seed=settings.seed)
+    recipe = replace(recipe, rollout=max(min(round(settings.seconds * 2e5), recipe.rollout), 1))
+
+    def updating(changes: dict[str, Any]) -> Workload:
+        model = Learner(replace(recipe, **changes), {name: name for name in recipe.bots})
+        return lambda: model.update() * model.steps_per_update
+
+    ratios = [(f"{name} in bfloat16", name) for name in ("mlp", "gru")]
+    ratios.append(("gru", "gru, matches of 10 rounds"))
+    with learner_threads(recipe.threads):
+        workloads = {name: updating(changes) for name, changes in variants.items()}
+        return race(workloads, ratios, 0, settings.repeats)
+
+
+def one_update(players: int, rounds: int) -> Callable[[], object]:
     """The default recipe's update, at a number of tables that does not depend on `rounds`."""
     recipe = load_recipe(players=players, rounds=rounds, rollout=512 * rounds)
-    return LeaguePPO(recipe, dict(zip(recipe.bots, recipe.bots, strict=True))).update
+    return Learner(recipe, dict(zip(recipe.bots, recipe.bots, strict=True))).update
 
 
 def _bare_network(recipe: Recipe) -> Workload:
     """One forward pass per sample, then the update's forward and backward passes, and no more."""
-    model = LeaguePPO(recipe, {})
+    model = Learner(recipe, {})
     network, turns = model.policy, recipe.rules.length
     turn = torch.tensor(model.env.reset())
     samples = turn.repeat(turns, 1)

@@ -10,7 +10,8 @@ from cascade_env.errors import CascadeError, plain
 
 #: Kept here so that `cascade --help` imports none of the commands.
 COMMANDS = {
-    "train": "Train an agent by self-play PPO.",
+    "train": "Train an agent by self-play.",
+    "study": "Compare variants of a recipe over seeds.",
     "arena": "Measure policies against the bots or each other.",
     "exploit": "Measure how far a policy can be exploited.",
     "play": "Take a seat and play in the terminal.",

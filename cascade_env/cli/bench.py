@@ -15,6 +15,7 @@ _PARTS = {part: f"suite:{part}" for part in (*_USUAL, "scaling")} | {
     "positions": "growth:positions",
     "matches": "growth:matches",
     "search": "searching:search",
+    "networks": "training:networks",
     "train": "training:measure_speed",
 }
 
@@ -40,13 +41,14 @@ def command(
     """Measure speed and memory on this machine: medians, with their ranges.
 
     Rates are decisions per second, with random legal picks and dealing included. By default it
-    measures engine, envs, startup and memory. `scaling` needs 5 GB, and `train` the train extra.
+    measures engine, envs, startup and memory. `scaling` needs 5 GB, and `train` and
+    `networks` the train extra.
     """
     from cascade_env.bench import suite
     from cascade_env.bench.timing import machine
 
     settings = suite.Settings(players, seed, seconds, repeats)
-    if "train" in parts:
+    if {"train", "networks"} & set(parts):
         require("sb3_contrib", "train", "Timing the trainer")
     measures = {part: resolve_name(f"cascade_env.bench.{_PARTS[part]}") for part in parts or _USUAL}
     if not as_json:

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
+from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -28,11 +29,15 @@ def _recipe_options(function: Callable[..., None]) -> Callable[..., None]:
             tuple[int, ...]: "N,...",
             tuple[str, ...]: "POLICY,...",
         }.get(spec.type, "TEXT")
+        if "code" in spec.metadata:
+            metavar = "|".join([*spec.metadata["code"], "FILE.py:NAME"])
         if isinstance(default, tuple):
             default = ",".join(map(str, default))
         text = spec.metadata["help"] + (f"  [default: {default}]" if default != "" else "")
-        if several := spec.name == "opponents":
-            names, metavar, text = ["--opponent", *names], "POLICY", f"{text} Repeatable."
+        if spec.name == "opponents":
+            names, metavar = ["--opponent", *names], "POLICY"
+        if several := spec.name in ("opponents", "loss"):
+            text += " Repeatable."
         function = click.option(*names, metavar=metavar, multiple=several, help=text)(function)
     return function
 
@@ -52,7 +57,7 @@ def command(
     as_json: bool,
     **flags: Any,
 ) -> None:
-    """Train an agent by self-play PPO.
+    """Train an agent by self-play.
 
     Flags override the recipe. Ctrl-C saves the run, and --resume continues it exactly.
     """
@@ -84,7 +89,9 @@ def _new_folder() -> Path:
 
 
 def _report(result: "Result", as_json: bool) -> None:
-    par, final = 1 / result.recipe.players, result.folder / "final.safetensors"
+    par = fmean(1 / size for size in result.recipe.sizes)
+    final = result.folder / "final.safetensors"
+    picks = "argmax" if result.argmax else "sampled"
     last = result.metrics[-1] if result.metrics else {}
     shares = {k.partition("/")[2]: v for k, v in last.items() if k.startswith("win_share/")}
     if as_json:
@@ -96,7 +103,7 @@ def _report(result: "Result", as_json: bool) -> None:
                 "steps": result.steps,
                 "seconds": result.seconds,
                 "par": par,
-                "picks": "sampled",
+                "picks": picks,
                 "win_share": shares,
                 "recipe": result.recipe.as_dict(),
             }
@@ -104,7 +111,7 @@ def _report(result: "Result", as_json: bool) -> None:
     elif result.finished:
         click.echo(
             f"Trained for {result.steps:,} steps in {result.seconds:.0f} s. Win share alone at a "
-            f"table of each\n({result.recipe.eval_deals:,} games, sampled picks, par {par:.1%}):"
+            f"table of each\n({result.recipe.eval_deals:,} games, {picks} picks, par {par:.1%}):"
         )
         for name, share in shares.items():
             click.echo(f"  {plain(name):<12} {share:6.1%}  {share / par:4.2f} x par")

@@ -158,6 +158,19 @@ class View:
         last = min(check_int("rounds", rounds, 0), self.finished)
         return Past(*(self._last(name, last) for name in _PAST))
 
+    def earlier(self, turns: int) -> "View":
+        """The view that the seat had after this many turns of the match."""
+        now = self.round * self.rules.hand_size + self.turn
+        if check_int("turns", turns, 0, now) == now:
+            return self[:]
+        index, turn = divmod(turns, self.rules.hand_size)
+        current = index == self.round
+        hands = (self.hands if current else self.past_hands[:, index])[:, : turn + 1].copy()
+        picks = (self.picks if current else self.past_picks[:, index])[:, :turn].copy()
+        past = {name: getattr(self, name)[:, :index].copy() for name in _PAST}
+        totals = past["past_scores"].sum(axis=1)
+        return self._unchecked(self.rules, index, hands=hands, picks=picks, totals=totals, **past)
+
     def _last(self, name: str, rounds: int) -> np.ndarray:
         if name in self.__dict__:
             return self.__dict__[name][:, self.finished - rounds :].copy()

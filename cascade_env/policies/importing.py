@@ -29,14 +29,14 @@ def load_sb3(path: Path) -> SB3Policy:
     return from_sb3(model)
 
 
-def load_attribute(source: str, attribute: str) -> Any:
+def load_attribute(source: str, attribute: str, what: str = "policy") -> Any:
     """What a module, or a file of Python, holds under a dotted name."""
     spec = f"{source}:{attribute}"
     try:
         module = _import_file(Path(source)) if source.endswith(".py") else _import_module(source)
     except Exception as error:
         raise InputError(
-            f"Cannot load the policy {plain(spec)}: {type(error).__name__}: {plain(error)}. "
+            f"Cannot load the {what} {plain(spec)}: {type(error).__name__}: {plain(error)}. "
             "Check the name, and that the module imports by itself."
         ) from error
     try:

@@ -13,6 +13,7 @@ from cascade_env import BatchEnv, Rules, View, load_policy
 from cascade_env.agents.checkpoint import Checkpoint, load_checkpoint, read_tensors, weight_shapes
 from cascade_env.agents.features import encode, feature_size
 from cascade_env.agents.network import NetworkPolicy
+from cascade_env.agents.tensor_files import write_tensors
 from cascade_env.errors import CheckpointError
 from cascade_env.game.cards import KIND_OF
 from places import FIXTURES
@@ -83,15 +84,15 @@ def test_the_kinds_encoder_treats_the_suits_of_court_cards_alike():
 
 
 def rewrite(path, change):
-    tensors, about = read_tensors(path, "checkpoint", 1)
+    tensors, about = read_tensors(path, "checkpoint", 2)
     change(tensors, about)
-    safetensors.numpy.save_file(tensors, path, {"cascade": json.dumps(about)})
+    write_tensors(path, tensors, about)
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda t, a: a.update(format_version=2), "newer than this release"),
+        (lambda t, a: a.update(format_version=3), "newer than this release"),
         (lambda t, a: a.update(game_version=1), "no game version 1"),
         (lambda t, a: a.update(format="other"), "not a Cascade checkpoint"),
         (lambda t, a: a.update(encoder="pixels"), "encoder must be"),
@@ -160,3 +161,14 @@ def test_a_checkpoint_sits_in_the_gymnasium_env():
         observation, _, done, _, _ = env.step(observation["action_mask"].argmax())
         ends.append(done)
     assert ends == [False] * 12 + [True]
+
+
+def test_any_damaged_block_is_noticed(tmp_path):
+    path = tmp_path / "a.safetensors"
+    random_agent().save(path)
+    whole = path.read_bytes()
+    damaged = [whole[:at] + bytes(64) + whole[at + 64 :] for at in range(0, len(whole) - 64, 997)]
+    for data in {*damaged, whole.replace(b'steps\\": 0', b'steps\\": 9')} - {whole}:
+        path.write_bytes(data)
+        with pytest.raises(CheckpointError, match=r"checksum|not a Cascade"):
+            load_policy(path)

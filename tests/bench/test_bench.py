@@ -22,7 +22,9 @@ def test_workloads_count_decisions():
         assert workloads.vector(2, 5, 0, mode)() == 20
 
 
-@pytest.mark.parametrize("parts", [[], ["positions", "matches", "search", "train"]], ids=str)
+@pytest.mark.parametrize(
+    "parts", [[], ["positions", "matches", "search", "networks", "train"]], ids=str
+)
 def test_bench_reports_each_part(parts):
     if parts:
         pytest.importorskip("sb3_contrib")

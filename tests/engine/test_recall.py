@@ -94,3 +94,11 @@ def test_a_first_rounds_view_is_plain_data_and_selections_have_one_axis():
     assert type(view)(**vars(view)) == view
     with pytest.raises(InputError, match="one axis"):
         view[None]
+
+
+def test_a_view_gives_back_every_earlier_one():
+    last = random_batch(5, games=2, rounds=3).view(1)
+    for turns in range(31):
+        assert last.earlier(turns) == random_batch(5, turns, games=2, rounds=3).view(1)
+    with pytest.raises(InputError, match="turns"):
+        last.earlier(31)

@@ -18,10 +18,10 @@ from exact_helpers import WithProbabilities, arbitrary
 
 pyspiel = pytest.importorskip("pyspiel")
 
-from open_spiel.python import observation, rl_environment  # noqa: E402
-from open_spiel.python.algorithms import best_response, evaluate_bots, exploitability  # noqa: E402
+from open_spiel.python import observation, rl_environment
+from open_spiel.python.algorithms import best_response, evaluate_bots, exploitability
 
-from cascade_env.envs.openspiel import CascadeBot, CascadePolicy  # noqa: E402
+from cascade_env.envs.openspiel import CascadeBot, CascadePolicy
 
 TINY = {"players": 3, "deck": "tiny"}
 DEAL = ["2C 3C 2D", "4C KC 2H", "5C AC 3D"]

@@ -19,7 +19,7 @@ PUBLIC += [
 ]
 OPTIONAL = (
     "torch|stable_baselines3|sb3_contrib|tensorboard|filelock|tomli_w|matplotlib|PIL|pygame"
-    "|moviepy|pyspiel|open_spiel|torchrl|tensordict|tianshou"
+    "|moviepy|pyspiel|open_spiel|torchrl|tensordict|tianshou|onnx|onnxruntime"
 )
 MISSING_LIBRARY = re.compile(
     rf"^(ModuleNotFoundError: No module named '({OPTIONAL})'"

@@ -19,7 +19,7 @@ from packaging.requirements import Requirement
 
 from cascade_env import __version__
 from cascade_env.cli import COMMANDS
-from places import ROOT
+from places import FIXTURES, ROOT
 from reference import TABLE_SIZES
 
 DIST_INFO = f"cascade_env-{__version__}.dist-info"
@@ -35,7 +35,7 @@ CORE_ONLY = """
 import sys
 from importlib.machinery import PathFinder
 HIDDEN = '''torch stable_baselines3 sb3_contrib tensorboard filelock tomli_w matplotlib PIL pygame
-    moviepy pyspiel open_spiel torchrl tensordict tianshou'''.split()
+    moviepy pyspiel open_spiel torchrl tensordict tianshou onnx onnxruntime onnxscript'''.split()
 class Finder(PathFinder):
     @classmethod
     def find_spec(cls, name, *rest):
@@ -97,6 +97,7 @@ def test_the_wheel_claims_no_generic_name(wheel):
         ("checkpoints", "cascade_env/agents"),
         ("training/cascade_training", "cascade_training"),
         ("training/recipes", "cascade_training/recipes"),
+        ("training/studies", "cascade_training/studies"),
     ],
 )
 def test_the_wheel_holds_all_code_and_data(wheel, source, target):
@@ -168,6 +169,7 @@ def test_a_missing_extra_says_what_to_install_and_writes_nothing(tmp_path):
         "from cascade_env.integrations import TianshouPPO": "tianshou",
         "env = cascade_env.env(render_mode='rgb_array'); env.reset(); env.render()": "render",
         "import cascade_env.envs.openspiel": "openspiel",
+        f"cascade_env.load_policy('{FIXTURES}/run-v2/best.safetensors')": "onnx",
     }
     script = f"""{CORE_ONLY}
 import click, functools, cascade_env.cli

@@ -46,7 +46,8 @@ def test_every_module_keeps_its_names_and_their_parameters(name):
             assert [key for key in now if key in released] == released, entry
             for place, (key, parameter) in enumerate(now.items()):
                 if key not in released:
-                    assert parameter.default is not parameter.empty, entry
+                    is_rest = parameter.kind is parameter.VAR_POSITIONAL
+                    assert is_rest or parameter.default is not parameter.empty, entry
                     assert place >= len(released) or parameter.kind is parameter.KEYWORD_ONLY, entry
 
 

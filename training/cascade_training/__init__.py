@@ -1,4 +1,4 @@
-"""Self-play PPO for Cascade, on Stable-Baselines3. All but `Recipe` need the `train` extra."""
+"""Self-play training for Cascade, on Stable-Baselines3. All but `Recipe` need the `train` extra."""
 
 from typing import Any
 

@@ -1,6 +1,13 @@
+from .algorithms.batch import Batch as Batch
+from .algorithms.rules import DMC as DMC
+from .algorithms.rules import MMD as MMD
+from .algorithms.rules import PPO as PPO
+from .algorithms.rules import Algorithm as Algorithm
+from .networks.foreign import export as export
 from .recipe import Recipe as Recipe
 from .recipe import load_recipe as load_recipe
 from .rollout.vec_env import SelfPlayVecEnv as SelfPlayVecEnv
 from .run.exploiter import exploit as exploit
 from .run.trainer import resume as resume
 from .run.trainer import train as train
+from .studies.running import study as study

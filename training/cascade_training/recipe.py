@@ -3,7 +3,7 @@
 import math
 import re
 import tomllib
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,20 @@ MAX_BYTES = 1 << 20
 #: A value that moves in a straight line from its first number to its second over the run.
 Schedule = tuple[float, float]
 _BOTS = ("random", "greedy", "heuristic", "clubs", "diamonds", "hearts", "spades")
+NETWORKS, ALGORITHMS = ("mlp", "gru", "attention"), ("ppo", "mmd", "dmc")
+
+
+class Code(str):
+    """A class or function that was given in Python, under the `module:name` that a file keeps."""
+
+    target: Any
+
+    @classmethod
+    def of(cls, target: Any) -> "Code":
+        named = target if hasattr(target, "__qualname__") else type(target)
+        code = cls(f"{named.__module__}:{named.__qualname__}")
+        code.target = target
+        return code
 
 
 def _setting(
@@ -41,7 +55,9 @@ class Recipe:
     seed: int = _setting(0, "Seed of the weights, deals and picks.", 0, 2**63 - 1)
 
     encoder: str = _setting("kinds", "Merge equivalent cards, or not.", choices=ENCODERS)
-    hidden: tuple[int, ...] = _setting((192, 192, 192), "Widths of the hidden layers.", 1, 4096)
+    hidden: tuple[int, ...] = _setting(
+        (192, 192, 192), "Layer widths of the shipped networks.", 1, 4096
+    )
     critic: str = _setting("all", "What the critic sees.", choices=("own", "all"))
     init: str = _setting("", "A checkpoint or shipped agent whose weights start the run.")
 
@@ -78,12 +94,26 @@ class Recipe:
     device: str = _setting("cpu", "A torch device: cpu, cuda, cuda:1, mps, auto.")
     threads: int = _setting(1, "CPU threads of the learner.", 1, 1024)
 
+    table_sizes: tuple[int, ...] = _setting(
+        (), "Train on these sizes, in place of players.", MIN_PLAYERS, MAX_PLAYERS, sizes=True
+    )
+    network: str = _setting("mlp", "The torch module.", code=NETWORKS)
+    algorithm: str = _setting("ppo", "The update rule.", code=ALGORITHMS)
+    loss: tuple[str, ...] = _setting((), "Terms to add to the algorithm's loss.", code=())
+    kl_weight: Schedule = _setting((0.1, 0.1), "mmd: weight of the step from the last policy.")
+    exploration: Schedule = _setting((0.3, 0.01), "dmc: chance of a random pick.", 0, 1)
+    precision: str = _setting(
+        "float32", "Of the network's passes.", choices=("float32", "bfloat16")
+    )
+
     def __post_init__(self) -> None:
         for spec in fields(self):
             value = _CONVERTERS[spec.type](spec.name, getattr(self, spec.name), spec.metadata)
             self.__dict__[spec.name] = value
-        Rules(self.players, self.rounds, self.deck or None)
-        check_int("learners", self.learners, 0, self.players - 1)
+        if self.players not in self.sizes:
+            self.__dict__["players"] = self.sizes[0]
+        Rules(self.sizes[-1], self.rounds, self.deck or None)
+        check_int("learners", self.learners, 0, self.sizes[0] - 1)
         if not self.eval_against:
             raise InputError("eval_against is empty. Name at least one policy, such as greedy.")
         if not any(self.win + self.margin + self.shaping):
@@ -93,9 +123,18 @@ class Recipe:
     def rules(self) -> Rules:
         return Rules(self.players, self.rounds, self.deck or None)
 
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The table sizes of the run, smallest first."""
+        return self.table_sizes or (self.players,)
+
+    def by_size(self) -> list["Recipe"]:
+        """This recipe at each of its table sizes."""
+        return [replace(self, players=players) for players in self.sizes]
+
     def as_dict(self) -> dict[str, Any]:
         """Plain data for TOML or JSON, which `from_dict` reads."""
-        settings = {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(self).items()}
+        settings = {spec.name: _as_data(getattr(self, spec.name)) for spec in fields(self)}
         return {"format_version": FORMAT_VERSION, **settings}
 
     @classmethod
@@ -127,21 +166,36 @@ def at(schedule: Schedule, progress: float) -> float:
 
 def load_recipe(source: PathLike = "default", **overrides: Any) -> Recipe:
     """A TOML file, or a shipped recipe by name, with some settings overridden."""
+    path = find_toml(source, Path(__file__).parent / "recipes", "training/recipes", "recipe")
+    return Recipe.from_dict(read_toml(path, "recipe"), overrides)
+
+
+def find_toml(source: PathLike, installed: Path, in_checkout: str, what: str) -> Path:
+    """A user's file, or a shipped one by its name."""
     path = user_path(source)
-    if not path.is_file() and not path.suffix:
-        folder = shipped_folder(Path(__file__).parent / "recipes", "training/recipes")
-        shipped = {file.stem: file for file in sorted(folder.glob("*.toml"))}
-        path = shipped[check_choice("A recipe that is not a file", str(source), shipped)]
+    if path.is_file() or path.suffix:
+        return path
+    files = sorted(shipped_folder(installed, in_checkout, "*.toml").glob("*.toml"))
+    shipped = {file.stem: file for file in files}
+    return shipped[check_choice(f"A {what} that is not a file", str(source), shipped)]
+
+
+def read_toml(path: PathLike, what: str) -> dict[str, Any]:
     try:
-        settings = tomllib.loads(read_text(path, MAX_BYTES, "recipe"))
+        return tomllib.loads(read_text(path, MAX_BYTES, what))
     except InputError:
         raise
     except (ValueError, RecursionError) as error:
         raise InputError(
-            f"The recipe {plain(path)} is not valid TOML: {plain(error)}. Write one `key = value` "
+            f"The {what} {plain(path)} is not valid TOML: {plain(error)}. Write one `key = value` "
             "per line, with text in quotes."
         ) from error
-    return Recipe.from_dict(settings, overrides)
+
+
+def _as_data(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return list(map(_as_data, value))
+    return str(value) if isinstance(value, Code) else value
 
 
 def _number(value: Any) -> Any:
@@ -175,6 +229,16 @@ def _real(name: str, value: Any, limits: Any) -> float:
 def _text(name: str, value: Any, limits: Any) -> str:
     if "choices" in limits:
         return check_choice(name, value, limits["choices"])
+    if "code" in limits:
+        if isinstance(value, Code) or callable(value):
+            return value if isinstance(value, Code) else Code.of(value)
+        if isinstance(value, str) and value.strip().lower() in limits["code"]:
+            return value.strip().lower()
+        if not isinstance(value, str) or ":" not in value:
+            raise InputError(
+                f"{name} must be {' or '.join([*limits['code'], 'file.py:Name'])}, not "
+                f"{shown(value)}.{suggestion(str(value), limits['code'])}"
+            )
     if name == "deck" and isinstance(value, list | tuple):
         return set_names(card_set(value, "the deck"))
     if not isinstance(value, str | Path):
@@ -196,6 +260,8 @@ def _schedule(name: str, value: Any, limits: Any) -> Schedule:
 
 
 def _widths(name: str, value: Any, limits: Any) -> tuple[int, ...]:
+    if "sizes" in limits:
+        return tuple(sorted({_whole(name, item, limits) for item in _items(value)}))
     check_int(f"The number of {name} layers", len(_items(value)), 1, 16)
     return tuple(_whole(name, item, limits) for item in _items(value))
 

@@ -10,13 +10,13 @@ from cascade_training import Recipe
 torch = pytest.importorskip("torch")
 sb3_contrib = pytest.importorskip("sb3_contrib")
 
-from cascade_training.algorithms.ppo import LeaguePPO  # noqa: E402
-from cascade_training.run.evaluation import evaluate  # noqa: E402
+from cascade_training.algorithms.learner import Learner
+from cascade_training.run.evaluation import evaluate
 
 
 def model_for(**settings):
     recipe = Recipe(**{"rollout": 600, "minibatch": 300, "hidden": (32, 16), **settings})
-    return LeaguePPO(recipe, {name: load_policy(name) for name in ("random", "greedy")})
+    return Learner(recipe, {name: load_policy(name) for name in ("random", "greedy")})
 
 
 def mid_game(model):

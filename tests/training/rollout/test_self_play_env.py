@@ -6,7 +6,7 @@ from cascade_env.errors import IllegalPickError, InputError, StateError
 
 sb3_contrib = pytest.importorskip("sb3_contrib")
 
-from cascade_training import SelfPlayVecEnv  # noqa: E402
+from cascade_training import SelfPlayVecEnv
 
 
 def lowest(observation):

@@ -90,9 +90,11 @@ def test_two_nodes_deal_apart_hold_equal_weights_and_learn_like_one_process(tmp_
     assert together.metrics[-1]["worst"] > max(0.55, alone.metrics[-1]["worst"] - 0.08)
 
 
-def test_a_killed_rank_ends_the_job_with_an_error_and_it_resumes(tmp_path, torchrun):
+def test_a_killed_rank_ends_the_job_with_an_error_and_it_resumes_with_own_code(tmp_path, torchrun):
     run, two = tmp_path / "run", ["--nproc-per-node", 2, SCRIPT]
-    job = torchrun(tmp_path, free_port(), *two, *FLAGS, "--steps", "1000M", "--out", run)
+    own = ["--network", f"{ROOT}/tests/training/own_code.py:Noisy"]
+    own += ["--loss", f"{ROOT}/examples/own_loss.py:GuessPiles"]
+    job = torchrun(tmp_path, free_port(), *two, *FLAGS, *own, "--steps", "1000M", "--out", run)
     while job.poll() is None and len(list(run.glob("snapshots/step*"))) < 2:
         time.sleep(0.05)
     ranks = {child.environ().get("RANK"): child for child in psutil.Process(job.pid).children()}

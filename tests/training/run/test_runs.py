@@ -11,21 +11,24 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from cascade_env import BatchEnv
+from cascade_env import BatchEnv, load_policy
 from cascade_env.agents.checkpoint import load_checkpoint
 from cascade_env.cli import main
 from cascade_env.errors import InputError
 from cascade_training import Recipe, load_recipe
 from places import FIXTURES
+from recorded import random_batch
 
 pytest.importorskip("sb3_contrib")
 
 from cascade_training import exploit, resume, train
 from cascade_training.run.folder import RunFolder
+from cascade_training.run.runtime import compile_clock
 
 FIXTURE = FIXTURES / "run-v1"
 UPDATE = 13 * 40
@@ -230,3 +233,20 @@ def test_the_exploiter_beats_a_weak_policy_and_starts_from_weights_where_there_a
     report = json.loads(result.stdout)
     assert [row["start"] for row in report["responses"]] == ["scratch", "weights"]
     assert report["lower_bound"]["win_share"] == max(r["win_share"] for r in report["responses"])
+
+
+def test_a_format_2_run_folder_resumes_and_its_graph_gives_its_recorded_outputs(tmp_path):
+    run = shutil.copytree(FIXTURES / "run-v2", tmp_path / "run")
+    recorded = json.loads((FIXTURES / "checkpoint-v2.json").read_text())
+    agent, view = load_policy(run / "best.safetensors"), random_batch(4, 18, rounds=2).view(0)
+    assert np.allclose(agent.probabilities(view), recorded["probabilities"], atol=1e-5)
+    assert np.allclose(agent.value(view), recorded["value"], atol=1e-5)
+    before = metrics(run)
+    assert resume(run).finished and metrics(run)[: len(before)] == before
+
+
+def test_compiling_is_left_out_of_the_seconds():
+    with compile_clock() as compiling:
+        assert compiling() == 0
+        numba.njit(lambda: 1)()
+        assert compiling() > 0

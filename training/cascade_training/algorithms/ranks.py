@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from statistics import fmean
 from typing import Any, TypeVar
 
 import numpy as np
@@ -55,10 +56,32 @@ class Team:
             dist.all_reduce(tensor)
         return tensor.numpy()
 
+    def mean_by_name(self, values: dict[str, float]) -> dict[str, float]:
+        """Each value's mean over the ranks that have it."""
+        if self.size == 1:
+            return values
+        everyones: list[Any] = [None] * self.size
+        with _watching():
+            dist.all_gather_object(everyones, values)
+        names = dict.fromkeys(name for theirs in everyones for name in theirs)
+        return {name: fmean(one[name] for one in everyones if name in one) for name in names}
+
+    def share_buffers(self, module: torch.nn.Module) -> None:
+        """Give every rank the leader's running statistics, as torch's own data parallelism does."""
+        if self.size > 1:
+            with _watching():
+                for buffer in module.buffers():
+                    dist.broadcast(buffer, 0)
+
     def average_gradients(self, parameters: Iterable[torch.nn.Parameter]) -> None:
         if self.size == 1:
             return
-        gradients = [p.grad for p in parameters if p.grad is not None]
+        gradients = []
+        for parameter in parameters:
+            if parameter.requires_grad:  # one that only some ranks used must still line up
+                if parameter.grad is None:
+                    parameter.grad = torch.zeros_like(parameter)
+                gradients.append(parameter.grad)
         flat = torch.cat([gradient.reshape(-1) for gradient in gradients])
         with _watching():
             dist.all_reduce(flat)

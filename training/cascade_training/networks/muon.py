@@ -17,27 +17,26 @@ class Muon(torch.optim.Adam):
     def __init__(
         self, matrices: list[nn.Parameter], others: list[nn.Parameter], lr: float, decay: float
     ) -> None:
-        super().__init__(others, lr, eps=1e-5)
-        self._matrices, self._decay = matrices, decay
-
-    def zero_grad(self, set_to_none: bool = True) -> None:
-        super().zero_grad(set_to_none)
-        for matrix in self._matrices:
-            matrix.grad = None
+        super().__init__([{"params": others}, {"params": matrices}], lr, eps=1e-5)
+        self.param_groups[1]["decay"] = decay
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
-        rate = self.param_groups[0]["lr"]
-        for matrix in self._matrices:
+        group = self.param_groups[1]
+        for matrix in group["params"]:
             if matrix.grad is None:
                 continue
             if "momentum" not in self.state[matrix]:
                 self.state[matrix]["momentum"] = torch.zeros_like(matrix)
             momentum = self.state[matrix]["momentum"].lerp_(matrix.grad, 1 - _MOMENTUM)
-            size = 0.2 * max(matrix.shape) ** 0.5 * rate
-            matrix.mul_(1 - rate * self._decay)
+            size = 0.2 * max(matrix.shape) ** 0.5 * group["lr"]
+            matrix.mul_(1 - group["lr"] * group["decay"])
             matrix.sub_(_orthogonalise(matrix.grad.lerp(momentum, _MOMENTUM)), alpha=size)
+            matrix.grad = None  # so that Adam leaves it alone
         return super().step(closure)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        torch.optim.Optimizer.__setstate__(self, state)  # Adam's expects its counter everywhere
 
 
 def _orthogonalise(matrix: torch.Tensor) -> torch.Tensor:

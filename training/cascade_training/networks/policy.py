@@ -1,6 +1,6 @@
 """The torch network, as an SB3 policy."""
 
-from itertools import pairwise
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,12 @@ from torch import nn
 from cascade_env._support.seeding import derive_seed
 from cascade_env.agents.checkpoint import EXTRA_OUTPUTS, Checkpoint
 from cascade_env.agents.features import ENCODERS, MATCH_FEATURES, feature_size
+from cascade_env.errors import InputError, plain
+from cascade_training.networks.contract import is_recurrent, make_network, step, unroll
+from cascade_training.networks.exporting import trace, with_network
 from cascade_training.networks.muon import Muon
+from cascade_training.networks.shipped import Perceptron
+from cascade_training.plugins import seeded
 from cascade_training.recipe import Recipe
 from cascade_training.rollout.learner_env import hidden_feature_size
 
@@ -22,95 +27,135 @@ _CRITIC_HIDDEN = (128, 64)
 class Outputs(NamedTuple):
     #: (N, choices), not yet masked.
     logits: torch.Tensor
-    #: (N,) logit of the share of the win.
-    win: torch.Tensor
+    #: (N,) logit of the share of the win, which only `mlp` estimates.
+    win: Any
     #: (N,) expected return, from the seat's own features.
     own_value: torch.Tensor
     #: (N,) the best estimate of the return: `own_value`, corrected by a critic that sees all.
     value: torch.Tensor
-
-
-class Perceptron(nn.Module):
-    """ReLU layers and a linear head, which starts at zero."""
-
-    def __init__(self, sizes: tuple[int, ...], outputs: int, generator: torch.Generator) -> None:
-        super().__init__()
-        self.hidden = nn.ModuleList(_linear(a, b, generator) for a, b in pairwise(sizes))
-        self.head = _linear(sizes[-1], outputs, None)
-
-    def forward(self, signal: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """The outputs, and the last hidden layer."""
-        for layer in self.hidden:
-            signal = layer(signal).relu_()
-        return self.head(signal), signal
-
-
-def _linear(inputs: int, outputs: int, generator: torch.Generator | None) -> nn.Module:
-    layer = nn.utils.skip_init(nn.Linear, inputs, outputs)  # leaves the global generator alone
-    for parameter in layer.parameters():
-        nn.init.zeros_(parameter)
-    if generator is not None:
-        nn.init.kaiming_normal_(layer.weight, generator=generator)
-    return layer
+    #: What the network's `head` was given, if it has one.
+    latent: torch.Tensor | None = None
+    #: A recurrent network's next state.
+    state: torch.Tensor | None = None
 
 
 class AgentPolicy(MaskableActorCriticPolicy):
-    """The `agent`, which checkpoints hold, and an optional `critic`, which they never do."""
+    """The `agent`, which checkpoints hold, and an optional `critic`, which they never do.
 
-    def __init__(self, *args: Any, recipe: Recipe, **kwargs: Any) -> None:
-        self.recipe = recipe
+    `extras` are the algorithm and the added losses, whose parameters train and are saved too.
+    """
+
+    def __init__(
+        self, *args: Any, recipe: Recipe, extras: Sequence[nn.Module] = (), **kwargs: Any
+    ) -> None:
+        self.recipe, self._extras = recipe, list(extras)
         super().__init__(*args, **kwargs)
 
     def _build(self, lr_schedule: Any) -> None:
         recipe = self.recipe
-        generator = torch.Generator().manual_seed(derive_seed(recipe.seed, "weights") >> 65)
-        self.own_features = feature_size(recipe.encoder, recipe.observation)
-        outputs = ENCODERS[recipe.encoder] + len(EXTRA_OUTPUTS)
-        self.agent = Perceptron((self.own_features, *recipe.hidden), outputs, generator)
-        # An agent that trains on single rounds then ignores the standings when it plays a match.
-        nn.init.zeros_(next(self.agent.parameters())[:, -MATCH_FEATURES:])
+        seed, choices = derive_seed(recipe.seed, "weights"), ENCODERS[recipe.encoder]
+        generator = torch.Generator().manual_seed(seed >> 65)
+        self.own_features = seen = feature_size(recipe.encoder, recipe.observation)
+        self.graph: bytes | None = None
+        self.agent: nn.Module
+        if recipe.network == "mlp":
+            self.agent = Perceptron((seen, *recipe.hidden), choices + len(EXTRA_OUTPUTS), generator)
+            seen = recipe.hidden[-1]
+        else:
+            with seeded(seed):
+                self.agent = make_network(recipe, seen, choices)
+                self.graph = trace(self.agent, recipe.network, seen)
+        if recipe.network in ("mlp", "gru", "attention"):
+            # An agent that trains on single rounds then ignores the standings in a match.
+            first = next(p for p in self.agent.parameters() if p.shape[-1] == self.own_features)
+            nn.init.zeros_(first[:, -MATCH_FEATURES:])
         self.critic = None
         if spare := hidden_feature_size(recipe):
-            self.critic = Perceptron((recipe.hidden[-1] + spare, *_CRITIC_HIDDEN), 1, generator)
-        groups: dict[bool, list[nn.Parameter]] = {True: [], False: []}
-        for name, parameter in self.named_parameters():
-            matrix = name.startswith("agent.hidden") and parameter.ndim == 2
-            groups[matrix and recipe.optimizer == "muon"].append(parameter)
-        self.optimizer = Muon(groups[True], groups[False], lr_schedule(1), recipe.weight_decay)
+            self.critic = Perceptron((seen + spare, *_CRITIC_HIDDEN), 1, generator)
+        self.extras = nn.ModuleList(self._extras)
+        matrices = self._hidden_matrices(choices) if recipe.optimizer == "muon" else []
+        others = [p for p in self.parameters() if not any(p is matrix for matrix in matrices)]
+        self.optimizer = Muon(matrices, others, lr_schedule(1), recipe.weight_decay)
 
-    def outputs(self, features: torch.Tensor) -> Outputs:
-        heads, latent = self.agent(features[:, : self.own_features])
-        logits, win, own_value = heads.split([heads.shape[1] - 2, 1, 1], dim=1)
-        value = own_value
-        if self.critic is not None:
-            seen = torch.cat([latent.detach(), features[:, self.own_features :]], dim=1)
-            value = own_value.detach() + self.critic(seen)[0]
-        return Outputs(logits, win.squeeze(1), own_value.squeeze(1), value.squeeze(1))
+    def _hidden_matrices(self, choices: int) -> list[nn.Parameter]:
+        """The weights of the agent's linear and recurrent layers, less those that give outputs."""
+        if isinstance(self.agent, Perceptron):
+            return [p for p in self.agent.hidden.parameters() if p.ndim == 2]
+        kinds = nn.Linear, nn.RNNBase, nn.RNNCellBase, nn.MultiheadAttention
+        layers = (module for module in self.agent.modules() if isinstance(module, kinds))
+        found = dict.fromkeys(p for layer in layers for p in layer.parameters(recurse=False))
+        return [p for p in found if p.ndim == 2 and len(p) not in (1, choices, choices + 1)]
+
+    def outputs(self, features: torch.Tensor, state: torch.Tensor | None = None) -> Outputs:
+        """For (N, features) at one turn, or for whole matches as (N, T, features)."""
+        if features.ndim == 3 and not is_recurrent(self.agent):
+            flat: Any = self.outputs(features.flatten(0, 1))
+            return Outputs._make(
+                x if x is None else x.unflatten(0, features.shape[:2]) for x in flat
+            )
+        own, hidden = features[..., : self.own_features], features[..., self.own_features :]
+        latent: Any
+        with torch.autocast(self.device.type, torch.bfloat16, self.recipe.precision == "bfloat16"):
+            if isinstance(self.agent, Perceptron):
+                heads, latent = self.agent(own)
+                logits, *estimates = heads.float().split([heads.shape[1] - 2, 1, 1], dim=1)
+                (win, own_value), seen = (
+                    (column.squeeze(1) for column in estimates),
+                    latent.detach(),
+                )
+            else:
+                passed = unroll(self.agent, own) if own.ndim == 3 else step(self.agent, own, state)
+                logits, own_value, latent, state = passed
+                logits, own_value, win, seen = logits.float(), own_value.float(), None, own
+            value = own_value
+            if self.critic is not None:
+                value = own_value.detach() + self.critic(torch.cat([seen, hidden], -1))[0][..., 0]
+        return Outputs(
+            logits, win, own_value, value, latent if latent is None else latent.float(), state
+        )
+
+    @property
+    def argmax(self) -> bool:
+        """Whether the algorithm, which is the first of the `extras`, learns values of picks."""
+        return bool(self.extras and getattr(self.extras[0], "argmax", False))
 
     def export(self, steps: int) -> Checkpoint:
         """A frozen copy of the agent."""
         recipe, rules = self.recipe, self.recipe.rules
-        return Checkpoint(
-            {name: value.cpu().numpy().copy() for name, value in self.agent.state_dict().items()},
-            recipe.observation,
-            recipe.encoder,
-            recipe.hidden,
-            (recipe.players,),
-            rules.deck if recipe.deck else None,
-            rules.version,
-            recipe.as_dict(),
-            recipe.seed,
-            steps,
-        )
+        about: dict[str, Any] = {
+            "observation": recipe.observation,
+            "encoder": recipe.encoder,
+            "hidden": recipe.hidden,
+            "table_sizes": recipe.sizes,
+            "deck": rules.deck if recipe.deck else None,
+            "game_version": rules.version,
+            "recipe": recipe.as_dict(),
+            "seed": recipe.seed,
+            "steps": steps,
+            "network": str(recipe.network),
+            "argmax": self.argmax,
+        }
+        if self.graph:
+            with seeded(0):
+                return with_network(about, self.agent, self.graph)
+        weights = {
+            name: value.cpu().numpy().copy() for name, value in self.agent.state_dict().items()
+        }
+        return Checkpoint(weights, **about)
 
     def start_from(self, checkpoint: Checkpoint) -> None:
-        self.agent.load_state_dict({k: torch.tensor(v) for k, v in checkpoint.weights.items()})
+        try:
+            self.agent.load_state_dict({k: torch.tensor(v) for k, v in checkpoint.weights.items()})
+        except RuntimeError as error:
+            raise InputError(
+                f"init names weights of the network {plain(checkpoint.network)}, which do not fit "
+                f"{plain(self.recipe.network)}. Give --network the one that they came from."
+            ) from error
 
     def tensors(self) -> dict[str, np.ndarray]:
-        """All that training changes: `name` for a parameter, `name/key` for its optimiser state."""
-        found: dict[str, torch.Tensor] = {}
+        """All that training changes: weights and buffers, and `name/key` for optimiser state."""
+        found = self.state_dict()
         for name, parameter in self.named_parameters():
-            found[name] = parameter.detach()
             for key, value in self.optimizer.state.get(parameter, {}).items():
                 found[f"{name}/{key}"] = value
         return {name: value.cpu().numpy().copy() for name, value in found.items()}

@@ -44,6 +44,10 @@ class League:
     def members(self) -> dict[str, PolicySpec | Policy]:
         return {**self._fixed, **self.snapshots}
 
+    def roles(self) -> tuple[str, ...]:
+        """Who can sit at a table, in an order that lasts for the whole run."""
+        return "learner", *self._fixed, "snapshot"
+
     def odds(self) -> list[float]:
         """Each member's chance of a seat, in the order of `members`."""
         share = self._recipe.snapshot_share if self._fixed else 1.0

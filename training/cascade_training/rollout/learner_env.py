@@ -29,7 +29,7 @@ def hidden_feature_size(recipe: Recipe) -> int:
     """The columns that follow the agent's own features, for a critic that sees all cards."""
     if recipe.critic == "own":
         return 0
-    return (recipe.players - 1) * (2 * ENCODERS[recipe.encoder] + 4)
+    return (recipe.sizes[-1] - 1) * (2 * ENCODERS[recipe.encoder] + 4)
 
 
 class LearnerEnv(SelfPlayVecEnv):
@@ -58,9 +58,18 @@ class LearnerEnv(SelfPlayVecEnv):
         """(num_envs, choices) bool."""
         return self._encoded.legal.copy()
 
+    def choices(self) -> np.ndarray:
+        """(num_envs, choices) the card set that each choice of the last observation stands for."""
+        return self._encoded.choices
+
     def play_turn(self, choices: np.ndarray) -> np.ndarray:
         """`step` without the next observation, infos or a new deal. Returns the rewards."""
         return self._play(choices)
+
+    def episodes(self, rewards: np.ndarray) -> list[dict[str, Any]]:
+        """A match's last infos, as SB3's `Monitor` gives them, from (turns, slots) rewards."""
+        results = zip(self._final_infos(), rewards.sum(0).tolist(), strict=True)
+        return [info | {"episode": {"r": total, "l": len(rewards)}} for info, total in results]
 
     def observe(self) -> np.ndarray:
         """(num_envs, features) float32 for the current turn."""
@@ -148,3 +157,5 @@ def _write_hidden(
             out[slot, column - 3] = standing / (abs(standing) + 5)
             out[slot, column - 2] = (diamonds - theirs) / 2
             out[slot, column - 1] = np.sign(diamonds - theirs)
+        for rest in range(column, out.shape[1]):  # the seats that a larger table would have
+            out[slot, rest] = 0

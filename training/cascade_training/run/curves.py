@@ -1,6 +1,9 @@
 """A run's learning curves as a picture."""
 
+import math
+from collections.abc import Sequence
 from pathlib import Path
+from statistics import fmean
 
 from matplotlib.figure import Figure
 
@@ -8,9 +11,10 @@ from cascade_env._support.files import atomic_writer
 from cascade_env.errors import plain
 
 
-def draw_curves(rows: list[dict[str, float]], players: int, path: Path) -> None:
+def draw_curves(rows: list[dict[str, float]], players: int | Sequence[int], path: Path) -> None:
     """Win shares over the run, beside the policy's entropy and the critic's error."""
-    figure = Figure(figsize=(11, 4.6), dpi=120, layout="constrained")
+    sizes = [players] if isinstance(players, int) else players
+    figure = Figure(figsize=(11, 5), dpi=120, layout="constrained")
     panels = figure.subplot_mosaic(
         [["wins", "entropy"], ["wins", "value_loss"]], width_ratios=[2, 1]
     )
@@ -22,13 +26,17 @@ def draw_curves(rows: list[dict[str, float]], players: int, path: Path) -> None:
             wins.plot(steps, [row[key] for row in rows], ".-", linewidth=1.3, label=f" {name}")
     worst = [row["worst"] for row in rows]
     wins.plot(steps, worst, color="black", alpha=0.18, linewidth=7, zorder=1, label=" worst case")
-    wins.axhline(1 / players, color="grey", linestyle="--", linewidth=1, label=" par")
+    wins.axhline(
+        fmean(1 / size for size in sizes), color="grey", linestyle="--", linewidth=1, label=" par"
+    )
     wins.set(ylim=(0, 1), ylabel="win share")
-    wins.set_title(f"Alone at a table of one opponent, {players} players", loc="left")
-    for label in wins.legend(loc="lower right", ncols=3, frameon=False).get_texts():
+    wins.set_title(
+        f"Alone at a table of one opponent, {', '.join(map(str, sizes))} players", loc="left"
+    )
+    for label in figure.legend(loc="outside lower center", ncols=5, frameon=False).get_texts():
         label.set_parse_math(False)
     for key, title in ("entropy", "Policy entropy (nats)"), ("value_loss", "Value loss"):
-        panels[key].plot(steps, [row[key] for row in rows], "o-", ms=3)
+        panels[key].plot(steps, [row.get(key, math.nan) for row in rows], "o-", ms=3)
         panels[key].set_title(title, loc="left")
         panels[key].set_ylim(bottom=0)
     for key, panel in panels.items():

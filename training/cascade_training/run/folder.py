@@ -24,7 +24,7 @@ from cascade_env.errors import InputError, plain
 from cascade_training.recipe import Recipe, load_recipe
 from cascade_training.rollout.league import snapshot_name
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MAX_STATE_BYTES = 4 << 30
 _LIBRARIES = ("numpy", "numba", "torch", "stable-baselines3", "sb3-contrib")
 
@@ -50,6 +50,8 @@ class Inputs:
     init: Checkpoint | None = None
     #: Spec -> checkpoint, for the opponents that are files.
     opponents: dict[str, Checkpoint] = field(default_factory=dict)
+    #: File -> SHA-256, for the recipe's own network, losses and algorithm.
+    code: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -140,7 +142,9 @@ class RunFolder:
             )
         opponents = {spec: load_checkpoint(self._opponent(i)) for i, spec in enumerate(specs)}
         snapshots = [load_checkpoint(self._snapshot(name)) for name in progress.snapshots]
-        return Start(recipe, Inputs(None, opponents), progress, tensors, snapshots)
+        return Start(
+            recipe, Inputs(None, opponents, about.get("code", {})), progress, tensors, snapshots
+        )
 
     def save(self, start: Start) -> None:
         """Make `start` the point from which the run resumes."""
@@ -152,6 +156,7 @@ class RunFolder:
             "format_version": FORMAT_VERSION,
             "recipe": start.recipe.as_dict(),
             "opponents": list(start.inputs.opponents),
+            "code": start.inputs.code,
             "progress": asdict(start.progress),
         }
         write_tensors(self.path / "state.safetensors", start.tensors, about)
@@ -164,7 +169,9 @@ class RunFolder:
 
     def write_metrics(self, rows: list[dict[str, float]]) -> None:
         text = io.StringIO()
-        writer = csv.DictWriter(text, list(rows[-1]), lineterminator="\n")
+        writer = csv.DictWriter(
+            text, list({key: None for row in rows for key in row}), lineterminator="\n"
+        )
         writer.writeheader()
         writer.writerows(rows)
         write_atomic(self.path / "metrics.csv", text.getvalue())

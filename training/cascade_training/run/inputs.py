@@ -3,14 +3,16 @@
 from collections.abc import Iterable
 
 from cascade_env.agents.checkpoint import Checkpoint
+from cascade_env.agents.features import RAW
 from cascade_env.agents.network import NetworkPolicy
 from cascade_env.agents.shipped import ShippedAgent, shipped_files
 from cascade_env.engine.policy import Policy
 from cascade_env.errors import InputError, plain
 from cascade_env.policies import check_rules, load_policy
 from cascade_env.policies.spec import split_flags
-from cascade_training.recipe import Recipe
-from cascade_training.run.folder import Inputs
+from cascade_training.plugins import digests
+from cascade_training.recipe import NETWORKS, Recipe
+from cascade_training.run.folder import Inputs, Start
 
 
 def weights_of(policy: Policy, players: int) -> Checkpoint | None:
@@ -22,13 +24,20 @@ def weights_of(policy: Policy, players: int) -> Checkpoint | None:
 
 def architecture(checkpoint: Checkpoint) -> dict[str, object]:
     """The recipe settings that a run must share with the checkpoint that it starts from."""
-    return {key: getattr(checkpoint, key) for key in ("observation", "encoder", "hidden")}
+    keys = ["observation", "encoder"]
+    if checkpoint.network in NETWORKS:  # a file's word for any other must not make code run
+        keys += ["network", "hidden"]
+    return {key: getattr(checkpoint, key) for key in keys}
 
 
 def load_init(spec: str, players: int) -> Checkpoint:
     checkpoint = weights_of(load_policy(shipped_files().get(spec.lower(), spec)), players)
     if checkpoint is None:
         raise InputError(f"init names {plain(spec)}, which has no weights. Name a checkpoint.")
+    if checkpoint.encoder == RAW:
+        raise InputError(
+            f"init names {plain(spec)}, which was exported. Name one that a run wrote."
+        )
     return checkpoint
 
 
@@ -44,7 +53,8 @@ def read_inputs(recipe: Recipe) -> Inputs:
         for spec in getattr(recipe, key):
             try:
                 policy = load_policy(spec)
-                check_rules(policy, recipe.rules)
+                for one in recipe.by_size():
+                    check_rules(policy, one.rules)
             except InputError as error:
                 raise InputError(f"In the recipe's {key}: {error}") from error
             if isinstance(policy, NetworkPolicy):
@@ -52,7 +62,20 @@ def read_inputs(recipe: Recipe) -> Inputs:
     return inputs
 
 
-def policies(specs: Iterable[str], inputs: Inputs, players: int) -> dict[str, Policy]:
+def check_code(start: Start) -> None:
+    """Note the files of the recipe's own code in a new run, and hold a resumed one to them."""
+    found = digests(start.recipe)
+    if changed := [name for name, old in start.inputs.code.items() if found.get(name, old) != old]:
+        raise InputError(
+            f"{plain(changed[0])} has changed since the run began. Put it back to resume, or start "
+            "a new run from this one's weights with --init."
+        )
+    start.inputs.code = found | start.inputs.code
+
+
+def policies(
+    specs: Iterable[str], inputs: Inputs, players: int, *more_sizes: int
+) -> dict[str, Policy]:
     """Spec -> policy, with checkpoint files taken from the run's own copies."""
     found: dict[str, Policy] = {}
     for spec in specs:
@@ -61,5 +84,6 @@ def policies(specs: Iterable[str], inputs: Inputs, players: int) -> dict[str, Po
             found[spec] = NetworkPolicy(inputs.opponents[spec], name=spec, **flags)
         else:
             policy = load_policy(spec)
-            found[spec] = policy.network(players) if isinstance(policy, ShippedAgent) else policy
+            one_network = isinstance(policy, ShippedAgent) and not more_sizes
+            found[spec] = policy.network(players) if one_network else policy  # type: ignore[attr-defined]
     return found

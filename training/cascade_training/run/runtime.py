@@ -2,10 +2,11 @@
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import torch
+from numba.core import event
 from threadpoolctl import threadpool_limits
 
 
@@ -59,3 +60,21 @@ def quiet_write_errors() -> Iterator[None]:
         yield
     finally:
         threading.excepthook = before
+
+
+@contextmanager
+def float32_default() -> Iterator[None]:
+    """Features, buffers and checkpoints are float32, whatever torch's default was set to."""
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before)
+
+
+@contextmanager
+def compile_clock() -> Iterator[Callable[[], float]]:
+    """A function that gives the seconds that Numba has since spent compiling or loading kernels."""
+    with event.install_listener("numba:compiler_lock", event.TimingListener()) as timer:
+        yield lambda: timer.duration if timer.done else 0.0

@@ -2,27 +2,36 @@
 
 import sys
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from statistics import fmean
+from typing import Any, NamedTuple
 
 import numpy as np
-from torch.utils.tensorboard import SummaryWriter
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import Logger
 from tqdm import tqdm
 
 from cascade_env._support.files import PathLike
 from cascade_env.agents.network import NetworkPolicy
-from cascade_env.errors import InputError, check_int, plain
-from cascade_training.algorithms.ppo import LeaguePPO
+from cascade_env.errors import InputError, check_int, plain, shown
+from cascade_training.algorithms.learner import Learner
 from cascade_training.algorithms.ranks import Team, join_team
 from cascade_training.recipe import Recipe
+from cascade_training.run.board import Board
 from cascade_training.run.curves import draw_curves
 from cascade_training.run.evaluation import evaluate
 from cascade_training.run.folder import CHANGEABLE, Progress, RunFolder, Start
-from cascade_training.run.inputs import policies, read_inputs
-from cascade_training.run.runtime import learner_threads, quiet_write_errors, stop_requests
+from cascade_training.run.inputs import check_code, policies, read_inputs
+from cascade_training.run.runtime import (
+    compile_clock,
+    float32_default,
+    learner_threads,
+    quiet_write_errors,
+    stop_requests,
+)
 
 #: The most work that a kill can lose, in seconds.
 SAVE_INTERVAL = 30
@@ -37,33 +46,72 @@ class Result:
     #: False if the run was paused or stopped, and can be resumed.
     finished: bool
     steps: int
-    #: Time spent in the loop, evaluations and saves included, over all sittings.
+    #: Time spent in the loop over all sittings: with evaluations and saves, without compiling.
     seconds: float
     #: The rows of metrics.csv, on rank 0.
     metrics: list[dict[str, float]]
     #: The signal that stopped the run, if one did.
     signal: int | None
     rank: int
+    #: Whether the agent takes its best pick, as that of `dmc` does, and does not sample.
+    argmax: bool = False
+
+
+Callbacks = BaseCallback | Sequence[BaseCallback]
+
+
+class _Watchers(NamedTuple):
+    progress: bool
+    callbacks: Callbacks
+    logger: Logger | None
+
+    def listed(self) -> list[Any]:
+        return list(self.callbacks) if isinstance(self.callbacks, Sequence) else [self.callbacks]
+
+    def check(self) -> None:
+        if not all(isinstance(callback, BaseCallback) for callback in self.listed()):
+            raise InputError(f"callbacks must be SB3 callbacks, not {shown(self.callbacks)}.")
+        if not isinstance(self.logger, Logger | None):
+            raise InputError(f"logger must be an SB3 Logger, not {shown(self.logger)}.")
 
 
 def train(
-    recipe: Recipe, out: PathLike, *, pause_at: int | None = None, progress: bool = False
+    recipe: Recipe,
+    out: PathLike,
+    *,
+    pause_at: int | None = None,
+    progress: bool = False,
+    callbacks: Callbacks = (),
+    logger: Logger | None = None,
 ) -> Result:
-    """Run `recipe` in the new folder `out`. With `pause_at`, save and return after those steps."""
+    """Run `recipe` in the new folder `out`. With `pause_at`, save and return after those steps.
+
+    `callbacks` are SB3's, and run on rank 0. One that returns False pauses the run after the
+    current update. An SB3 `logger` gets all that TensorBoard gets.
+    """
     folder = RunFolder(out)
 
     def begin() -> Start:
         folder.check_unused()
         return Start(recipe, read_inputs(recipe))
 
-    return _run(folder, begin, folder.create, pause_at, progress)
+    return _run(folder, begin, folder.create, pause_at, _Watchers(progress, callbacks, logger))
 
 
 def resume(
-    path: PathLike, *, pause_at: int | None = None, progress: bool = False, **changes: Any
+    path: PathLike,
+    *,
+    pause_at: int | None = None,
+    progress: bool = False,
+    callbacks: Callbacks = (),
+    logger: Logger | None = None,
+    **changes: Any,
 ) -> Result:
-    """Continue a run from its last save. `changes` may set `steps`, `device` and `threads`."""
-    if fixed := changes.keys() - set(CHANGEABLE):
+    """Continue a run from its last save. `changes` may set `steps`, `device` and `threads`.
+
+    A `network`, `loss` or `algorithm` that cannot be imported by its name is given again.
+    """
+    if fixed := changes.keys() - {*CHANGEABLE, "network", "loss", "algorithm"}:
         raise InputError(
             f"A resumed run keeps its {min(fixed)}; only {', '.join(CHANGEABLE)} can change. To "
             "change more, start a new run with --init."
@@ -76,7 +124,13 @@ def resume(
             return Start(recipe, read_inputs(recipe))
         return folder.load(recipe)
 
-    return _run(folder, begin, lambda start: folder.write_recipe(start.recipe), pause_at, progress)
+    return _run(
+        folder,
+        begin,
+        lambda start: folder.write_recipe(start.recipe),
+        pause_at,
+        _Watchers(progress, callbacks, logger),
+    )
 
 
 def _run(
@@ -84,7 +138,7 @@ def _run(
     begin: Callable[[], Start],
     commit: Callable[[Start], None],
     pause_at: int | None,
-    show: bool,
+    watchers: _Watchers,
 ) -> Result:
     if pause_at is not None:
         check_int("pause_at", pause_at, 1)
@@ -93,12 +147,14 @@ def _run(
         stack.callback(folder.release)
         start = team.from_leader(begin)
         stack.enter_context(learner_threads(start.recipe.threads))
-        run = _Run(folder, start, team)  # the last checks, so nothing is written before it
+        stack.enter_context(float32_default())
+        run = _Run(folder, start, team, stack)  # the last checks, so nothing is written before it
+        watchers.check()
         signals = stack.enter_context(stop_requests())
         team.from_leader(lambda: commit(start))
         try:
             if team.leads:
-                run.open_logs(stack, show)
+                run.open_logs(stack, watchers)
             return run.loop(signals, pause_at or start.recipe.steps)
         except OSError as error:
             raise InputError(
@@ -108,101 +164,117 @@ def _run(
 
 
 class _Run:
-    def __init__(self, folder: RunFolder, start: Start, team: Team) -> None:
+    def __init__(self, folder: RunFolder, start: Start, team: Team, stack: ExitStack) -> None:
         self.folder, self.start, self.team = folder, start, team
         self.recipe = recipe = start.recipe
-        members = policies(recipe.bots + recipe.opponents, start.inputs, recipe.players)
-        self.judges = policies(recipe.eval_against, start.inputs, recipe.players)
-        self.model = model = LeaguePPO(recipe, members, team, start.inputs.init)
+        self.judges = policies(recipe.eval_against, start.inputs, *recipe.sizes)
+        members = policies(recipe.bots + recipe.opponents, start.inputs, *recipe.sizes)
+        self.model = model = Learner(recipe, members, team, start.inputs.init)
+        check_code(start)
         if start.tensors:
             model.policy.restore(start.tensors)
             model.league.restore(start.snapshots, start.progress.tallies)
             model.updates, model.num_timesteps = start.progress.updates, start.progress.steps
         self.metrics = start.progress.metrics
+        self.callback: BaseCallback | None = None
+        self._compiling = stack.enter_context(compile_clock())
         self._began = self._saved = time.perf_counter()
 
     @property
     def seconds(self) -> float:
-        return self.start.progress.seconds + time.perf_counter() - self._began
+        return self.start.progress.seconds + time.perf_counter() - self._began - self._compiling()
 
-    def open_logs(self, stack: ExitStack, show: bool) -> None:
-        steps = self.model.num_timesteps
-        # Points logged after the last save are about to be made again.
-        self.board = SummaryWriter(str(self.folder.path / "tensorboard"), purge_step=steps + 1)
+    def open_logs(self, stack: ExitStack, watchers: _Watchers) -> None:
+        model, steps, self.show = self.model, self.model.num_timesteps, watchers.progress
         stack.enter_context(quiet_write_errors())
-        stack.callback(self._close_board)
-        self.show = show
-        self.bar = stack.enter_context(
-            tqdm(
-                total=self.recipe.steps,
-                initial=steps,
-                unit=" steps",
-                unit_scale=True,
-                disable=None if show else True,
-            )
+        board = stack.enter_context(closing(Board(self.folder.path / "tensorboard", steps)))
+        theirs = watchers.logger.output_formats if watchers.logger else []
+        model.set_logger(Logger(str(self.folder.path), [board, *theirs]))
+        hidden = None if self.show else True
+        bar = tqdm(
+            total=self.recipe.steps, initial=steps, unit=" steps", unit_scale=True, disable=hidden
         )
+        self.bar = stack.enter_context(bar)
+        if callbacks := watchers.listed():
+            self.callback = model._setup_learn(self.recipe.steps - steps, callbacks, False)[1]
+            self.callback.on_training_start(
+                {"self": model, "total_timesteps": self.recipe.steps}, {}
+            )
 
     def loop(self, signals: list[int], until: int) -> Result:
-        model, recipe, team = self.model, self.recipe, self.team
+        model, recipe, team, carry_on = self.model, self.recipe, self.team, True
         if team.leads and not self.start.tensors:
-            self.folder.write_snapshot(model.policy.export(0))
+            self.folder.write_snapshot(model.checkpoint())
             self._save()
         while model.num_timesteps < min(until, recipe.steps):
-            if team.total(np.array([len(signals)]))[0]:
+            if team.total(np.array([len(signals) + (not carry_on)]))[0]:
                 break
             before = model.num_timesteps
-            model.update()
-            if model.num_timesteps // recipe.snapshot_every > before // recipe.snapshot_every:
-                snapshot = model.policy.export(model.num_timesteps)
-                model.league.add_snapshot(snapshot)
-                if team.leads:
-                    self.folder.write_snapshot(snapshot)
+            carry_on = model.update(self.callback)
             if team.leads:
                 self._log(before)
         finished = model.num_timesteps >= recipe.steps
         if team.leads:
             self._save()
             if finished:
-                model.policy.export(model.num_timesteps).save(
-                    self.folder.path / "final.safetensors"
-                )
+                self.folder.write_snapshot(final := model.checkpoint())
+                final.save(self.folder.path / "final.safetensors")
             if self.metrics:
                 self.folder.write_metrics(self.metrics)
-                draw_curves(self.metrics, recipe.players, self.folder.path / "curves.png")
+                draw_curves(self.metrics, recipe.sizes, self.folder.path / "curves.png")
+            if self.callback:
+                self.callback.on_training_end()
         team.total(np.zeros(1))  # no rank leaves before the files are whole
         stop = signals[0] if signals else None
         steps, path = model.num_timesteps, self.folder.path
-        return Result(path, recipe, finished, steps, self.seconds, self.metrics, stop, team.rank)
+        return Result(
+            path,
+            recipe,
+            finished,
+            steps,
+            self.seconds,
+            self.metrics,
+            stop,
+            team.rank,
+            model.policy.argmax,
+        )
 
     def _log(self, before: int) -> None:
         """Rank 0's work after an update that began at `before` steps."""
-        steps, every = self.model.num_timesteps, self.recipe.eval_every
+        model, steps, every = self.model, self.model.num_timesteps, self.recipe.eval_every
         self.bar.update(min(steps, self.recipe.steps) - before)
-        for name, value in self.model.losses.items():
-            self.board.add_scalar(f"train/{name}", value, steps)
+        if (newest := [*model.league.snapshots.values()][-1].checkpoint).steps == steps:
+            self.folder.write_snapshot(newest)
         if before == 0 or steps >= self.recipe.steps or steps // every > before // every:
             self._evaluate()
             self._save()
         elif time.perf_counter() - self._saved > SAVE_INTERVAL:
             self._save()
+        model.logger.record("time/fps", steps / self.seconds)
+        model.logger.record("time/total_timesteps", steps, exclude="tensorboard")
+        model.logger.dump(steps)
 
     def _evaluate(self) -> None:
-        steps = self.model.num_timesteps
-        checkpoint = self.model.policy.export(steps)
-        shares = evaluate(NetworkPolicy(checkpoint), self.judges, self.recipe)
-        hardest = min(shares, key=shares.__getitem__)
-        if all(shares[hardest] >= row["worst"] for row in self.metrics):
+        """With several table sizes, a share is the mean over them."""
+        steps, checkpoint = self.model.num_timesteps, self.model.checkpoint()
+        agent = NetworkPolicy(checkpoint)
+        by_size = {one.players: evaluate(agent, self.judges, one) for one in self.recipe.by_size()}
+        shares = {name: fmean(one[name] for one in by_size.values()) for name in self.judges}
+        worst = min(shares.values())
+        if all(worst >= row["worst"] for row in self.metrics):
             checkpoint.save(self.folder.path / "best.safetensors")
-        results = {"worst": shares[hardest]} | {f"win_share/{n}": s for n, s in shares.items()}
+        results = {"worst": worst} | {f"win_share/{name}": s for name, s in shares.items()}
+        if len(by_size) > 1:
+            for size, found in by_size.items():
+                results |= {f"win_share_{size}p/{name}": share for name, share in found.items()}
         clock = {"steps": steps, "updates": self.model.updates, "seconds": round(self.seconds, 2)}
         self.metrics.append(clock | results | self.model.losses)
         self.folder.write_metrics(self.metrics)
         for name, value in results.items():
-            self.board.add_scalar(f"eval/{name}", value, steps)
+            self.model.logger.record(f"eval/{name}", value)
         if self.show:
             others = "  ".join(f"{plain(name)} {share:.0%}" for name, share in shares.items())
-            line = f"{steps:>11,} steps  worst {shares[hardest]:5.1%} | {others}"
-            self.bar.write(line, sys.stderr)
+            self.bar.write(f"{steps:>11,} steps  worst {worst:5.1%} | {others}", sys.stderr)
 
     def _save(self) -> None:
         model, league = self.model, self.model.league
@@ -210,7 +282,3 @@ class _Run:
         progress = Progress(*counts, list(league.snapshots), league.tallies, self.metrics)
         self.folder.save(replace(self.start, progress=progress, tensors=model.policy.tensors()))
         self._saved = time.perf_counter()
-
-    def _close_board(self) -> None:
-        with suppress(OSError):  # a full disk has been reported already, or costs only log points
-            self.board.close()

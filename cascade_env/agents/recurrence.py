@@ -1,0 +1,57 @@
+"""A recurrent network as an ordinary policy: its state is worked out again from the view."""
+
+import hashlib
+from collections.abc import Callable
+
+import numpy as np
+
+from cascade_env.engine.view import View
+
+#: How many earlier turns are searched for a kept state, and how many bytes of states are kept.
+_LOOK_BACK, _BYTES_KEPT = 3, 64 << 20
+#: A view, and the state before it -> the state after it.
+Advance = Callable[[View, np.ndarray], np.ndarray]
+
+
+class States:
+    """The states that recent calls ended in, so that a match played in order costs a step a turn.
+
+    A state is found by a digest of the whole batch's history, so keeping it changes no result.
+    """
+
+    def __init__(self, initial: np.ndarray) -> None:
+        self._initial = initial
+        self._kept: dict[bytes, np.ndarray] = {}
+
+    def __reduce__(self) -> tuple[type, tuple[np.ndarray]]:
+        return States, (self._initial,)
+
+    def before(self, view: View, advance: Advance) -> np.ndarray:
+        """The state after every turn of the match but the view's own."""
+        now = view.round * view.rules.hand_size + view.turn
+        first, state = 0, self._initial.repeat(len(view), axis=0)
+        for step in range(now - 1, max(now - 1 - _LOOK_BACK, -1), -1):
+            if (kept := self._kept.get(_digest(view, step))) is not None:
+                first, state = step + 1, kept
+                break
+        for step in range(first, now):
+            state = advance(view.earlier(step), state)
+        return state
+
+    def keep(self, view: View, state: np.ndarray) -> None:
+        """Note the state after the view's own turn."""
+        self._kept[_digest(view, view.round * view.rules.hand_size + view.turn)] = state
+        while len(self._kept) > 256 or sum(s.nbytes for s in self._kept.values()) > _BYTES_KEPT:
+            del self._kept[next(iter(self._kept))]
+
+
+def _digest(view: View, step: int) -> bytes:
+    index, turn = divmod(step, view.rules.hand_size)
+    digest = hashlib.sha256(f"{view.rules} {len(view)} {step}".encode())
+    current = index == view.round
+    hands = view.hands if current else view.past_hands[:, index]
+    picks = view.picks if current else view.past_picks[:, index]
+    earlier = (view.past_hands, view.past_picks, view.past_piles) if index else ()
+    for array in hands[:, : turn + 1], picks[:, :turn], *(past[:, :index] for past in earlier):
+        digest.update(array.tobytes())
+    return digest.digest()

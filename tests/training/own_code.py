@@ -1,0 +1,70 @@
+"""A researcher's file, as the tests of the trainer's seams load it."""
+
+import torch
+from torch import nn
+
+from cascade_training import Algorithm
+
+
+class Noisy(nn.Module):
+    """Dropout, running statistics and an initialisation of its own."""
+
+    def __init__(self, features, choices, width=16):
+        super().__init__()
+        layers = nn.Linear(features, width), nn.BatchNorm1d(width), nn.ReLU(), nn.Dropout(0.3)
+        self.body, self.head = nn.Sequential(*layers), nn.Linear(width, choices + 1)
+        self.register_buffer("offsets", torch.randn(choices + 1))
+
+    def forward(self, x):
+        outputs = self.head(self.body(x)) + self.offsets
+        return outputs[:, 1:], outputs[:, 0]
+
+
+class Remembering(nn.Module):
+    def __init__(self, features, choices):
+        super().__init__()
+        self.cell, self.head = nn.GRUCell(features, 8), nn.Linear(8, choices + 1)
+        self.first = nn.Parameter(torch.randn(1, 8))
+
+    def initial_state(self, batch):
+        return self.first.expand(batch, -1)
+
+    def forward(self, x, state):
+        state = 0.9 * state + 0.1 * self.cell(x, state)
+        outputs = self.head(state)
+        return outputs[:, 1:], outputs[:, 0], state
+
+
+class WideValue(Noisy):
+    def forward(self, x):
+        logits, value = super().forward(x)
+        return logits, value[:, None]
+
+
+class Branching(Noisy):
+    def forward(self, x):
+        return super().forward(x if x.sum() > 0 else -x)
+
+
+class NoArguments(nn.Module):
+    def __init__(self):
+        super().__init__()
+
+
+class Reinforce(Algorithm):
+    def __init__(self, recipe):
+        super().__init__(recipe)
+        self.register_buffer("baseline", torch.zeros(()))
+
+    def loss(self, batch):
+        self.baseline.lerp_(batch.returns.mean(), 0.1)
+        batch.log("baseline", self.baseline)
+        return -(batch.chosen(batch.log_probs) * (batch.returns - self.baseline)).mean()
+
+
+def per_sample(batch):
+    return batch.value
+
+
+def failing(batch):
+    return batch.nonesuch

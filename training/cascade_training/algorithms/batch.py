@@ -1,0 +1,96 @@
+"""`Batch`: what a loss is computed from."""
+
+import functools
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from cascade_env.engine._bits import count_cards
+
+
+@dataclass(eq=False)
+class Batch:
+    """N seats' whole matches of T turns, at tables of one size, with the network's fresh outputs.
+
+    C counts the encoder's choices, and R the rivals, from the seat's left. Without added losses,
+    the shipped `ppo` gets a feed-forward network's turns apart, with T = 1.
+    """
+
+    #: (N, T, C) the network's outputs, not masked.
+    logits: Tensor
+    #: (N, T) the network's own estimate of the return.
+    value: Tensor
+    #: (N, T) that estimate corrected by the critic that sees all cards, if the recipe has one.
+    critic_value: Tensor
+    #: (N, T, ...) what the network's submodule `head` was given; None if it has none.
+    latent: Any
+    #: (N, T) the logit of the share of the win, from `mlp`; otherwise None.
+    win_logit: Any
+    #: (N, T, features) the network's inputs.
+    features: Tensor
+    #: (N, T, C) bool: the choices in hand.
+    legal: Tensor
+    #: (N, T) the choice that was made, and the log of the chance that it had.
+    action: Tensor
+    old_log_prob: Tensor
+    #: (N, T) the recipe's reward, the normalised advantage by GAE, and its return.
+    reward: Tensor
+    advantage: Tensor
+    returns: Tensor
+    #: (N, T) the seat's share of the match's win.
+    win_share: Tensor
+    #: The module that learns.
+    network: nn.Module
+    #: How far the run has come, from 0 to 1.
+    progress: float
+    #: "learner", the recipe's bots and opponents, and "snapshot".
+    opponent_names: tuple[str, ...]
+    #: (N, T, R) each rival, as an index into `opponent_names`. This is hidden information.
+    opponents: Any = None
+    #: (N, T, C) the logits when the choice was made.
+    old_logits: Any = None
+    #: (N, T, C) the card set that each choice stands for, which changes with the turn.
+    choices: Any = None
+    #: (N, T, R) the rivals' hands and piles before the pick, as card sets: hidden information.
+    hand_sets: Any = None
+    pile_sets: Any = None
+    #: What `log` was given.
+    logged: dict[str, Tensor] = field(default_factory=dict)
+
+    @functools.cached_property
+    def masked_logits(self) -> Tensor:
+        """(N, T, C) `logits`, with a large finite penalty on what is not in hand."""
+        return mask(self.logits, self.legal)
+
+    @functools.cached_property
+    def log_probs(self) -> Tensor:
+        """(N, T, C) the policy's log-probabilities."""
+        return self.masked_logits.log_softmax(-1)
+
+    @functools.cached_property
+    def hands(self) -> Tensor:
+        """(N, T, R, C) how many cards of each choice each rival holds."""
+        return self._counts(self.hand_sets)
+
+    @functools.cached_property
+    def piles(self) -> Tensor:
+        """(N, T, R, C) how many cards of each choice each rival's pile has."""
+        return self._counts(self.pile_sets)
+
+    def chosen(self, by_choice: Tensor) -> Tensor:
+        """(N, T, C) -> (N, T) the entries of the choices that were made."""
+        return by_choice.gather(-1, self.action[..., None]).squeeze(-1)
+
+    def log(self, name: str, value: Tensor | float) -> None:
+        """Put a number's mean over the update into metrics.csv and the logger."""
+        self.logged[name] = torch.as_tensor(value).detach().to(self.logits).mean()
+
+    def _counts(self, sets: Tensor) -> Tensor:
+        shared = (sets[..., None] & self.choices[..., None, :]).cpu().numpy()
+        return torch.from_numpy(count_cards(shared.ravel()).reshape(shared.shape)).to(self.logits)
+
+
+def mask(logits: Tensor, legal: Tensor) -> Tensor:
+    return torch.where(legal, logits, -1e8)

@@ -1,0 +1,69 @@
+"""A researcher's own network, loss or algorithm: finding it, seeding it and blaming it."""
+
+import hashlib
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+
+from cascade_env.errors import CascadeError, InputError, plain
+from cascade_env.policies import Spec
+from cascade_env.policies.importing import load_attribute
+from cascade_training.recipe import Code, Recipe
+
+
+def find(what: str, text: str) -> tuple[Any, dict[str, Any]]:
+    """What a recipe's `network`, `loss` or `algorithm` names, and the arguments after the name."""
+    if isinstance(text, Code):
+        return text.target, {}
+    if "<" in text.rpartition(":")[2]:
+        raise InputError(
+            f"The {what} {plain(text)} cannot be imported by its name. Give it again, as in "
+            f"resume(folder, {what}=...)."
+        )
+    spec = Spec.parse(text)
+    if spec.kind != "code":
+        raise InputError(f"The {what} must be file.py:Name or module:Name, not {plain(text)}.")
+    return load_attribute(spec.source, spec.attribute, what), dict(spec.options)
+
+
+def digests(recipe: Recipe) -> dict[str, str]:
+    """The SHA-256 of each file that the recipe's loaded code came from, or was given."""
+    named = (text for text in (recipe.network, recipe.algorithm, *recipe.loss) if ":" in text)
+    specs = [Spec.parse(text) for text in named if not isinstance(text, Code)]
+    files = {name: path for spec in specs for name, path in spec.files(()).items()}
+    return {name: hashlib.sha256(path.read_bytes()).hexdigest() for name, path in files.items()}
+
+
+@contextmanager
+def blaming(what: str, name: str, fix: str) -> Iterator[None]:
+    """Turn a failure of someone's code into one error that names it."""
+    try:
+        yield
+    except CascadeError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise InputError(
+            f"The {what} {plain(name)} failed: {type(error).__name__}: {plain(error)[:500]}. {fix}"
+        ) from error
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    """Seed the global generators that modules draw from, and put them back afterwards."""
+    gpus = [device] if device is not None and device.type == "cuda" else []
+    before = random.getstate(), np.random.get_state()  # noqa: NPY002
+    with torch.random.fork_rng(gpus):
+        torch.default_generator.manual_seed(seed >> 65)
+        if gpus:
+            torch.cuda.manual_seed(seed >> 65)
+        random.seed(seed)
+        np.random.seed(seed >> 96)  # noqa: NPY002
+        try:
+            yield
+        finally:
+            random.setstate(before[0])
+            np.random.set_state(before[1])  # noqa: NPY002
