@@ -76,6 +76,9 @@ def _session(graph: bytes) -> Any:
         1  # equal bits on any machine size
     )
     options.log_severity_level = 4
+    options.add_session_config_entry(
+        "session.load_model_format", "ONNX"
+    )  # the form that was checked
     return runtime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
 

@@ -68,3 +68,34 @@ def per_sample(batch):
 
 def failing(batch):
     return batch.nonesuch
+
+
+class Unmasked(Reinforce):
+    def behaviour(self, logits, legal, progress):
+        return logits.softmax(-1)
+
+
+class Constant(Algorithm):
+    def loss(self, batch):
+        return torch.zeros(())
+
+
+class Backwards(Remembering):
+    def unroll(self, x, state):
+        outputs = [self(turn, state) for turn in x.flip(1).unbind(1)]
+        return *(torch.stack([one[i] for one in outputs], 1) for i in (0, 1)), state
+
+
+class Idle(Noisy):
+    def __init__(self, features, choices):
+        super().__init__(features, choices)
+        self.unused = nn.LazyLinear(3)
+
+
+def undefined(batch):
+    chances = batch.log_probs.exp()
+    return (chances * chances.log()).sum()
+
+
+def overwriting(batch):
+    batch.log("worst", 1.0)

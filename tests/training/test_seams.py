@@ -222,6 +222,12 @@ def test_one_network_trains_on_and_plays_several_table_sizes(tmp_path):
         (f"--loss {OWN}:per_sample", "returned a tensor of shape"),
         (f"--loss {OWN}:failing", "AttributeError"),
         (f"--algorithm {OWN}:Noisy", "Subclass cascade_training.Algorithm"),
+        (f"--algorithm {OWN}:Unmasked", "0 where a choice is not legal"),
+        (f"--algorithm {OWN}:Constant", "Constant failed"),
+        (f"--network {OWN}:Backwards", "other outputs than its forward"),
+        (f"--network {OWN}:Idle", "lazy layer unused.weight"),
+        (f"--loss {OWN}:undefined", "undefined is nan"),
+        (f"--loss {OWN}:overwriting", "logs 'worst' itself"),
         ("--table-sizes 3,7", "table_sizes"),
         ("--init ppo --network gru", "network is 'mlp'"),
     ],
@@ -260,7 +266,7 @@ def test_sb3s_callbacks_and_logger_work_and_change_nothing(tmp_path):
 
 
 def test_learn_logs_and_a_saved_model_carries_on_as_it_would_have(tmp_path):
-    model = learner()
+    model = learner(algorithm="mmd")
     model.set_logger(logger.configure(str(tmp_path), ["csv"]))
     model.learn(2 * UPDATE)
     assert "train/policy_loss" in (tmp_path / "progress.csv").read_text()
@@ -288,3 +294,25 @@ def test_a_short_run_leaves_a_trained_snapshot_and_a_damaged_state_is_refused(tm
     state.write_bytes(state.read_bytes()[:-4096] + bytes(4096))
     with pytest.raises(CheckpointError, match="checksum"):
         resume(tmp_path, steps=10**6)
+
+
+def test_instances_are_told_apart_and_layers_made_in_their_first_call_train(tmp_path):
+    class Late(torch.nn.Module):
+        def forward(self, batch):
+            if not hasattr(self, "level"):
+                self.level = torch.nn.Parameter(torch.zeros(()))
+            return (self.level - 1) ** 2
+
+    run = train(replace(TINY, loss=[Late(), Late()]), tmp_path, pause_at=1)
+    assert 0 < run.metrics[0]["loss/<Late object>"] == run.metrics[0]["loss/<Late object>#2"] < 1
+    with pytest.raises(InputError, match="Give it again"):
+        resume(tmp_path)
+
+
+def test_a_callbacks_own_error_reaches_its_caller(tmp_path):
+    class Offline(callbacks.BaseCallback):
+        def _on_step(self):
+            raise ConnectionError("no tracker")
+
+    with pytest.raises(ConnectionError):
+        train(TINY, tmp_path, callbacks=Offline())

@@ -30,9 +30,10 @@ class Code(str):
     target: Any
 
     @classmethod
-    def of(cls, target: Any) -> "Code":
-        named = target if hasattr(target, "__qualname__") else type(target)
-        code = cls(f"{named.__module__}:{named.__qualname__}")
+    def of(cls, target: Any, copy: int = 1) -> "Code":
+        """A name with `<` cannot be imported, as an instance, a lambda or a local class cannot."""
+        name = getattr(target, "__qualname__", f"<{type(target).__name__} object>")
+        code = cls(f"{getattr(target, '__module__', '')}:{name}" + f"#{copy}" * (copy > 1))
         code.target = target
         return code
 
@@ -268,7 +269,13 @@ def _widths(name: str, value: Any, limits: Any) -> tuple[int, ...]:
 
 def _names(name: str, value: Any, limits: Any) -> tuple[str, ...]:
     items = filter(str.strip, split_specs(value)) if isinstance(value, str) else _items(value)
-    return tuple(dict.fromkeys(_text(name, item, limits) for item in items))
+    names: list[str] = []
+    for text in (_text(name, item, limits) for item in items):
+        copy = 1
+        while isinstance(text, Code) and text in names:  # two lambdas are two losses
+            text = Code.of(text.target, copy := copy + 1)
+        names.append(text)
+    return tuple(dict.fromkeys(names))
 
 
 _CONVERTERS: dict[Any, Any] = {

@@ -117,6 +117,13 @@ def test_a_graph_that_reaches_outside_is_refused(change, message, exported, tmp_
         load_policy(tmp_path / "a.safetensors")
 
 
+def test_the_runtime_reads_a_graph_as_the_check_did(exported):
+    """onnxruntime takes these four bytes as the mark of its other format."""
+    agent, view = load_policy(exported[1]), random_batch(4, 1).view(0)
+    marked = replace(agent.checkpoint, graph=b"\x12\x06xxORTM" + agent.checkpoint.graph)
+    assert np.array_equal(type(agent)(marked).probabilities(view), agent.probabilities(view))
+
+
 def test_weights_that_do_not_fit_the_graph_give_one_error(exported, tmp_path):
     checkpoint = load_policy(exported[1]).checkpoint
     replace(checkpoint, weights={k: v[:1] for k, v in checkpoint.weights.items()}).save(

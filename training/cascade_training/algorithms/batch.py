@@ -8,6 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from cascade_env.engine._bits import count_cards
+from cascade_env.errors import InputError, shown
+
+_RESERVED = "steps", "updates", "seconds", "worst"
 
 
 @dataclass(eq=False)
@@ -15,7 +18,8 @@ class Batch:
     """N seats' whole matches of T turns, at tables of one size, with the network's fresh outputs.
 
     C counts the encoder's choices, and R the rivals, from the seat's left. Without added losses,
-    the shipped `ppo` gets a feed-forward network's turns apart, with T = 1.
+    the shipped `ppo` gets a feed-forward network's turns apart, with T = 1. The next update writes
+    into the same memory, so `clone` what you keep.
     """
 
     #: (N, T, C) the network's outputs, not masked.
@@ -85,6 +89,8 @@ class Batch:
 
     def log(self, name: str, value: Tensor | float) -> None:
         """Put a number's mean over the update into metrics.csv and the logger."""
+        if name in _RESERVED or name.startswith("win_share"):
+            raise InputError(f"The trainer logs {shown(name)} itself. Choose another name.")
         self.logged[name] = torch.as_tensor(value).detach().to(self.logits).mean()
 
     def _counts(self, sets: Tensor) -> Tensor:

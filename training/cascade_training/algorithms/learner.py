@@ -17,10 +17,10 @@ from cascade_env.agents.checkpoint import Checkpoint
 from cascade_env.errors import InputError
 from cascade_env.policies import PolicySpec
 from cascade_training.algorithms.batch import Batch
-from cascade_training.algorithms.objective import Objective
+from cascade_training.algorithms.objective import Objective, check_behaviour
 from cascade_training.algorithms.predicting import predict_cards
 from cascade_training.algorithms.ranks import Team, find_device
-from cascade_training.networks.contract import is_recurrent
+from cascade_training.networks.contract import check_parameters, is_recurrent
 from cascade_training.networks.policy import AgentPolicy
 from cascade_training.plugins import blaming, seeded
 from cascade_training.recipe import Recipe, at
@@ -54,6 +54,7 @@ class Learner(MaskablePPO):
         #: The last update's means of all that was logged.
         self.losses: dict[str, float] = {}
         self._objective = Objective(recipe)
+        gae_lambda = self._objective.algorithm.gae_lambda
         envs = [make_env(one, self.team.size * len(recipe.sizes)) for one in recipe.by_size()]
         super().__init__(
             AgentPolicy,
@@ -63,7 +64,7 @@ class Learner(MaskablePPO):
             batch_size=max(recipe.minibatch // self.team.size, 1),
             n_epochs=recipe.epochs,
             gamma=recipe.gamma,
-            gae_lambda=self._objective.algorithm.gae_lambda,
+            gae_lambda=recipe.gae_lambda if gae_lambda is None else gae_lambda,
             clip_range=recipe.clip_range,
             vf_coef=recipe.value_weight,
             max_grad_norm=recipe.max_grad_norm,
@@ -146,7 +147,7 @@ class Learner(MaskablePPO):
             raise InputError(
                 "That file was not saved by Cascade's trainer. Load it with its own class."
             )
-        model = cls(data["recipe"], data["league"].members())
+        model = cls(data["recipe"], data["league"].fixed)
         model.set_parameters(weights)
         model.league, model.updates, model.num_timesteps = (
             data[key] for key in ("league", "updates", "num_timesteps")
@@ -171,12 +172,24 @@ class Learner(MaskablePPO):
         return Collector(env, buffer, self.device, everything=self._by_match)
 
     def _rehearse(self) -> None:
-        """Compute one loss on a few games, so that faults show and lazy layers get their shapes."""
-        collector = self._collector(LearnerEnv(self.env.recipe, 2, 0.0))
+        """Find the gradients on a few games, so that faults show and late layers get made."""
+
+        def act(features: torch.Tensor, legal: torch.Tensor, state: torch.Tensor | None) -> Acted:
+            acted = self._act(features, legal, state)
+            check_behaviour(self.recipe.algorithm, acted.probs, legal)
+            return acted
+
+        with seeded(derive_seed(self.recipe.seed, "rehearsal"), self.device):
+            for recipe in self.recipe.by_size():
+                collector = self._collector(LearnerEnv(recipe, 2, 0.0))
+                self.policy.set_training_mode(False)
+                collector.play(act, self.league, 0, lambda _: None)
+                self.policy.set_training_mode(True)
+                self._objective(self._batch(collector.tensors()), rehearsing=True)
         self.policy.set_training_mode(False)
-        with seeded(derive_seed(self.recipe.seed, "rehearsal"), self.device), torch.no_grad():
-            collector.play(self._act, self.league, 0, lambda _: None)
-            self._objective(self._batch(collector.tensors()))
+        check_parameters(self.policy, "the recipe's code")
+        self.policy.zero_grad()
+        self.policy.make_optimizer()
 
     def _play_match(self, callback: BaseCallback | None = None) -> bool:
         """A callback that asks to stop is heard once the match is over."""

@@ -15,12 +15,13 @@ class Algorithm(nn.Module):
 
     #: Whether the network's outputs are values of picks, so that its checkpoints take the highest.
     argmax = False
+    #: Of `batch.advantage` and `batch.returns`, in place of the recipe's. At 1 the returns are the
+    #: rewards' own sums.
+    gae_lambda: float | None = None
 
     def __init__(self, recipe: Recipe) -> None:
         super().__init__()
         self.recipe = recipe
-        #: Of `batch.advantage` and `batch.returns`. At 1 the returns are the rewards' own sums.
-        self.gae_lambda = recipe.gae_lambda
 
     def behaviour(self, logits: Tensor, legal: Tensor, progress: float) -> Tensor:
         """(N, C) the chances with which the learner picks while it trains."""
@@ -84,10 +85,7 @@ class DMC(Algorithm):
     """
 
     argmax = True
-
-    def __init__(self, recipe: Recipe) -> None:
-        super().__init__(recipe)
-        self.gae_lambda = 1.0
+    gae_lambda = 1.0
 
     def behaviour(self, logits: Tensor, legal: Tensor, progress: float) -> Tensor:
         values, epsilon = mask(logits, legal), at(self.recipe.exploration, progress)

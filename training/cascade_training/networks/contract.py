@@ -64,6 +64,35 @@ def check_shapes(network: Any, name: str, features: int, choices: int) -> None:
                 + (f" from the state {_shapes(state)[0]}" if state else "")
                 + f", where the shapes {wanted} are needed. {_CONTRACT}"
             )
+    check_parameters(network, name)
+    if is_recurrent(network) and hasattr(network, "unroll"):
+        _check_unroll(network, name, features)
+
+
+def _check_unroll(network: Any, name: str, features: int) -> None:
+    """It learns through `unroll` and plays through `forward`, so the two must agree."""
+    inputs = torch.rand(3, 4, features, generator=torch.Generator().manual_seed(0))
+    with blaming("network", name, _CONTRACT), evaluating(network):
+        at_once, by_turn = unroll(network, inputs), _turn_by_turn(network, inputs)
+    for one, other in zip(at_once[:2], by_turn[:2], strict=True):
+        if one.shape != other.shape or not torch.allclose(one, other, 1e-3, 1e-4):
+            raise InputError(
+                f"The unroll of the network {plain(name)} gives other outputs than its forward "
+                "does turn by turn. Mend it, or remove it."
+            )
+
+
+def check_parameters(module: nn.Module, name: str) -> None:
+    """Refuse what could be neither saved nor optimised."""
+    for key, parameter in module.named_parameters():
+        if nn.parameter.is_lazy(parameter):
+            raise InputError(
+                f"The lazy layer {plain(key)} of {plain(name)} was never called. Give it its sizes."
+            )
+        if parameter.grad is not None and parameter.grad.is_sparse:
+            raise InputError(
+                f"{plain(key)} of {plain(name)} has sparse gradients. Set sparse=False."
+            )
 
 
 def _shapes(value: Any) -> Any:
@@ -91,17 +120,28 @@ def step(network: Any, features: torch.Tensor, state: torch.Tensor | None) -> Pa
         state = network.initial_state(len(features)).to(features.device)
     with _latents(network) as latents:
         logits, value, *after = network(features) if state is None else network(features, state)
-    return Passed(logits, value, latents[-1] if latents else None, *after)
+    return Passed(logits, value, _last(latents, features), *after)
 
 
 def unroll(network: Any, features: torch.Tensor) -> Passed:
     """A recurrent network over whole matches, (B, T, features), with gradients through time."""
+    if not hasattr(network, "unroll"):
+        return _turn_by_turn(network, features)
     state = network.initial_state(len(features)).to(features.device)
     with _latents(network) as latents:
-        if hasattr(network, "unroll"):
-            logits, value, _ = network.unroll(features, state)
-            return Passed(logits, value, latents[-1] if latents else None)
-    turns = []
+        logits, value, _ = network.unroll(features, state)
+    return Passed(logits, value, _last(latents, features))
+
+
+def _last(latents: list[Any], features: torch.Tensor) -> torch.Tensor | None:
+    """The head's last input, if that is a tensor with the leading axes of the features."""
+    axes = features.shape[:-1]
+    fits = latents and torch.is_tensor(latents[-1]) and latents[-1].shape[: len(axes)] == axes
+    return latents[-1] if fits else None
+
+
+def _turn_by_turn(network: Any, features: torch.Tensor) -> Passed:
+    turns, state = [], None
     for turn in features.unbind(1):
         turns.append(step(network, turn, state))
         state = turns[-1].state

@@ -17,7 +17,7 @@ from cascade_training.networks.contract import is_recurrent, make_network, step,
 from cascade_training.networks.exporting import trace, with_network
 from cascade_training.networks.muon import Muon
 from cascade_training.networks.shipped import Perceptron
-from cascade_training.plugins import seeded
+from cascade_training.plugins import blaming, seeded
 from cascade_training.recipe import Recipe
 from cascade_training.rollout.learner_env import hidden_feature_size
 
@@ -73,9 +73,16 @@ class AgentPolicy(MaskableActorCriticPolicy):
         if spare := hidden_feature_size(recipe):
             self.critic = Perceptron((seen + spare, *_CRITIC_HIDDEN), 1, generator)
         self.extras = nn.ModuleList(self._extras)
-        matrices = self._hidden_matrices(choices) if recipe.optimizer == "muon" else []
+        self.make_optimizer()
+
+    def make_optimizer(self) -> None:
+        """A fresh optimiser for all the parameters that there are now."""
+        recipe = self.recipe
+        matrices = (
+            self._hidden_matrices(ENCODERS[recipe.encoder]) if recipe.optimizer == "muon" else []
+        )
         others = [p for p in self.parameters() if not any(p is matrix for matrix in matrices)]
-        self.optimizer = Muon(matrices, others, lr_schedule(1), recipe.weight_decay)
+        self.optimizer = Muon(matrices, others, recipe.learning_rate[0], recipe.weight_decay)
 
     def _hidden_matrices(self, choices: int) -> list[nn.Parameter]:
         """The weights of the agent's linear and recurrent layers, less those that give outputs."""
@@ -162,7 +169,10 @@ class AgentPolicy(MaskableActorCriticPolicy):
 
     def restore(self, tensors: dict[str, np.ndarray]) -> None:
         """The inverse of `tensors`."""
-        self.load_state_dict({k: torch.tensor(v) for k, v in tensors.items() if "/" not in k})
+        with blaming(
+            "saved run", "state.safetensors", "Resume it with the code that it began with."
+        ):
+            self.load_state_dict({k: torch.tensor(v) for k, v in tensors.items() if "/" not in k})
         parameters = dict(self.named_parameters())
         for path, value in tensors.items():
             name, _, key = path.partition("/")

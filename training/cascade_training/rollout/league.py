@@ -22,7 +22,7 @@ class League:
     """
 
     def __init__(self, recipe: Recipe, fixed: Mapping[str, PolicySpec], first: Checkpoint) -> None:
-        self._recipe, self._fixed = recipe, dict(fixed)
+        self._recipe, self.fixed = recipe, dict(fixed)
         self.snapshots: dict[str, NetworkPolicy] = {}
         #: Member -> decayed [meetings, times ahead].
         self.tallies: dict[str, list[float]] = {}
@@ -42,17 +42,17 @@ class League:
         self.tallies = dict(tallies)
 
     def members(self) -> dict[str, PolicySpec | Policy]:
-        return {**self._fixed, **self.snapshots}
+        return {**self.fixed, **self.snapshots}
 
     def roles(self) -> tuple[str, ...]:
         """Who can sit at a table, in an order that lasts for the whole run."""
-        return "learner", *self._fixed, "snapshot"
+        return "learner", *self.fixed, "snapshot"
 
     def odds(self) -> list[float]:
         """Each member's chance of a seat, in the order of `members`."""
-        share = self._recipe.snapshot_share if self._fixed else 1.0
+        share = self._recipe.snapshot_share if self.fixed else 1.0
         odds: list[float] = []
-        for group, total in (self._fixed, 1 - share), (self.snapshots, share):
+        for group, total in (self.fixed, 1 - share), (self.snapshots, share):
             tallies = [self.tallies.get(name, [0.0, 0.0]) for name in group]
             threat = np.array([(ahead + 1) / (met + 2) for met, ahead in tallies])
             threat **= self._recipe.priority

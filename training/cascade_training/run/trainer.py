@@ -1,5 +1,6 @@
 """The training loop: update, snapshot, evaluate, save."""
 
+import errno
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -35,6 +36,9 @@ from cascade_training.run.runtime import (
 
 #: The most work that a kill can lose, in seconds.
 SAVE_INTERVAL = 30
+#: The settings that can hold objects from Python.
+_CODE = "network", "loss", "algorithm"
+_DISK_ERRORS = errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EFBIG, errno.EIO
 
 
 @dataclass(frozen=True)
@@ -95,7 +99,10 @@ def train(
         folder.check_unused()
         return Start(recipe, read_inputs(recipe))
 
-    return _run(folder, begin, folder.create, pause_at, _Watchers(progress, callbacks, logger))
+    code = {key: getattr(recipe, key) for key in _CODE}
+    return _run(
+        folder, begin, code, folder.create, pause_at, _Watchers(progress, callbacks, logger)
+    )
 
 
 def resume(
@@ -111,7 +118,7 @@ def resume(
 
     A `network`, `loss` or `algorithm` that cannot be imported by its name is given again.
     """
-    if fixed := changes.keys() - {*CHANGEABLE, "network", "loss", "algorithm"}:
+    if fixed := changes.keys() - {*CHANGEABLE, *_CODE}:
         raise InputError(
             f"A resumed run keeps its {min(fixed)}; only {', '.join(CHANGEABLE)} can change. To "
             "change more, start a new run with --init."
@@ -124,9 +131,11 @@ def resume(
             return Start(recipe, read_inputs(recipe))
         return folder.load(recipe)
 
+    code = {key: changes[key] for key in _CODE if key in changes}
     return _run(
         folder,
         begin,
+        code,
         lambda start: folder.write_recipe(start.recipe),
         pause_at,
         _Watchers(progress, callbacks, logger),
@@ -136,6 +145,7 @@ def resume(
 def _run(
     folder: RunFolder,
     begin: Callable[[], Start],
+    code: dict[str, Any],
     commit: Callable[[Start], None],
     pause_at: int | None,
     watchers: _Watchers,
@@ -145,7 +155,8 @@ def _run(
     with ExitStack() as stack:
         team = stack.enter_context(join_team())
         stack.callback(folder.release)
-        start = team.from_leader(begin)
+        start = team.from_leader(lambda: _by_name(begin()))
+        start.recipe = replace(start.recipe, **code)  # each rank's own objects
         stack.enter_context(learner_threads(start.recipe.threads))
         stack.enter_context(float32_default())
         run = _Run(folder, start, team, stack)  # the last checks, so nothing is written before it
@@ -157,10 +168,16 @@ def _run(
                 run.open_logs(stack, watchers)
             return run.loop(signals, pause_at or start.recipe.steps)
         except OSError as error:
+            if error.errno not in _DISK_ERRORS and str(folder.path) not in str(error.filename):
+                raise  # a callback's own
             raise InputError(
                 f"Cannot write to {plain(folder.path)}: {plain(error)}. The last save is intact: "
                 f"make room, then continue with --resume {plain(folder.path)}."
             ) from error
+
+
+def _by_name(start: Start) -> Start:
+    return replace(start, recipe=Recipe.from_dict(start.recipe.as_dict()))
 
 
 class _Run:
