@@ -47,6 +47,7 @@ nav:
   - docs/environment.md
   - docs/bots.md
   - docs/evaluation.md
+  - docs/search.md
   - docs/training.md
   - docs/extending.md
   - checkpoints/README.md

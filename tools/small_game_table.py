@@ -15,8 +15,8 @@ from cascade_training import exploit, load_recipe, train
 
 PLAYERS = 3
 HEADER = (
-    "| Policy | NashConv | Exact best response | Learned exploiter (95%) | Gain found "
-    "| Search (95%) | Gain found |\n|---|---:|---:|---|---:|---|---:|"
+    "| Policy | NashConv | Exact best response | Search (95%) | Gain found "
+    "| Learned exploiter (95%) | Gain found |\n|---|---:|---:|---|---:|---|---:|"
 )
 LOAD_TABLE = """import pathlib, pickle
 policy = pickle.loads(pathlib.Path(__file__).with_suffix(".pickle").read_bytes())
@@ -75,7 +75,7 @@ def main(
                 ).win_share
                 search = [_shown(share), _found(share, exact)]
             cells = name, f"{exact.nash_conv:.4f}", f"{exact.best_response_value:.1%}"
-            click.echo(f"| {' | '.join([*cells, *learned, *search])} |")
+            click.echo(f"| {' | '.join([*cells, *search, *learned])} |")
 
 
 def _is_among(name: str, names: str) -> bool:

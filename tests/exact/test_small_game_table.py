@@ -24,6 +24,6 @@ def test_a_short_run_fills_every_row(tmp_path):
     rows = {name.strip(): cells for name, *cells in lines}
     assert {"random", "greedy", "heuristic", "faces", "CFR", "PPO"} <= rows.keys()
     assert float(rows["greedy"][0]) == round(nash_conv("greedy", "tiny").nash_conv, 4)
-    exact, learned = (float(cell.partition("%")[0]) for cell in rows["CFR"][1:3])
+    exact, learned = (float(cell.partition("%")[0]) for cell in rows["CFR"][1:5:3])
     assert 0 < learned < exact
-    assert "% to " in rows["heuristic"][4]
+    assert "% to " in rows["heuristic"][2]
