@@ -49,20 +49,23 @@ def networks(settings: Settings) -> list[Figure]:
     """Samples per second of the default recipe's updates with each network, and in bfloat16."""
     variants: dict[str, dict[str, Any]] = {
         "mlp": {},
-        "mlp in bfloat16": {"precision": "bfloat16"},
         "attention": {"network": "attention"},
         "gru": {"network": "gru"},
-        "gru in bfloat16": {"network": "gru", "precision": "bfloat16"},
         "gru, matches of 10 rounds": {"network": "gru", "rounds": 10},
     }
     recipe = load_recipe(players=settings.players, seed=settings.seed)
     recipe = replace(recipe, rollout=max(min(round(settings.seconds * 2e5), recipe.rollout), 1))
 
+    for name in "mlp", "gru":  # short, since emulated bfloat16 is very slow
+        for precision in "float32", "bfloat16":
+            short = {"precision": precision, "rollout": max(recipe.rollout // 16, 1)}
+            variants[f"{name} in {precision} (short)"] = variants[name] | short
+
     def updating(changes: dict[str, Any]) -> Workload:
         model = Learner(replace(recipe, **changes), {name: name for name in recipe.bots})
         return lambda: model.update() * model.steps_per_update
 
-    ratios = [(f"{name} in bfloat16", name) for name in ("mlp", "gru")]
+    ratios = [(f"{n} in bfloat16 (short)", f"{n} in float32 (short)") for n in ("mlp", "gru")]
     ratios.append(("gru", "gru, matches of 10 rounds"))
     with learner_threads(recipe.threads):
         workloads = {name: updating(changes) for name, changes in variants.items()}

@@ -1,7 +1,7 @@
 """The engine's compiled loops. Each works on games `first` to `last`, so threads can share a batch.
 
 Histories have one row per seat of each game, `game * players + seat`: `hands` is
-(rows, hand_size + 1) card sets and `picks` (rows, hand_size) cards.
+(rows, hand_size + 1) card sets and `picks` (rows, hand_size) cards. `fields` are a `Clock`'s.
 """
 
 import numpy as np
@@ -22,9 +22,10 @@ def deal(
     hands: np.ndarray,
     key: int,
     match: int,
-    clock: Clock,
+    fields: tuple[int, ...],
 ) -> None:
     """Deal a round. A game's cards depend on the key, match, round and its index alone."""
+    clock = Clock(*fields)
     hand_size, players = clock.hand_size, clock.num_players
     stream = substream(substream(np.uint64(key), match), clock.round)
     ordered, stock = np.zeros(64, np.int8), np.empty(64, np.int8)
@@ -84,11 +85,12 @@ def observe(
     hands: np.ndarray,
     picks: np.ndarray,
     totals: np.ndarray,
-    clock: Clock,
+    fields: tuple[int, ...],
     out: np.ndarray,
     masks: np.ndarray,
 ) -> None:
     """Write every seat's observation and mask."""
+    clock = Clock(*fields)
     turn, players = clock.turn, clock.num_players
     for game in range(first, last):
         for seat in range(players):
@@ -116,7 +118,7 @@ def play_and_observe(
         stop = min(start + 32, last)
         if not play(start, stop, hands, picks, cards, clock.turn - 1):
             return False
-        observe(start, stop, hands, picks, totals, clock, out, masks)
+        observe(start, stop, hands, picks, totals, fields, out, masks)
     return True
 
 

@@ -350,7 +350,7 @@ class BatchEnv:
             hands = np.broadcast_to(self._fixed_deals[round_index], self._totals.shape)
             self._hands[:, 0] = hands.ravel()
         else:
-            clock = make_clock(self._rules, round_index, 0)
+            clock = clock_fields(self._rules, round_index, 0)
             self._run(loops.deal, self._hands, self._key, self._match, clock)
 
     def _no_reward(self) -> np.ndarray:
@@ -362,7 +362,7 @@ class BatchEnv:
 
     def _report(self, reward: np.ndarray) -> Step:
         out, masks = self._new_arrays()
-        clock = make_clock(self._rules, self._round, self._turn)
+        clock = clock_fields(self._rules, self._round, self._turn)
         history = self._hands, self._picks[self._round]
         self._run(loops.observe, *history, self._totals, clock, out, masks)
         return self._package(out, masks, reward)
