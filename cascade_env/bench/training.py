@@ -63,7 +63,12 @@ def networks(settings: Settings) -> list[Figure]:
 
     def updating(changes: dict[str, Any]) -> Workload:
         model = Learner(replace(recipe, **changes), {name: name for name in recipe.bots})
-        return lambda: model.update() * model.steps_per_update
+
+        def update() -> int:
+            model.update()
+            return model.steps_per_update
+
+        return update
 
     ratios = [(f"{n} in bfloat16 (short)", f"{n} in float32 (short)") for n in ("mlp", "gru")]
     ratios.append(("gru", "gru, matches of 10 rounds"))

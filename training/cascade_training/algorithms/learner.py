@@ -53,6 +53,9 @@ class Learner(MaskablePPO):
         self.updates = 0
         #: The last update's means of all that was logged.
         self.losses: dict[str, float] = {}
+        #: What watches `update`, and whether it asked to stop during the last one.
+        self.callback: BaseCallback | None = None
+        self.asked_to_stop = False
         self._objective = Objective(recipe)
         gae_lambda = self._objective.algorithm.gae_lambda
         envs = [make_env(one, self.team.size * len(recipe.sizes)) for one in recipe.by_size()]
@@ -87,11 +90,10 @@ class Learner(MaskablePPO):
         """A frozen copy of the agent, to `save` or to play."""
         return self.policy.export(self.num_timesteps)
 
-    def update(self, callback: BaseCallback | None = None) -> bool:
-        """Play a match at every table and learn from it. False if the callback asked to stop."""
-        carry_on = self._play_match(callback)
+    def update(self) -> None:
+        """Play a match at every table and learn from it."""
+        self.asked_to_stop = not self._play_match(self.callback)
         self.train()
-        return carry_on
 
     def collect_rollouts(self, env: Any, callback: BaseCallback, *args: Any, **kwargs: Any) -> bool:
         """The hook of SB3's `learn`."""
@@ -159,6 +161,7 @@ class Learner(MaskablePPO):
             *super()._excluded_save_params(),
             "_collectors",
             "_objective",
+            "callback",
             "policy_kwargs",
             "team",
         ]

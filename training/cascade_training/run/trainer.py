@@ -193,7 +193,6 @@ class _Run:
             model.league.restore(start.snapshots, start.progress.tallies)
             model.updates, model.num_timesteps = start.progress.updates, start.progress.steps
         self.metrics = start.progress.metrics
-        self.callback: BaseCallback | None = None
         self._compiling = stack.enter_context(compile_clock())
         self._began = self._saved = time.perf_counter()
 
@@ -213,21 +212,21 @@ class _Run:
         )
         self.bar = stack.enter_context(bar)
         if callbacks := watchers.listed():
-            self.callback = model._setup_learn(self.recipe.steps - steps, callbacks, False)[1]
-            self.callback.on_training_start(
+            model.callback = model._setup_learn(self.recipe.steps - steps, callbacks, False)[1]
+            model.callback.on_training_start(
                 {"self": model, "total_timesteps": self.recipe.steps}, {}
             )
 
     def loop(self, signals: list[int], until: int) -> Result:
-        model, recipe, team, carry_on = self.model, self.recipe, self.team, True
+        model, recipe, team = self.model, self.recipe, self.team
         if team.leads and not self.start.tensors:
             self.folder.write_snapshot(model.checkpoint())
             self._save()
         while model.num_timesteps < min(until, recipe.steps):
-            if team.total(np.array([len(signals) + (not carry_on)]))[0]:
+            if team.total(np.array([len(signals) + model.asked_to_stop]))[0]:
                 break
             before = model.num_timesteps
-            carry_on = model.update(self.callback)
+            model.update()
             if team.leads:
                 self._log(before)
         finished = model.num_timesteps >= recipe.steps
@@ -239,8 +238,8 @@ class _Run:
             if self.metrics:
                 self.folder.write_metrics(self.metrics)
                 draw_curves(self.metrics, recipe.sizes, self.folder.path / "curves.png")
-            if self.callback:
-                self.callback.on_training_end()
+            if model.callback:
+                model.callback.on_training_end()
         team.total(np.zeros(1))  # no rank leaves before the files are whole
         stop = signals[0] if signals else None
         steps, path = model.num_timesteps, self.folder.path
