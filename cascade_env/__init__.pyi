@@ -18,6 +18,7 @@ from .game.cards import parse_card as parse_card
 from .game.layouts import observation_sections as observation_sections
 from .game.layouts import state_sections as state_sections
 from .game.rules import Rules as Rules
+from .policies import Population as Population
 from .policies import Spec as Spec
 from .policies import from_function as from_function
 from .policies import from_sb3 as from_sb3

@@ -1,6 +1,7 @@
 """The errors that users see, and the checks of plain values that raise them."""
 
 import difflib
+import numbers
 import operator
 import reprlib
 from collections.abc import Collection
@@ -61,6 +62,16 @@ def check_int(name: str, value: Any, low: int, high: int | None = None) -> int:
     return number
 
 
+def check_weight(name: str, weight: Any, zero: bool = False) -> float:
+    """The weight of one policy among others."""
+    is_number = isinstance(weight, numbers.Real) and not isinstance(weight, bool)
+    if not (is_number and (1e-9 <= weight <= 1e9 or (zero and weight == 0))):
+        raise InputError(
+            f"The weight of {plain(name)} is {shown(weight)}. Give a number from 1e-9 to 1e9."
+        )
+    return float(weight)
+
+
 def check_choice(name: str, value: object, choices: Collection[str]) -> str:
     """The member of the lower-case `choices` that `value` spells, in any letter case."""
     typed = value.strip().lower() if isinstance(value, str) else None
@@ -78,13 +89,17 @@ def suggestion(typed: str, choices: Collection[str]) -> str:
     return f" Did you mean {close[0]!r}?" if close else ""
 
 
+def is_interrupt(error: BaseException | None) -> bool:
+    """Whether Ctrl-C caused `error`. Numba can make it a `SystemError`."""
+    return error is not None and (
+        isinstance(error, KeyboardInterrupt) or is_interrupt(error.__cause__)
+    )
+
+
 def heed_interrupt(error: BaseException) -> None:
-    """Raise `KeyboardInterrupt` if one caused `error`. Numba can make it a `SystemError`."""
-    cause: BaseException | None = error
-    while cause is not None:
-        if isinstance(cause, KeyboardInterrupt):
-            raise KeyboardInterrupt from None
-        cause = cause.__cause__
+    """Raise `KeyboardInterrupt` if one caused `error`."""
+    if is_interrupt(error):
+        raise KeyboardInterrupt from None
 
 
 def require(module: str, extra: str, purpose: str) -> ModuleType:

@@ -24,6 +24,11 @@ def numbered(pile, suit):
     return sum(card[-1] == suit and card[:-1].isdigit() for card in pile)
 
 
+def groups(pile):
+    ranks = [sum(card[0] == rank for card in pile) for rank in "JQKA"]
+    return [numbered(pile, suit) for suit in "CDHS"] + ranks
+
+
 def diamond_points(count, counts):
     if count == 0:
         return -5
@@ -158,6 +163,26 @@ class Match:
             "unseen": plane(without(self.deck, [card for hand in held for card in hand])),
             "held": _planes(held[:17], 17),
             "picked": _planes([[card] for card in pile], 17),
+        }
+
+    def shown_sections(self, at, seat):
+        """The sections that "match" adds. It reads the true order of everyone's picks."""
+        own, finished = self.rotated(-seat), range(at // self.hand_size)
+
+        def means(turns):
+            rounds = [list(map(groups, own.piles(index, turns))) for index in finished]
+            return [
+                int(10 * sum(counts[place][group] for counts in rounds) / len(rounds) + 0.5)
+                if rounds and place < self.players
+                else 0
+                for place in range(6)
+                for group in range(8)
+            ]
+
+        return {
+            "last_piles": _planes(own.piles(finished[-1]) if finished else [], 6),
+            "mean_piles": means(None),
+            "mean_openings": means(self.players),
         }
 
     def state_sections(self, at):

@@ -4,7 +4,7 @@ import codecs
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -21,7 +21,7 @@ def user_path(path: PathLike) -> Path:
 @contextmanager
 def atomic_writer(path: PathLike) -> Iterator[IO[bytes]]:
     """A binary file that replaces `path` when the block ends well, and vanishes otherwise."""
-    target = Path(path).resolve()
+    target = user_path(path).resolve()
     if target.exists() and not target.is_file():
         raise InputError(f"Cannot write {plain(path)}: it is not a file. Give a file's name.")
     draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.tmp")
@@ -42,6 +42,16 @@ def atomic_writer(path: PathLike) -> Iterator[IO[bytes]]:
         draft.unlink(missing_ok=True)
 
 
+def check_writable(path: PathLike) -> None:
+    """Raise now what `atomic_writer` would raise after long work."""
+    with suppress(_Rehearsal), atomic_writer(path):
+        raise _Rehearsal
+
+
+class _Rehearsal(Exception):
+    pass
+
+
 def write_atomic(path: PathLike, content: str | bytes) -> None:
     """Write a whole file, text as UTF-8. A reader sees the old content or the new."""
     with atomic_writer(path) as stream:
@@ -52,7 +62,7 @@ def read_limited(source: PathLike | IO[bytes], limit: int, what: str) -> bytes:
     """The bytes of a file or stream, refused without reading on once they pass `limit`."""
     if isinstance(source, str | os.PathLike):
         try:
-            with Path(source).open("rb") as stream:
+            with user_path(source).open("rb") as stream:
                 data = stream.read(limit + 1)
         except OSError as error:
             raise InputError(

@@ -22,6 +22,7 @@ from cascade_env.engine.scoring import (
 from cascade_env.game.cards import (
     CLUBS,
     DIAMONDS,
+    GROUPS,
     HEARTS,
     JACK,
     KIND_CARDS,
@@ -32,6 +33,8 @@ from cascade_env.game.cards import (
 from cascade_env.game.layouts import (
     HAND_AT,
     HELD_AT,
+    LAST_PILES_AT,
+    MEANS_AT,
     PASSED_AT,
     PILE_AT,
     PLAYERS_AT,
@@ -39,6 +42,7 @@ from cascade_env.game.layouts import (
     ROUNDS_AT,
     SIZES,
     TAKEN_AT,
+    TENTHS,
     TOTAL_BASE,
     TOTALS_AT,
     UNSEEN_AT,
@@ -49,12 +53,15 @@ from cascade_env.game.rules import MAX_PLAYERS, MAX_TURNS
 ENCODERS = {"kinds": NUM_KINDS, "cards": NUM_CARDS}
 #: For exported networks that learned elsewhere: the observation itself, and a choice per card.
 RAW = "raw"
-_PLANES = {"minimal": 2, "memory": 9, "history": 9 + 2 * MAX_TURNS}
+_PLANES = {"minimal": 2, "memory": 9, "history": 9 + 2 * MAX_TURNS, "match": 9}
 _FLAGS = 33 + MAX_TURNS - 1
-#: The last features describe the match, and are zero in a game of one round.
+#: The last of the extra features describe the match, and are zero in a game of one round.
 MATCH_FEATURES = MAX_PLAYERS
-#: Features come in planes of one per choice, and then these.
+#: Features come in planes of one per choice, and then these. "match" adds its own after them.
 EXTRA_FEATURES = _FLAGS + 1 + MATCH_FEATURES
+_MEANS = SIZES["match"] - MEANS_AT
+#: Each group's share of the full deck.
+_GROUP_SHARES = np.array([cards.bit_count() / NUM_CARDS for cards in GROUPS.values()])
 
 
 class Encoded(NamedTuple):
@@ -69,7 +76,18 @@ class Encoded(NamedTuple):
 def feature_size(encoder: str, observation: str) -> int:
     if encoder == RAW:
         return SIZES[observation]
-    return (_PLANES[observation] + 1) * ENCODERS[encoder] + EXTRA_FEATURES
+    shown = MAX_PLAYERS * ENCODERS[encoder] + _MEANS if observation == "match" else 0
+    return plane_count(observation) * ENCODERS[encoder] + EXTRA_FEATURES + shown
+
+
+def plane_count(observation: str) -> int:
+    """The planes of one feature per choice with which the features begin."""
+    return _PLANES[observation] + 1
+
+
+def round_features(encoder: str, observation: str) -> int:
+    """How many features describe the round. All later ones are zero in a game of one round."""
+    return plane_count(observation) * ENCODERS[encoder] + EXTRA_FEATURES - MATCH_FEATURES
 
 
 def encode(encoder: str, observation: str, rows: np.ndarray, spare: int = 0) -> Encoded:
@@ -84,6 +102,8 @@ def encode(encoder: str, observation: str, rows: np.ndarray, spare: int = 0) -> 
         np.empty(shape, np.bool_),
     )
     _encode(rows, _PLANES[observation], *out)
+    if observation == "match":
+        _encode_shown(rows, out.features, feature_size(encoder, "memory"), out.choices)
     return out
 
 
@@ -245,6 +265,24 @@ def _encode(
             legal[row, choice] = (hand & choices[row, choice]) != 0
         _write_gains(out, row, num_planes * width, pile, hand, choices)
         _write_extras(out, row, (num_planes + 1) * width, rows, pile, hand)
+
+
+@kernel
+def _encode_shown(rows: np.ndarray, out: np.ndarray, first: int, choices: np.ndarray) -> None:
+    """From column `first` on: the last round's piles, and the means less those of random picks."""
+    width, groups = choices.shape[1], len(_GROUP_SHARES)
+    for row in range(len(rows)):
+        order, at = court_order(choices, row), first + MAX_PLAYERS * width
+        for place in range(MAX_PLAYERS):
+            pile = load_plane(rows, row * rows.shape[1] + LAST_PILES_AT + place * NUM_CARDS)
+            write_counts(out, row, first + place * width, pile, width, order)
+        for start in range(0, _MEANS, groups):
+            total = 0
+            for group in range(groups):
+                total += rows[row, MEANS_AT + start + group]
+            for group in range(groups):
+                excess = rows[row, MEANS_AT + start + group] - total * _GROUP_SHARES[group]
+                out[row, at + start + group] = excess / (2 * TENTHS)
 
 
 @kernel

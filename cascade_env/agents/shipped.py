@@ -13,8 +13,17 @@ from cascade_env.game.rules import Rules
 if TYPE_CHECKING:
     from cascade_env.agents.network import NetworkPolicy
 
+#: The shipped populations, whose members are equally likely. A name's members never change.
+POPULATIONS = {
+    name: tuple(f"{name}-{member}" for member in members.split())
+    for name, members in {
+        "train-v1": "base young values mixed hearts spades diamonds aces",
+        "test-v1": "base young values selfish clubs spades aloof courts",
+    }.items()
+}
 #: Each name, and the files that it stands for. A name never moves to other weights.
 AGENTS = {"ppo": "ppo-v0", "ppo-v0": "ppo-v0"}
+MEMBERS = tuple(member for members in POPULATIONS.values() for member in members)
 
 
 def shipped_files() -> dict[str, Path]:
@@ -25,18 +34,21 @@ def shipped_files() -> dict[str, Path]:
 
 def agent_path(name: str, num_players: int) -> Path:
     """The checkpoint that a shipped agent uses at this table size."""
-    return shipped_files()[f"{AGENTS[name]}-{num_players}p"]
+    return shipped_files()[name if name in MEMBERS else f"{AGENTS[name]}-{num_players}p"]
 
 
 class ShippedAgent:
-    """One network per table size behind one name."""
-
-    traits = Traits(merges_kinds=True)  # seeded results rest on its being asked seat by seat
+    """One name for the networks that play each table size."""
 
     def __init__(self, name: str, argmax: bool = False) -> None:
         self._agent, self.argmax = name, argmax
         self.name = name + ":argmax" * argmax
         self._networks: dict[int, NetworkPolicy] = {}
+
+    @property
+    def traits(self) -> Traits:
+        """Seeded results rest on `ppo-v0` being asked seat by seat."""
+        return Traits(mixes_seats=self._agent in MEMBERS, merges_kinds=True)
 
     def network(self, num_players: int) -> "NetworkPolicy":
         """The network for this table size, read on first use."""

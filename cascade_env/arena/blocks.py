@@ -12,7 +12,8 @@ from cascade_env.engine.policy import Policy
 from cascade_env.engine.scoring import points_by_source
 from cascade_env.game.cards import cards_in
 from cascade_env.game.rules import Rules
-from cascade_env.policies.seating import Seated, ask_all
+from cascade_env.policies.population import Population, Roster
+from cascade_env.policies.seating import ask_all
 
 if TYPE_CHECKING:
     from cascade_env.records import Record
@@ -66,6 +67,8 @@ class Games:
     points: np.ndarray
     #: Records of the run's first deals, by deal number and rotation.
     records: dict[tuple[int, int], "Record"]
+    #: (..., rounds) each round's score.
+    round_scores: Any = None
 
     @property
     def scores(self) -> np.ndarray:
@@ -73,32 +76,37 @@ class Games:
 
 
 def play_block(
-    block: Block, policies: Sequence[Policy], names: Sequence[str], record_deals: int
+    block: Block, policies: Sequence[Policy | Population], names: Sequence[str], record_deals: int
 ) -> Games:
     """Play a block with the run's policies. Deals numbered below `record_deals` are recorded."""
     table, rules = block.table, block.table.rules
     players = rules.num_players
     lineups = _lineups(block)
-    seated = np.stack([np.roll(lineups, shift, axis=1) for shift in range(players)], axis=1)
-    entrants = np.array(table.members)[seated]
+    roster = Roster(names, policies)
+    drawn = roster.draw(np.array(table.members)[lineups], roster.draws and _uniforms(block))
+    seated, who = (
+        np.stack([np.roll(places, shift, axis=1) for shift in range(players)], axis=1)
+        for places in (lineups, drawn)
+    )
     batch = BatchEnv.from_rules(rules, block.size)
     seed, options = _dealing(block)
     picks = np.empty((*seated.shape, rules.length), np.int8)
     records = {}
     for rotation in range(players):
         batch.start(seed, options)
-        picks[:, rotation] = _play(block, batch, entrants[:, rotation], policies, names)
+        picks[:, rotation] = _play(block, batch, roster, who[:, rotation])
         for game in range(min(record_deals - block.first, block.size)):
             from cascade_env.records import Record
 
-            seats = [names[entrant] for entrant in entrants[game, rotation]]
+            seats = [roster.names[member] for member in who[game, rotation]]
             records[block.first + game, rotation] = Record.from_batch(batch, game, seats)
     by_round = picks.reshape(*seated.shape, rules.rounds, rules.hand_size)
     piles = np.bitwise_or.reduce(1 << by_round.astype(np.int64), axis=-1).reshape(
         -1, players, rules.rounds
     )
-    points = np.sum([points_by_source(piles[..., r].copy()) for r in range(rules.rounds)], axis=0)
-    return Games(seated, by_round, points.reshape(*seated.shape, -1), records)
+    points = np.stack([points_by_source(piles[..., r].copy()) for r in range(rules.rounds)], -1)
+    points = points.reshape(*seated.shape, -1, rules.rounds)
+    return Games(seated, by_round, points.sum(-1), records, points.sum(-2))
 
 
 def _lineups(block: Block) -> np.ndarray:
@@ -111,6 +119,14 @@ def _lineups(block: Block) -> np.ndarray:
     extra = rng.integers(members, size=(block.size, max(players - members, 0)))
     pool = np.hstack([np.tile(np.arange(members), (block.size, 1)), extra])
     return rng.permuted(pool, axis=1)[:, :players]
+
+
+def _uniforms(block: Block) -> np.ndarray:
+    """(deals, players) draws of populations' members. Like cards, they ignore the block size."""
+    players = block.table.rules.num_players
+    number, skipped = divmod(block.first, BLOCK_SIZE)
+    rng = derive_rng(block.table.seed, "arena", players, "populations", number)
+    return rng.random((skipped + block.size, players))[skipped:]
 
 
 def _dealing(block: Block) -> tuple[int, dict[str, Any] | None]:
@@ -130,25 +146,14 @@ def _dealing(block: Block) -> tuple[int, dict[str, Any] | None]:
     return seed, {"deals": deals}
 
 
-def _play(
-    block: Block,
-    batch: BatchEnv,
-    entrants: np.ndarray,
-    policies: Sequence[Policy],
-    names: Sequence[str],
-) -> np.ndarray:
-    """Finish a started batch with (deals, players) entrants -> (deals, players, turns) picks.
+def _play(block: Block, batch: BatchEnv, roster: Roster, who: np.ndarray) -> np.ndarray:
+    """Finish a started batch with a (deals, players) line-up -> (deals, players, turns) picks.
 
     A seat's generator starts afresh in every rotation, so its luck goes to each entrant in turn,
     as its cards do. That is why even a sampling policy gets exactly par against itself.
     """
-    seated = []
-    for seat in range(batch.num_players):
-        rng = block.rng("seat", seat)
-        for entrant in np.unique(entrants[:, seat]):
-            games = np.flatnonzero(entrants[:, seat] == entrant)
-            seated.append(Seated(names[entrant], policies[entrant], games, seat, rng))
-    picks = np.empty((batch.rules.length, *entrants.shape), np.int64)
+    seated = roster.seated(who, {seat: block.rng("seat", seat) for seat in range(who.shape[1])})
+    picks = np.empty((batch.rules.length, *who.shape), np.int64)
     for cards in picks:
         cards[:] = ask_all(batch, seated)
         batch.advance(cards)

@@ -1,35 +1,35 @@
-"""The three ways to measure policies: one line-up, cross-play, and the standard benchmark."""
+"""The three ways to measure policies: one line-up, cross-play, and the standard benchmarks."""
 
 from collections.abc import Iterable, Sequence
 from itertools import permutations
 from typing import Any
 
 from cascade_env._support.files import PathLike
-from cascade_env.arena.blocks import Matchup
+from cascade_env.arena import card
 from cascade_env.arena.entrants import check_list, load_entrants
-from cascade_env.arena.findings import Headline, Pairing
-from cascade_env.arena.intervals import TAIL, Estimate
+from cascade_env.arena.headlines import headline
 from cascade_env.arena.results import (
     BenchmarkResult,
+    CardResult,
     CrossPlayResult,
     TableResult,
 )
 from cascade_env.arena.run import DEALS, MAX_DEALS, SEARCH_DEALS, CsvTarget, Run
-from cascade_env.arena.tally import Tally
 from cascade_env.bots import LADDER, SPECIALISTS
 from cascade_env.engine.policy import Policy
 from cascade_env.errors import InputError, check_int
 from cascade_env.game.rules import MAX_PLAYERS, MIN_PLAYERS, Rules
-from cascade_env.policies import PolicySpec, check_rules
+from cascade_env.policies import check_rules
+from cascade_env.policies.population import Opponent
 
-#: Raised with any change to the standard benchmark's opponents, deals or headlines.
+#: The default version. Any change to one's opponents, deals or headlines makes a new one.
 BENCHMARK_VERSION = 0
 BENCHMARK_BOTS = (*LADDER, *SPECIALISTS)
 MAX_ENTRANTS = 32
 
 
 def play_table(
-    lineup: Sequence[PolicySpec],
+    lineup: Sequence[Opponent],
     *,
     deals: int | None = None,
     seed: int = 0,
@@ -41,12 +41,14 @@ def play_table(
     records: PathLike | None = None,
     record_deals: int = 1,
 ) -> TableResult:
-    """Play one line-up: a policy, or anything that `load_policy` takes, for each seat.
+    """Play one line-up: a `Population`, or anything that `load_policy` takes, for each seat.
 
     Each deal is played once per rotation of the line-up. `deals` defaults to 1,000, or to 125 at
     a table where `search` sits. `workers` (default: one per core) changes no result. `csv` is a
     path or binary file that gets every game, and `records` a folder that gets the games of each
     table's first `record_deals` deals. A policy that fails raises `PolicyError`.
+
+    After Ctrl-C, or an `OSError` in writing, the exception's `result` holds the finished deals.
     """
     specs = check_list("the line-up, one per seat", lineup, MIN_PLAYERS, MAX_PLAYERS)
     rules = Rules(len(specs), rounds, deck)
@@ -56,11 +58,12 @@ def play_table(
     listed = ",".join(str(entrant.spec) for entrant in run.entrants)
     setup = run.setup(["--table", listed, "--deals", table.deals])
     tallies = run.play(setup)
-    return TableResult(setup, run.wins(tallies), **vars(tallies[table].summary(table, run.names)))
+    summary = tallies[table].summary(table, run.names)
+    return run.deliver(TableResult(setup, run.wins(tallies), **vars(summary)))
 
 
 def cross_play(
-    entrants: Sequence[PolicySpec],
+    entrants: Sequence[Opponent],
     *,
     num_players: int = 4,
     deals: int | None = None,
@@ -86,9 +89,9 @@ def cross_play(
     arguments = [*(entrant.spec for entrant in run.entrants), "--players", rules.num_players]
     setup = run.setup(arguments + ([] if deals is None else ["--deals", deals]))
     tallies = run.play(setup)
-    pairings = {pair: _pairing(run, table, tallies[table]) for pair, table in pairs.items()}
+    pairings = {pair: run.pairing(table, tallies[table]) for pair, table in pairs.items()}
     par = 1 / rules.num_players
-    return CrossPlayResult(
+    result = CrossPlayResult(
         setup,
         run.wins({mixed: tallies[mixed]}),
         players=rules.num_players,
@@ -99,10 +102,11 @@ def cross_play(
         pairings=list(pairings.values()),
         mixed=tallies[mixed].summary(mixed, run.names),
     )
+    return run.deliver(result)
 
 
 def benchmark(
-    entrant: PolicySpec,
+    entrant: Opponent,
     *,
     num_players: int | Iterable[int] | None = None,
     deals: int | None = None,
@@ -114,48 +118,69 @@ def benchmark(
     csv: CsvTarget = None,
     records: PathLike | None = None,
     record_deals: int = 1,
-) -> BenchmarkResult:
+    version: int = BENCHMARK_VERSION,
+    scenarios: str | Iterable[str] | None = None,
+) -> Any:
     """`entrant` against every bot, in both directions, at each table size that it supports.
 
-    The defaults are the standard setting. Tables where `search` sits play at most 125 of the
+    Version 0 returns a `BenchmarkResult`. Version 1 returns a `CardResult`, and plays these
+    `scenarios`: by default "bots", "challengers", "strangers" and "adaptation", and on request
+    "exploitability". "standard" stands for those four.
+
+    The defaults are the standard setting. Tables where a search sits play at most 125 of the
     `deals`, or an eighth of them if that is more. The other arguments are those of `play_table`.
     """
+    version = check_int("The benchmark's version", version, 0, 1)
+    asked = card.check_scenarios(version, scenarios, rounds, deck)
     deals = DEALS if deals is None else check_int("deals", deals, 1, MAX_DEALS)
     search_deals = min(deals, max(SEARCH_DEALS, deals * SEARCH_DEALS // DEALS))
-    entrants = load_entrants([entrant, *BENCHMARK_BOTS])
+    entrants = load_entrants([entrant, *BENCHMARK_BOTS, *[card.STRANGERS] * version])
     run = Run(entrants, seed, workers, progress, csv, records, record_deals)
     supported, unsupported = _table_sizes(entrants[0].policy, rounds, deck)
     sizes = _chosen_sizes(num_players, supported, unsupported)
+    games = [supported[size] for size in sizes]
     alone, challengers = [], []
-    for size in sizes:
-        for bot in range(1, len(entrants)):
+    for rules in games:
+        for bot in range(1, 1 + len(BENCHMARK_BOTS)):
             count = search_deals if run.searches([0, bot]) else deals
-            alone.append(run.add_pairing(supported[size], count, 0, bot))
-            challengers.append(run.add_pairing(supported[size], count, bot, 0))
-    narrowed = sizes != list(supported)
-    arguments: list[object] = [entrants[0].spec]
-    arguments += [word for size in sizes if narrowed for word in ("--players", size)]
-    setup = run.setup(arguments + ([] if deals == DEALS else ["--deals", deals]))
+            if "bots" in asked:
+                alone.append(run.add_pairing(rules, count, 0, bot))
+            if "challengers" in asked:
+                challengers.append(run.add_pairing(rules, count, bot, 0))
+    plan = card.Card(run, asked, games, search_deals if run.searches([0]) else deals)
+    arguments: list[object] = [entrants[0].spec, *["--benchmark", version] * version]
+    if version and set(asked) != set(card.STANDARD):
+        arguments += [word for name in asked for word in ("--scenario", name)]
+    if sizes != list(supported):
+        arguments += [word for size in sizes for word in ("--players", size)]
+    setup = run.setup(arguments + ([] if deals == DEALS else ["--deals", deals]), games)
+    tallies = run.play(setup)
+    scored = plan.scenarios(tallies, alone, setup.seed, workers, progress)
     changed = {
-        "players": narrowed,
+        "players": len(sizes) < MAX_PLAYERS - MIN_PLAYERS + 1,
         "deals": deals != DEALS,
         "seed": setup.seed != 0,
         "rounds": setup.rounds != 1,
         "deck": setup.deck is not None,
+        "scenarios": version and not set(asked) >= set(card.STANDARD),
+        f"knows {card.STRANGERS}": version and card.knows_the_strangers(entrants[0]),
+        "interrupted": run.stop is not None,
     }
-    tallies = run.play(setup)
-    return BenchmarkResult(
-        setup,
-        run.wins(tallies),
-        benchmark_version=BENCHMARK_VERSION,
-        standard=not any(changed.values()),
-        changed=[setting for setting, differs in changed.items() if differs],
-        players=sizes,
-        unsupported={size: str(error) for size, error in unsupported.items()},
-        worst_alone=_headline(run, {table: tallies[table] for table in alone}, lowest=True),
-        best_challenger=_headline(run, {t: tallies[t] for t in challengers}, lowest=False),
-        alone=[_pairing(run, table, tallies[table]) for table in alone],
-        challengers=[_pairing(run, table, tallies[table]) for table in challengers],
+    found: dict[str, Any] = {
+        "benchmark_version": version,
+        "standard": not any(changed.values()),
+        "changed": [setting for setting, differs in changed.items() if differs],
+        "players": sizes,
+        "unsupported": {size: str(error) for size, error in unsupported.items()},
+        "worst_alone": headline(run.names, alone, tallies, lowest=True),
+        "best_challenger": headline(run.names, challengers, tallies, lowest=False),
+        "alone": [run.pairing(table, tallies[table]) for table in alone],
+        "challengers": [run.pairing(table, tallies[table]) for table in challengers],
+    }
+    if version:
+        found |= {"overall": card.overall(scored), "scenarios": scored}
+    return run.deliver(
+        (CardResult if version else BenchmarkResult)(setup, run.wins(tallies), **found)
     )
 
 
@@ -184,34 +209,3 @@ def _chosen_sizes(
     if refused := sizes & unsupported.keys():
         raise unsupported[min(refused)]
     return sorted(sizes)
-
-
-def _pairing(run: Run, table: Matchup, tally: Tally) -> Pairing:
-    summary = tally.summary(table, run.names)
-    alone, others = summary.entrants
-    return Pairing(summary.players, summary.deals, alone, others, summary.differences[0])
-
-
-def _headline(run: Run, tallies: dict[Matchup, Tally], *, lowest: bool) -> Headline:
-    """The lone seat's lowest or highest result over these tables.
-
-    The true minimum is below all low ends only if its own interval misses, but any table's bad
-    luck can pull the high end down. So that end shares its chance of error between the tables
-    (Bonferroni). The maximum mirrors this.
-    """
-
-    def results(tail: float) -> dict[Matchup, Estimate]:
-        return {
-            table: tally.win_share(table, 0, tail).times(table.rules.num_players)
-            for table, tally in tallies.items()
-        }
-
-    single, joint = results(TAIL), results(TAIL / len(tallies))
-    extreme, lows, highs = (min, single, joint) if lowest else (max, joint, single)
-    table = extreme(single, key=lambda table: single[table].mean)
-    estimate = Estimate(
-        single[table].mean,
-        extreme(result.low for result in lows.values()),
-        extreme(result.high for result in highs.values()),
-    )
-    return Headline(estimate, run.names[max(table.members)], table.rules.num_players)

@@ -2,16 +2,17 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from cascade_env.agents.network import NetworkPolicy
 from cascade_env.agents.shipped import ShippedAgent
 from cascade_env.bots import BOTS
-from cascade_env.engine.policy import Policy, traits_of
+from cascade_env.engine.policy import traits_of
 from cascade_env.errors import InputError, shown
-from cascade_env.policies import PolicySpec, Spec, load_policy
+from cascade_env.policies import PolicySpec, Spec
+from cascade_env.policies.population import Opponent, Population, distinct_names, load_opponent
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,8 @@ class Identity:
 class Entrant:
     name: str
     spec: str | None
-    policy: Policy
+    #: A policy, or a `Population`.
+    policy: Any
     #: `spec`, or the policy object, taken apart.
     parsed: Spec = None  # type: ignore[assignment]
 
@@ -45,12 +47,12 @@ class Entrant:
 
     @property
     def built_in(self) -> bool:
-        return type(self.policy) in (ShippedAgent, NetworkPolicy, *BOTS.values())
+        policies = self.policy.policies if isinstance(self.policy, Population) else [self.policy]
+        return all(type(one) in (ShippedAgent, NetworkPolicy, *BOTS.values()) for one in policies)
 
     def portable(self) -> PolicySpec:
         """What a worker loads. Weights travel whole: training may replace their file mid-run."""
-        kind = (self.parsed.source if self.parsed.kind == "guided" else self.parsed).kind
-        return self.policy if kind in ("object", "checkpoint") else self.parsed
+        return _portable(self.parsed, self.policy)
 
     def identity(self, sizes: Iterable[int]) -> Identity:
         argmax = getattr(self.policy, "argmax", None)
@@ -66,7 +68,17 @@ class Entrant:
         return self.parsed.files(list(sizes))
 
 
-def check_list(what: str, specs: Any, least: int, most: int) -> list[PolicySpec]:
+def _portable(spec: Spec, loaded: Any) -> Spec:
+    if spec.kind == "population":
+        pairs = zip(spec.source, loaded.policies, strict=True)
+        return replace(
+            spec, source=tuple((_portable(one, p), weight) for (one, weight), p in pairs)
+        )
+    kind = (spec.source if spec.kind == "guided" else spec).kind
+    return Spec(None, spec.label, "object", loaded) if kind in ("object", "checkpoint") else spec
+
+
+def check_list(what: str, specs: Any, least: int, most: int) -> list[Opponent]:
     """`specs` as a list of `least` to `most` entries."""
     if isinstance(specs, str | bytes) or not isinstance(specs, Sequence):
         raise InputError(f"Give {what} as a list of policies, not {shown(specs)}.")
@@ -75,14 +87,11 @@ def check_list(what: str, specs: Any, least: int, most: int) -> list[PolicySpec]
     return list(specs)
 
 
-def load_entrants(specs: Iterable[PolicySpec]) -> list[Entrant]:
+def load_entrants(specs: Iterable[Opponent]) -> list[Entrant]:
     """One entrant per spec. Equal specs share one policy."""
+    given = [(spec, Spec.parse(spec)) for spec in specs]
     entrants: list[Entrant] = []
-    for spec in map(Spec.parse, specs):
+    for (one, spec), name in zip(given, distinct_names(s.label for _, s in given), strict=True):
         twins = [other.policy for other in entrants if spec.text and other.spec == spec.text]
-        name, copy = spec.label, 1
-        while any(other.name == name for other in entrants):
-            copy += 1
-            name = f"{spec.label}#{copy}"
-        entrants.append(Entrant(name, spec.text, twins[0] if twins else load_policy(spec), spec))
+        entrants.append(Entrant(name, spec.text, twins[0] if twins else load_opponent(one), spec))
     return entrants

@@ -34,6 +34,10 @@ class Standing:
     points: dict[str, float]
     #: For each phase of a round, the share of its picks from each group of cards.
     picks: dict[str, dict[str, float]]
+    #: In matches: its share of each round's win, in multiples of par.
+    by_round: list[Estimate] = field(default_factory=list)
+    #: In matches: the mean of that over the later rounds less the first round's, deal by deal.
+    rise: Estimate | None = None
 
 
 @dataclass(frozen=True)
@@ -73,6 +77,7 @@ class Pairing:
 class Headline:
     """The extreme of several pairings. Its interval allows for having been picked from them."""
 
+    #: NaN, with no `bot` and 0 `players`, if none of them was played.
     times_par: Estimate
     bot: str
     players: int
@@ -99,6 +104,8 @@ class Findings:
     kind: ClassVar[str]
     setup: Setup
     _wins: np.ndarray = field(repr=False, compare=False)
+    #: Whether the run was stopped early. Each table then gives the deals that it had finished.
+    interrupted: bool = field(default=False, kw_only=True)
 
     @functools.cached_property
     def ratings(self) -> list[Rating]:
@@ -148,3 +155,27 @@ class BenchmarkFindings(Findings):
     alone: list[Pairing]
     #: Each bot alone at a table of the entrant.
     challengers: list[Pairing]
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """One row of a result card, in multiples of par."""
+
+    #: The mean over the table sizes.
+    times_par: Estimate
+    by_size: dict[int, Estimate]
+    #: Among `test-v1`: the table of each size, with the entrant `alone`.
+    pairings: list[Pairing] = field(default_factory=list)
+    #: For "adaptation": the means over the sizes of the entrant's `by_round` and `rise`.
+    by_round: list[Estimate] = field(default_factory=list)
+    rise: Estimate | None = None
+
+
+@dataclass(frozen=True)
+class CardFindings(BenchmarkFindings):
+    """Benchmark 1: the pairings of benchmark 0, and play among strangers."""
+
+    #: The plain mean of "bots", "strangers" and "adaptation"; NaN unless all three were played.
+    overall: Estimate
+    #: Those that were asked for, by name.
+    scenarios: dict[str, Scenario]

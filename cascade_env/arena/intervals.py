@@ -1,7 +1,9 @@
 """Means with 95% intervals, from running sums over independent deals."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import NamedTuple
 
 #: The chance left outside each end of an interval.
@@ -20,7 +22,7 @@ class Estimate:
         return Estimate(self.mean * factor, self.low * factor, self.high * factor)
 
 
-_UNKNOWN = Estimate(math.nan, math.nan, math.nan)
+UNKNOWN = Estimate(math.nan, math.nan, math.nan)
 
 
 class Sample(NamedTuple):
@@ -37,7 +39,7 @@ class Sample(NamedTuple):
 
         size, total, squares, unit = map(float, self)
         if size == 0:
-            return _UNKNOWN
+            return UNKNOWN
         mean, half = total / (size * unit), math.inf
         if size > 1:
             variance = max(squares - total * total / size, 0) / (size - 1)
@@ -47,26 +49,41 @@ class Sample(NamedTuple):
     def bounded(self, least: float, most: float, tail: float = TAIL) -> Estimate:
         """An interval for values in [least, most] that never trusts a run of equal values.
 
-        Half a deal is added at each bound, and the interval is that of the beta distribution with
-        the mean and variance of the Bayesian bootstrap. For plain wins and losses this is the
-        Jeffreys interval, and with many deals it tends to Student's. Where the total is within one
-        deal of a bound, the interval reaches that bound: it would miss too often otherwise.
+        Each end is a quantile of the Bayesian bootstrap with one more deal at that end's bound
+        (Gaffke, 2005), taken from the beta distribution with its mean and variance. For plain wins
+        and losses this is the Clopper-Pearson interval, and with many deals it tends to Student's.
         """
-        from scipy.special import betaincinv
-
         size, total, squares, unit = map(float, self)
         if size == 0:
-            return _UNKNOWN
+            return UNKNOWN
         mean, span = total / (size * unit), most - least
-        first = (size * (mean - least) / span + 0.5) / (size + 1)
-        about_least = squares / unit**2 - 2 * least * size * mean + size * least**2
-        second = (about_least / span**2 + 0.5) / (size + 1)
-        weight = first * (1 - first) * (size + 2) / (second - first**2) - 1
-        low, high = (
-            least + span * float(betaincinv(first * weight, (1 - first) * weight, chance))
-            for chance in (tail, 1 - tail)
-        )
-        above = size * (mean - least) / span
-        low = float(least) if above < 1 + 1e-9 else min(low, mean)
-        high = float(most) if size - above < 1 + 1e-9 else max(high, mean)
-        return Estimate(mean, low, high)
+
+        def reach(bound: float) -> float:
+            """How near the true mean can be to `bound`."""
+            about = squares / unit**2 - 2 * bound * size * mean + size * bound**2
+            return span * _least_mean(size, size * abs(mean - bound) / span, about / span**2, tail)
+
+        return Estimate(mean, min(least + reach(least), mean), max(most - reach(most), mean))
+
+
+def mean_of(parts: Sequence[Estimate]) -> Estimate:
+    """The mean of independent estimates. Each end adds their reaches in squares (Zou, 2008)."""
+    if not parts:
+        return UNKNOWN
+    mean = fmean(part.mean for part in parts)
+    below = math.hypot(*(part.mean - part.low for part in parts))
+    above = math.hypot(*(part.high - part.mean for part in parts))
+    return Estimate(mean, mean - below / len(parts), mean + above / len(parts))
+
+
+def _least_mean(size: float, total: float, squares: float, tail: float) -> float:
+    """The low end for values from 0 to 1."""
+    from scipy.special import betaincinv
+
+    first = total / (size + 1)
+    variance = (squares / (size + 1) - first**2) / (size + 2)
+    if total < 1e-9 or variance <= 0:
+        return 0.0
+    weight = first * (1 - first) / variance - 1
+    if_all_equal = total / size * tail ** (1 / size)  # where the beta falls short with few deals
+    return min(float(betaincinv(first * weight, (1 - first) * weight, tail)), if_all_equal)

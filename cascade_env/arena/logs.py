@@ -28,7 +28,7 @@ class CsvLog:
         settings = {"seed": setup.seed, "rounds": setup.rounds, "deck": setup.deck or ""}
         for part in "cascade_env", "game", "arena":
             settings[f"{part}_version"] = setup.versions[part]
-        self._settings = list(settings.values())
+        self._settings = settings
         self._write([[*_GAME_COLUMNS, *_RESULT_COLUMNS, *settings]])
 
     def add(self, block: Block, games: Games) -> None:
@@ -43,7 +43,8 @@ class CsvLog:
         ]
         rows = zip(*(column.ravel().tolist() for column in columns), strict=True)
         name = _as_text(table.name)
-        self._write([[name, players, *row, *self._settings] for row in rows])
+        settings = (self._settings | {"rounds": table.rules.rounds}).values()
+        self._write([[name, players, *row, *settings] for row in rows])
 
     def _write(self, rows: list[list[object]]) -> None:
         text = io.StringIO()

@@ -6,7 +6,13 @@ from typing import Any
 
 from cascade_env._support.aliases import with_former_names
 from cascade_env._support.files import PathLike, write_atomic
-from cascade_env.arena.findings import BenchmarkFindings, CrossPlayFindings, Findings, TableFindings
+from cascade_env.arena.findings import (
+    BenchmarkFindings,
+    CardFindings,
+    CrossPlayFindings,
+    Findings,
+    TableFindings,
+)
 from cascade_env.arena.report.page import render_report
 from cascade_env.arena.report.text import format_result
 
@@ -44,6 +50,10 @@ class CrossPlayResult(CrossPlayFindings, Result):
 
 class BenchmarkResult(BenchmarkFindings, Result):
     """What `benchmark` returns."""
+
+
+class CardResult(CardFindings, BenchmarkResult):
+    """What `benchmark` returns for version 1."""
 
 
 def _plain(value: Any) -> Any:

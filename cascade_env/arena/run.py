@@ -6,9 +6,10 @@ import os
 import platform
 import shlex
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import numpy as np
 from tqdm import tqdm
@@ -16,14 +17,15 @@ from tqdm import tqdm
 from cascade_env import __version__
 from cascade_env._support.files import PathLike, atomic_writer
 from cascade_env._support.resources import available_cores
+from cascade_env._support.seeding import derive_seed
 from cascade_env.arena.blocks import ARENA_VERSION, BLOCK_SIZE, SEARCH_BLOCK_SIZE, Block, Matchup
 from cascade_env.arena.entrants import Entrant
-from cascade_env.arena.findings import Setup
+from cascade_env.arena.findings import Pairing, Setup
 from cascade_env.arena.logs import CsvLog, RecordFolder
 from cascade_env.arena.ratings import RESAMPLES
 from cascade_env.arena.tally import Tally
 from cascade_env.arena.workers import Job, play_blocks
-from cascade_env.errors import InputError, check_int, plain, shown
+from cascade_env.errors import InputError, check_int, heed_interrupt, is_interrupt, plain, shown
 from cascade_env.game.cards import FULL_DECK, set_names
 from cascade_env.game.rules import Rules
 from cascade_env.policies import check_rules
@@ -35,6 +37,7 @@ MAX_DEALS, MAX_WORKERS, MAX_RECORD_DEALS = 10**9, 1024, 1000
 _SEARCH_COST = 500
 _POLICY_SUFFIXES = (".safetensors", ".py", ".zip")
 
+R = TypeVar("R")
 CsvTarget = PathLike | IO[bytes] | None
 
 
@@ -54,6 +57,8 @@ class Run:
         self.entrants = entrants
         self.names = [entrant.name for entrant in entrants]
         self.tables: list[Matchup] = []
+        #: What ended `play` early, if anything did.
+        self.stop: BaseException | None = None
         self._seed = check_int("seed", seed, 0)
         self._workers = None if workers is None else check_int("workers", workers, 1, MAX_WORKERS)
         self._record_deals = check_int("record_deals", record_deals, 1, MAX_RECORD_DEALS)
@@ -79,25 +84,41 @@ class Run:
         deals: int | None,
         members: Iterable[int],
         lineup: tuple[int, ...] | None,
+        stream: str = "",
     ) -> Matchup:
-        """Plan a table, or raise if one of its members cannot play these rules."""
+        """Plan a table, or raise if one of its members cannot play these rules.
+
+        Tables of one size and `stream` play the same deals.
+        """
         members = tuple(members)
         for member in members:
             check_rules(self.entrants[member].policy, rules)
         slow = self.searches(members)
         default, size = (SEARCH_DEALS, SEARCH_BLOCK_SIZE) if slow else (DEALS, BLOCK_SIZE)
         deals = default if deals is None else check_int("deals", deals, 1, MAX_DEALS)
-        self.tables.append(Matchup(name, rules, self._seed, deals, size, members, lineup))
+        seed = derive_seed(self._seed, stream) if stream else self._seed
+        self.tables.append(Matchup(name, rules, seed, deals, size, members, lineup))
         return self.tables[-1]
 
-    def add_pairing(self, rules: Rules, deals: int | None, alone: int, others: int) -> Matchup:
-        name = f"{self.names[alone]} among {self.names[others]}"
-        return self.add(name, rules, deals, (alone, others), (0,) + (1,) * (rules.num_players - 1))
+    def add_pairing(
+        self, rules: Rules, deals: int | None, alone: int, others: int, stream: str = ""
+    ) -> Matchup:
+        name = f"{self.names[alone]} among {self.names[others]}" + f" ({stream})" * bool(stream)
+        lineup = (0,) + (1,) * (rules.num_players - 1)
+        return self.add(name, rules, deals, (alone, others), lineup, stream)
 
-    def setup(self, arguments: Sequence[object]) -> Setup:
-        """`arguments` are those of `cascade arena` for this run, less the seed and the rules."""
-        rules = self.tables[0].rules
-        sizes = sorted({table.rules.num_players for table in self.tables})
+    def pairing(self, table: Matchup, tally: Tally) -> Pairing:
+        summary = tally.summary(table, self.names)
+        alone, others = summary.entrants
+        return Pairing(summary.players, summary.deals, alone, others, summary.differences[0])
+
+    def setup(self, arguments: Sequence[object], games: Sequence[Rules] = ()) -> Setup:
+        """`arguments` are those of `cascade arena` for this run, less the seed and the rules.
+
+        `games` are the rules that it was asked for, where they are not its tables'.
+        """
+        games = games or [table.rules for table in self.tables]
+        rules, sizes = games[0], sorted({game.num_players for game in games})
         deck = None if rules.deck_set == FULL_DECK else set_names(rules.deck_set)
         words = ["cascade", "arena", *arguments, "--seed", self._seed]
         words += ["--rounds", rules.rounds] if rules.rounds > 1 else []
@@ -119,12 +140,32 @@ class Run:
         )
 
     def play(self, setup: Setup) -> dict[Matchup, Tally]:
-        """Play every table, and write the CSV and the records on the way."""
+        """Play every table, and write the CSV and the records on the way.
+
+        After Ctrl-C or a failed write it returns what was finished, if anything was, and `deliver`
+        raises. The CSV of an interrupted run is kept.
+        """
+        tallies = {table: Tally.empty(table) for table in self.tables}
+        try:
+            self._play(setup, tallies)
+        except OSError as error:
+            if isinstance(error, BrokenPipeError) or not any(t.deals for t in tallies.values()):
+                raise
+            self.stop = error
+        return tallies
+
+    def deliver(self, result: R) -> R:
+        """`result`, unless the run was stopped: then what stopped it is raised, with `.result`."""
+        if self.stop is None:
+            return result
+        self.stop.result = replace(result, interrupted=True)  # type: ignore[attr-defined, type-var]
+        raise self.stop
+
+    def _play(self, setup: Setup, tallies: dict[Matchup, Tally]) -> None:
         starts = {table: range(0, table.deals, table.block_size) for table in self.tables}
         blocks = (Block(table, first) for table in self.tables for first in starts[table])
         workers = min(self._workers or available_cores(), sum(map(len, starts.values())))
         numbers = {table: number for number, table in enumerate(self.tables)}
-        tallies: dict[Matchup, Tally] = {}
         with contextlib.ExitStack() as stack:
             log = folder = None
             if isinstance(self._csv, str | os.PathLike):
@@ -143,15 +184,21 @@ class Run:
             )
             stack.enter_context(bar)
             played = play_blocks(blocks, job, self.entrants, workers, eager=bool(self._workers))
-            for block, tally, games in stack.enter_context(contextlib.closing(played)):
-                table = block.table
-                tallies[table] = tallies[table] + tally if table in tallies else tally
-                if log and games:
-                    log.add(block, games)
-                if folder and games:
-                    folder.add(numbers[table], block, games)
-                bar.update(block.size * self._cost(table))
-        return tallies
+            try:
+                for block, tally, games in stack.enter_context(contextlib.closing(played)):
+                    table = block.table
+                    summed = tallies[table] + tally
+                    if log and games:
+                        log.add(block, games)
+                    tallies[table] = summed
+                    if folder and games:
+                        folder.add(numbers[table], block, games)
+                    bar.update(block.size * self._cost(table))
+            except BaseException as error:
+                if not (is_interrupt(error) and any(t.deals for t in tallies.values())):
+                    heed_interrupt(error)
+                    raise
+                self.stop = KeyboardInterrupt()
 
     def wins(self, tallies: dict[Matchup, Tally]) -> np.ndarray:
         """These tables' resampled wins together, indexed by the run's entrants."""

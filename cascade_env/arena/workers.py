@@ -24,7 +24,7 @@ from cascade_env.arena.entrants import Entrant
 from cascade_env.arena.tally import Tally
 from cascade_env.engine.policy import Policy
 from cascade_env.errors import PolicyError, plain
-from cascade_env.policies import load_policy
+from cascade_env.policies.population import load_opponent
 
 #: About what it costs to start workers. Quicker runs of built-in policies do without them.
 _START_SECONDS = 2.0
@@ -171,10 +171,10 @@ def _start_worker(job: Work[T_co], parcels: list[bytes], parent: int) -> None:
 def _work(block: Block) -> Any:
     job = _worker["job"]
     if "policies" not in _worker:
-        loaded: dict[bytes, Policy] = {}
+        loaded: dict[bytes, Any] = {}
         for name, parcel in zip(job.names, _worker["parcels"], strict=True):
             if parcel not in loaded:
                 with _copying(name):
-                    loaded[parcel] = load_policy(cloudpickle.loads(parcel))
+                    loaded[parcel] = load_opponent(cloudpickle.loads(parcel))
         _worker["policies"] = [loaded[parcel] for parcel in _worker["parcels"]]
     return job.play(block, _worker["policies"])

@@ -1,21 +1,29 @@
 """`cascade arena`."""
 
-import contextlib
 import functools
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import click
 
-from cascade_env._support.files import atomic_writer
+from cascade_env._support.files import check_writable, user_path
 from cascade_env.cli.options import deck_option, echo_json, json_option, rounds_option, seed_option
+from cascade_env.cli.running import INTERRUPTED, guarded_output, terminate_as_interrupt
 
 
 @click.command("arena")
 @click.argument("entrants", nargs=-1)
 @click.option("--table", metavar="A,B,C,...", help="Play this one line-up, a policy per seat.")
+@click.option("--benchmark", type=int, metavar="0|1", help="Its version.  [default: 0]")
+@click.option(
+    "--scenario",
+    "scenarios",
+    multiple=True,
+    metavar="NAME",
+    help="Of benchmark 1: bots, challengers, strangers, adaptation, exploitability, or standard "
+    "for the first four. Repeatable.  [default: standard]",
+)
 @click.option(
     "--players",
     type=int,
@@ -35,6 +43,8 @@ from cascade_env.cli.options import deck_option, echo_json, json_option, rounds_
 def command(
     entrants: tuple[str, ...],
     table: str | None,
+    benchmark: int | None,
+    scenarios: tuple[str, ...],
     players: tuple[int, ...],
     as_json: bool,
     csv: str | None,
@@ -46,34 +56,53 @@ def command(
 
     \b
     cascade arena A                 the standard benchmark: A against every bot
+    cascade arena A --benchmark 1   the same, and among strangers, as one result card
     cascade arena A B [C ...]       cross-play, and ratings from mixed tables
     cascade arena --table A,B,C,D   one exact line-up
 
     An entrant is a bot, ppo, a checkpoint, module:attribute, file.py:attribute or sb3:model.zip.
-    LABEL=ENTRANT gives it a name.
+    It can also be a population, such as train-v1. LABEL=ENTRANT gives it a name. After Ctrl-C the
+    finished deals are reported.
     """
     if csv == "-" and as_json:
         raise click.UsageError("--json and --csv - both need standard output. Give --csv a file.")
     if report is not None and not report.lower().endswith((".html", ".htm")):
         raise click.UsageError("--report takes the name of a page, as in --report arena.html.")
-    if report and csv and Path(report).resolve() == Path(csv).resolve():
+    if report and csv and user_path(report).resolve() == user_path(csv).resolve():
         raise click.UsageError("--report and --csv name the same file. Give each its own.")
     if record_deals is not None:
         if options["records"] is None:
             raise click.UsageError("--record-deals needs a folder to write to. Add --records DIR.")
         options["record_deals"] = record_deals
-    play = _contest(entrants, table, players)
-    options["csv"] = sys.stdout.buffer if csv == "-" else csv
-    # The page is opened first, so that a bad path is found before the games are played.
-    with atomic_writer(report) if report else contextlib.nullcontext() as page:
-        with contextlib.redirect_stdout(sys.stderr):  # a policy's prints stay out of the result
-            result = play(progress=sys.stderr.isatty(), **options)
-        if page:
-            page.write(result.to_html().encode())
-    if as_json:
-        echo_json(result.to_dict())
-    elif csv != "-":
-        click.echo(result)
+    if benchmark is not None or scenarios:
+        if len(entrants) != 1:
+            raise click.UsageError("A benchmark has one entrant. Give one, and no --table.")
+        options |= {"version": benchmark or 0, "scenarios": ",".join(scenarios) or None}
+    play, stop = _contest(entrants, table, players), None
+    if report:
+        check_writable(report)
+    try:
+        with guarded_output() as output, terminate_as_interrupt():
+            result = play(
+                progress=sys.stderr.isatty(), csv=output if csv == "-" else csv, **options
+            )
+    except (KeyboardInterrupt, OSError) as error:
+        if (result := getattr(error, "result", None)) is None:
+            raise
+        stop = error
+    try:
+        if as_json:
+            echo_json(result.to_dict())
+        elif csv != "-":
+            click.echo(result)
+    finally:  # neither output's failure costs the other
+        if report:
+            result.save_report(report)
+    if isinstance(stop, KeyboardInterrupt):
+        click.echo("Interrupted. The result holds the deals that were finished.", err=True)
+        raise SystemExit(INTERRUPTED)
+    if stop:
+        raise stop
 
 
 def _contest(

@@ -6,9 +6,8 @@ from pathlib import Path
 import click
 
 from cascade_env.cli.options import echo_json, json_option
+from cascade_env.cli.running import INTERRUPTED
 from cascade_env.errors import plain
-
-_INTERRUPTED = 130
 
 
 @click.command("study")
@@ -28,7 +27,7 @@ def command(file: str, out: str | None, workers: int | None, as_json: bool) -> N
         result = study(file, folder, workers=workers, progress=sys.stderr.isatty())
     except KeyboardInterrupt:
         click.echo("Stopped. The same command continues from each run's last save.", err=True)
-        raise SystemExit(_INTERRUPTED) from None
+        raise SystemExit(INTERRUPTED) from None
     if as_json:
         echo_json(result.to_dict())
     else:

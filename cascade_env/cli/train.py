@@ -31,6 +31,8 @@ def _recipe_options(function: Callable[..., None]) -> Callable[..., None]:
         }.get(spec.type, "TEXT")
         if "code" in spec.metadata:
             metavar = "|".join([*spec.metadata["code"], "FILE.py:NAME"])
+        if "groups" in spec.metadata:
+            metavar = "GROUP=X,..."
         if isinstance(default, tuple):
             default = ",".join(map(str, default))
         text = spec.metadata["help"] + (f"  [default: {default}]" if default != "" else "")

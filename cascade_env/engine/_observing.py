@@ -9,6 +9,7 @@ from cascade_env.game.layouts import (
     CLOCK_AT,
     HAND_AT,
     HELD_AT,
+    HISTORY_SIZE,
     PASSED_AT,
     PICKED_AT,
     PILE_AT,
@@ -43,7 +44,7 @@ def write_observation(
 ) -> None:
     """Fill `out[row]`, whose width tells the kind, from `hands[row]` and `picks[row]`.
 
-    The seat's own total is `totals[game, seat]`.
+    The seat's own total is `totals[game, seat]`. What finished rounds showed is left unwritten.
     """
     turn, players, deck = clock.turn, clock.num_players, clock.deck
     width = out.shape[1]
@@ -74,7 +75,7 @@ def write_observation(
         seen |= hands[line, np.uint64(first)]
     store_plane(out, at + TAKEN_AT, seen & ~placed)
     store_plane(out, at + UNSEEN_AT, deck & ~seen)
-    if width == HELD_AT:
+    if width != HISTORY_SIZE:
         return
 
     for past in range(MAX_TURNS):

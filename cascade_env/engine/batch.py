@@ -8,6 +8,7 @@ import numpy as np
 from cascade_env._support.resources import check_memory, keep_freed_memory, run_split
 from cascade_env._support.seeding import derive_seed
 from cascade_env.engine import _kernels as loops
+from cascade_env.engine._shown import count_shown, write_shown
 from cascade_env.engine.arguments import check_deals, check_indices
 from cascade_env.engine.position import Position
 from cascade_env.engine.recall import NOTHING, Past, Recalls
@@ -23,7 +24,7 @@ from cascade_env.errors import (
     shown,
 )
 from cascade_env.game.cards import CARD_NAMES, NUM_CARDS, as_cards, held_cards, set_names
-from cascade_env.game.layouts import SIZES, check_kind, clock_fields, make_clock
+from cascade_env.game.layouts import LAST_PILES_AT, SIZES, check_kind, clock_fields, make_clock
 from cascade_env.game.rules import Rules
 
 REWARDS = ("win", "score", "margin")
@@ -56,6 +57,8 @@ class BatchEnv:
 
     #: Made when a view first needs a finished round. Copies leave it behind.
     _recalls: Recalls | None = None
+    #: For "match": every seat's `count_shown` over the finished rounds, and the last one's piles.
+    _shown: tuple[np.ndarray, np.ndarray] | None = None
 
     def __init__(
         self,
@@ -180,7 +183,9 @@ class BatchEnv:
     def nbytes(self) -> int:
         """The size of the engine's own state."""
         history = self._hands.nbytes + self._picks.nbytes + self._round_scores.nbytes
-        return history + sum(array.nbytes for array in (self._totals, *self._fixed_deals))
+        return history + sum(
+            array.nbytes for array in (self._totals, *self._fixed_deals, *(self._shown or ()))
+        )
 
     def reset(self, seed: int | None = None, options: Mapping[str, Any] | None = None) -> Step:
         """Start new matches. Without a seed, they are the next ones of the last seed.
@@ -214,7 +219,7 @@ class BatchEnv:
             self._match += 1
         else:
             self._key, self._match = _deal_key(seed), 0
-        self._fixed_deals, self._recalls = fixed_deals, None
+        self._fixed_deals, self._recalls, self._shown = fixed_deals, None, None
         self._totals.fill(0)
         self._deal(0)
 
@@ -342,6 +347,11 @@ class BatchEnv:
         scores = self._round_scores[round_index]
         self._run(loops.score_round, self._picks[round_index], scores)
         self._totals += scores
+        if self._observation == "match":
+            rows = np.arange(len(self._hands))
+            past = Past(*loops.recall_round(self._picks[round_index], scores, rows))
+            earlier = self._shown[0] if self._shown else 0
+            self._shown = count_shown(past.hands, past.piles) + earlier, past.piles
         return scores
 
     def _deal(self, round_index: int) -> None:
@@ -368,6 +378,10 @@ class BatchEnv:
         return self._package(out, masks, reward)
 
     def _package(self, out: np.ndarray, masks: np.ndarray, reward: np.ndarray) -> Step:
+        if self._observation == "match":
+            out[:, LAST_PILES_AT:] = 0
+            if self._shown:
+                write_shown(out, *self._shown, self._round + self.done)
         observation = out.reshape(self._games, self._rules.num_players, -1)
         return Step(observation, masks, reward, self._totals.copy(), self.done)
 

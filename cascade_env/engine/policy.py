@@ -41,7 +41,7 @@ def traits_of(policy: Any) -> Traits:
     return policy.traits if is_own and isinstance(policy.traits, Traits) else Traits()
 
 
-def check_rules(policy: Policy, rules: Rules) -> None:
+def check_rules(policy: Any, rules: Rules) -> None:
     """Raise an `InputError` now if `policy` says that it cannot play this game."""
     if hasattr(policy, "check_rules"):
         policy.check_rules(rules)

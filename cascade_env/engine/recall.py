@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cascade_env.engine._shown import count_shown
 from cascade_env.game.rules import Rules
 
 
@@ -30,6 +31,8 @@ class Recall(NamedTuple):
     totals: np.ndarray | None = None
     #: The rows of these arrays that are the view's games.
     rows: np.ndarray | slice = slice(None)
+    #: The sum of `count_shown` over these rounds, if there are any.
+    shown: np.ndarray | None = None
 
     def read(self, field: str, rules: Rules, games: int, last: int) -> np.ndarray:
         """A new int64 array of one field of `Past`, for the `last` rounds."""
@@ -44,7 +47,8 @@ class Recall(NamedTuple):
 
     def extended(self, past: Past) -> "Recall":
         totals = past.scores.astype(np.int64) + (0 if self.totals is None else self.totals)
-        return Recall((*self.rounds, Past(*map(frozen, past))), frozen(totals))
+        shown = count_shown(past.hands, past.piles) + (0 if self.shown is None else self.shown)
+        return Recall((*self.rounds, Past(*map(frozen, past))), frozen(totals), shown=frozen(shown))
 
 
 NOTHING = Recall()

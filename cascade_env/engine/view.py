@@ -7,9 +7,10 @@ import numpy as np
 
 from cascade_env.engine._bits import to_planes
 from cascade_env.engine._observing import observe_rows
+from cascade_env.engine._shown import count_shown, write_shown
 from cascade_env.engine.recall import NOTHING, Past, Recall
 from cascade_env.errors import InputError, StateError, check_int, shown
-from cascade_env.game.layouts import SIZES, check_kind, make_clock
+from cascade_env.game.layouts import LAST_PILES_AT, SIZES, check_kind, make_clock
 from cascade_env.game.rules import Rules
 
 
@@ -150,8 +151,13 @@ class View:
     def observe(self, kind: str = "memory") -> np.ndarray:
         """(B, features) int8, equal to what an environment gives this seat."""
         clock = make_clock(self.rules, self.round, self.turn)
-        width = SIZES[check_kind(kind)]
-        return observe_rows(self.hands, self.picks, self.pile, self.totals, clock, width)
+        kind = check_kind(kind)
+        out = observe_rows(self.hands, self.picks, self.pile, self.totals, clock, SIZES[kind])
+        if kind == "match":
+            out[:, LAST_PILES_AT:] = 0
+            if self.finished:
+                write_shown(out, self._shown(), self._last("past_piles", 1)[:, 0], self.finished)
+        return out
 
     def recent(self, rounds: int) -> Past:
         """Copies of the `past_` arrays for the last `rounds` finished rounds, or all if fewer."""
@@ -176,6 +182,17 @@ class View:
             return self.__dict__[name][:, self.finished - rounds :].copy()
         field = name.removeprefix("past_")
         return self.__dict__["_recall"].read(field, self.rules, len(self), rounds)
+
+    def _shown(self) -> np.ndarray:
+        """`count_shown` over the finished rounds: the engine's, unless they may have changed."""
+        recall = self.__dict__.get("_recall", NOTHING)
+        if recall.shown is not None and not self.__dict__.keys() & _PAST:
+            return recall.shown[recall.rows].copy()
+        hands, piles = (
+            past.reshape(-1, past.shape[2]) for past in (self.past_hands, self.past_piles)
+        )
+        counts = count_shown(hands, piles)
+        return counts.reshape(len(self), self.finished, *counts.shape[1:]).sum(1, np.int16)
 
     def _elsewhere(self, rows: np.ndarray, hands: np.ndarray, picks: np.ndarray) -> "View":
         """These rows of a batch's view, had the current round gone as `hands` and `picks` say."""

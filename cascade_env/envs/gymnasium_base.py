@@ -1,22 +1,23 @@
 """What the two Gymnasium forms share: a learner in seat 0, and policies in the other seats."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cascade_env._support.seeding import derive_rng
+from cascade_env._support.seeding import derive_rng, derive_seed
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.engine.view import View
 from cascade_env.envs.base import BaseEnv
-from cascade_env.errors import InputError
-from cascade_env.policies import PolicySpec, check_rules, load_policy, policy_name
-from cascade_env.policies.seating import ask_all, seat_by_seat
+from cascade_env.errors import InputError, check_int
+from cascade_env.policies import check_rules, policy_name
+from cascade_env.policies.population import Opponent, Roster, load_opponent
+from cascade_env.policies.seating import ask_all
 
 if TYPE_CHECKING:
     from cascade_env.records import Record
 
-Opponents = PolicySpec | Sequence[PolicySpec]
+Opponents = Opponent | Sequence[Opponent]
 
 
 class GymnasiumBase(BaseEnv):
@@ -31,21 +32,47 @@ class GymnasiumBase(BaseEnv):
         render_seat: int | None,
     ) -> None:
         super().__init__(batch, on_illegal, render_mode, render_seat)
-        others = batch.num_players - 1
+        self.opponents = opponents
+        self._rngs: list[np.random.Generator] = []
+        self._lineup_key = derive_seed(None)
+        self._draw_lineup()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        if "_roster" not in state:  # pickled by the first release
+            self._opponents, self._lineup_key = state["_policies"], 0
+            self._next = (
+                Roster(state["_names"], self._opponents),
+                [-1, *range(len(state["_names"]))],
+            )
+            self._draw_lineup()
+
+    @property
+    def opponents(self) -> Any:
+        """As they were given. New ones sit down when the next match starts."""
+        return self._opponents
+
+    @opponents.setter
+    def opponents(self, opponents: Opponents) -> None:
+        others = self._batch.num_players - 1
         if not isinstance(opponents, Sequence) or isinstance(opponents, str | bytes):
-            self._policies = [load_policy(opponents)] * others
-            self._names = [policy_name(opponents)] * others
+            specs, seats = [opponents], [0] * others
         elif len(opponents) == others:
-            self._policies = [load_policy(spec) for spec in opponents]
-            self._names = [policy_name(spec) for spec in opponents]
+            specs, seats = list(opponents), list(range(others))
         else:
             raise InputError(
                 f"opponents lists {len(opponents)} policies. Give one policy, not in a list, or "
                 f"a list with one for each of the {others} other seats."
             )
-        for policy in self._policies:
-            check_rules(policy, batch.rules)
-        self._rngs: list[np.random.Generator] = []
+        roster = Roster(map(policy_name, specs), map(load_opponent, specs))
+        for policy in roster.policies:
+            check_rules(policy, self._batch.rules)
+        self._opponents, self._next = opponents, (roster, [-1, *seats])
+
+    @property
+    def lineup_names(self) -> tuple[str, ...]:
+        """All who can sit in this match: each opponent, or each member of a `Population`."""
+        return tuple(self._roster.names)
 
     def view(self) -> View:
         """What the learner knows, to hand to any policy."""
@@ -55,17 +82,34 @@ class GymnasiumBase(BaseEnv):
         """The deals and picks so far, to save and replay."""
         from cascade_env.records import Record
 
-        return Record.from_batch(self._batch, game, ["learner", *self._names])
+        who = self._lineup()[check_int("game", game, 0, self._batch.num_games - 1), 1:]
+        return Record.from_batch(
+            self._batch, game, ["learner", *(self._roster.names[i] for i in who)]
+        )
+
+    def _lineup(self) -> np.ndarray:
+        if not self._batch.started:
+            self._batch.require_live()
+        return self._who.copy()
 
     def _start(self, seed: int | None, options: dict | None) -> None:
         self._batch.start(seed, options)
         if seed is not None or not self._rngs:
             seats = range(1, self._batch.num_players)
             self._rngs = [derive_rng(seed, "opponent", seat) for seat in seats]
+        self._lineup_key = derive_seed(self._lineup_key if seed is None else seed, "line-up")
+        self._draw_lineup()
+
+    def _draw_lineup(self) -> None:
+        self._roster, seats = self._next
+        opponents = np.array([seats]).repeat(self._batch.num_games, axis=0)
+        uniforms = self._roster.draws and derive_rng(self._lineup_key).random(opponents.shape)
+        self._who = self._roster.draw(opponents, uniforms)
+        self._seated = self._roster.seated(self._who, dict(enumerate(self._rngs, 1)))
 
     def _play(self, cards: np.ndarray | int) -> np.ndarray:
         """Play the learner's legal cards and the opponents' answers. Returns (games,) rewards."""
-        picks = ask_all(self._batch, seat_by_seat(self._policies, self._names, self._rngs, 1))
+        picks = ask_all(self._batch, self._seated)
         picks[:, 0] = cards
         return self._batch.advance(picks)[:, 0]
 

@@ -15,7 +15,7 @@ Observation = dict[str, np.ndarray]
 
 
 class CascadeEnv(GymnasiumBase, gymnasium.Env):
-    """The learner holds seat 0. `opponents` is one policy, or one for each seat from 1 on.
+    """The learner holds seat 0. `opponents` is one policy or `Population`, or one for each seat.
 
     Stepping before `reset` or after the end raises `StateError`. A refused call changes nothing.
     Returned arrays are the caller's to keep or change.
@@ -68,6 +68,13 @@ class CascadeEnv(GymnasiumBase, gymnasium.Env):
     def state(self) -> np.ndarray:
         """The whole position, hidden cards included, for a centralised critic."""
         return self._batch.state()[0]
+
+    def lineup(self) -> np.ndarray:
+        """(players,) who sits where: an index into `lineup_names`, or -1 for the learner.
+
+        Like `state()`, this is hidden information, for critics and auxiliary losses.
+        """
+        return self._lineup()[0]
 
     def render(self) -> Any:
         """The table as `render_seat` sees it, or all of it: text, RGB, or None for "human"."""

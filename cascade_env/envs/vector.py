@@ -86,7 +86,7 @@ class CascadeVectorEnv(GymnasiumBase, VectorEnv):
             game = strange.argmax()
             check_action(np.asarray(actions)[game].item(), f"table {game}")
         if restart:
-            batch.start()
+            self._start(None, None)
             rewards, illegal = np.zeros(self.num_envs), self._flags(False)
         else:
             cards, illegal = self._legal_picks(cards)
@@ -95,7 +95,7 @@ class CascadeVectorEnv(GymnasiumBase, VectorEnv):
         observations, infos = self._report(illegal)
         if done and self.autoreset_mode is AutoresetMode.SAME_STEP:
             ending = {"final_obs": _per_table(observations), "final_info": infos}
-            batch.start()
+            self._start(None, None)
             observations, infos = self._report(self._flags(False))
             infos |= self._with_masks(ending)
         return observations, rewards, self._flags(done), self._flags(False), infos
@@ -107,6 +107,10 @@ class CascadeVectorEnv(GymnasiumBase, VectorEnv):
     def state(self) -> np.ndarray:
         """(num_envs, features) whole positions, each in `state_space`."""
         return self._batch.state()
+
+    def lineup(self) -> np.ndarray:
+        """(num_envs, players) who sits where, as in `CascadeEnv`. This is hidden information."""
+        return self._lineup()
 
     def render(self) -> Any:
         """One frame per table. The "human" mode shows the first table alone."""

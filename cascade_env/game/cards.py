@@ -35,6 +35,12 @@ KIND_CARDS = np.array(
 KIND_OF = np.array([np.flatnonzero((KIND_CARDS >> card) & 1)[0] for card in range(NUM_CARDS)])
 KIND_CARDS.flags.writeable = KIND_OF.flags.writeable = False
 
+#: The cards that play one part: each suit's numbered cards, then each court rank of all suits.
+GROUPS = dict(zip(SUITS, (CLUBS, DIAMONDS, HEARTS, SPADES), strict=True)) | {
+    name: sum(1 << (13 * suit + rank) for suit in range(4))
+    for rank, name in enumerate(("jacks", "queens", "kings", "aces"), JACK)
+}
+
 CARD_NAMES = tuple(rank + suit for suit in SUIT_LETTERS for rank in RANKS)
 _BY_NAME = {name: card for card, name in enumerate(CARD_NAMES)}
 _SPELLINGS = str.maketrans(

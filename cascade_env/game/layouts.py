@@ -1,7 +1,7 @@
 """The layouts of observations and of the state: int8, the same shape at every table size.
 
-An observation is seat-relative. Each kind extends the one before it, so a section stands at the
-same place in every kind that has it.
+An observation is seat-relative. "memory" extends "minimal", and "history" and "match" each extend
+"memory", so a section stands at the same place in every kind that has it.
 """
 
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cascade_env.errors import check_choice
-from cascade_env.game.cards import NUM_CARDS
+from cascade_env.game.cards import GROUPS, NUM_CARDS
 from cascade_env.game.rules import MAX_PLAYERS, MAX_ROUNDS, MAX_TURNS, MIN_PLAYERS, Rules
 
 #: A total is `TOTAL_BASE * high + low`.
@@ -52,10 +52,19 @@ _HISTORY = (
     Section("held", (MAX_TURNS, NUM_CARDS)),
     Section("picked", (MAX_TURNS, NUM_CARDS)),
 )
+#: Means over finished rounds are in tenths of a card. A group has at most nine.
+TENTHS = 10
+_MATCH = (
+    *_MEMORY,
+    Section("last_piles", (MAX_PLAYERS, NUM_CARDS)),
+    Section("mean_piles", (MAX_PLAYERS, len(GROUPS)), 0, 9 * TENTHS),
+    Section("mean_openings", (MAX_PLAYERS, len(GROUPS)), 0, MAX_PLAYERS * TENTHS),
+)
 LAYOUTS: dict[str, tuple[Section, ...]] = {
     "minimal": _MINIMAL,
     "memory": _MEMORY,
     "history": _HISTORY,
+    "match": _MATCH,
 }
 #: The whole position, in absolute seat order.
 STATE_LAYOUT = (
@@ -95,11 +104,13 @@ def state_sections() -> dict[str, slice]:
 
 
 SIZES = {kind: sum(section.size for section in layout) for kind, layout in LAYOUTS.items()}
-_START = {name: place.start for name, place in slices(_HISTORY).items()}
+_START = {name: place.start for name, place in (slices(_HISTORY) | slices(_MATCH)).items()}
 HAND_AT, PILE_AT, CLOCK_AT = _START["hand"], _START["pile"], _START["turn"]
 TOTALS_AT, PASSED_AT, TAKEN_AT = _START["totals"], _START["passed"], _START["taken"]
 PLAYERS_AT, ROUND_AT, ROUNDS_AT = _START["num_players"], _START["round"], _START["rounds"]
 UNSEEN_AT, HELD_AT, PICKED_AT = _START["unseen"], _START["held"], _START["picked"]
+LAST_PILES_AT, MEANS_AT = _START["last_piles"], _START["mean_piles"]
+HISTORY_SIZE = SIZES["history"]
 
 
 class Clock(NamedTuple):

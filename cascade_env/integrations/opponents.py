@@ -3,21 +3,28 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from pettingzoo.utils.wrappers import BaseParallelWrapper, BaseWrapper
 
 from cascade_env._support.seeding import derive_rng, derive_seed
+from cascade_env.agents.shipped import POPULATIONS
 from cascade_env.envs.aec import CascadeAECEnv
 from cascade_env.envs.parallel import CascadeParallelEnv
 from cascade_env.errors import InputError, shown
-from cascade_env.policies import PolicySpec, check_rules, load_policy, policy_name
-from cascade_env.policies.seating import Seated, ask_all
+from cascade_env.policies import check_rules, policy_name
+from cascade_env.policies.population import Opponent, Population, Roster, load_opponent
+from cascade_env.policies.seating import ask_all
 
 
-def with_opponents(env: CascadeAECEnv | CascadeParallelEnv, opponents: Sequence[PolicySpec]) -> Any:
+def with_opponents(
+    env: CascadeAECEnv | CascadeParallelEnv, opponents: Sequence[Opponent] | Population
+) -> Any:
     """`env` with its last seats played by `opponents`, so that only the others are agents.
 
     `env` comes straight from `cascade_env.env` or `parallel_env`, and keeps its form. The seed
-    of `reset` fixes the opponents' random choices too.
+    of `reset` fixes the opponents' random choices too. A `Population` in the list fills that seat
+    anew in each match, and one in place of the list fills every seat but the first. `lineup()` is
+    who sits where, as hidden information: an index into `lineup_names`, or -1 for an agent.
     """
     if not isinstance(env, CascadeAECEnv | CascadeParallelEnv):
         raise InputError(
@@ -25,6 +32,10 @@ def with_opponents(env: CascadeAECEnv | CascadeParallelEnv, opponents: Sequence[
             "cascade_env.parallel_env(), and add other wrappers afterwards."
         )
     seats = env.rules.num_players
+    if isinstance(opponents, str) and opponents.strip().lower() in POPULATIONS:
+        opponents = Population(opponents)
+    if isinstance(opponents, Population):
+        opponents = [opponents] * (seats - 1)
     is_list = isinstance(opponents, Sequence) and not isinstance(opponents, str | bytes)
     if not is_list or len(opponents) >= seats:
         raise InputError(
@@ -36,14 +47,14 @@ def with_opponents(env: CascadeAECEnv | CascadeParallelEnv, opponents: Sequence[
 class _Seated:
     """What both forms share: the opponents' picks, and their absence from all that is public."""
 
-    def __init__(self, env: Any, opponents: Sequence[PolicySpec]) -> None:
+    def __init__(self, env: Any, opponents: Sequence[Opponent]) -> None:
         self.env: Any = env
         first = env.rules.num_players - len(opponents)
         self.possible_agents = env.possible_agents[:first]
         self.observation_spaces = self._own(env.observation_spaces)
         self.action_spaces = self._own(env.action_spaces)
         self._opponents = {
-            seat: (load_policy(spec), policy_name(spec))
+            seat: (load_opponent(spec), policy_name(spec))
             for seat, spec in enumerate(opponents, first)
         }
         for policy, _ in self._opponents.values():
@@ -53,6 +64,29 @@ class _Seated:
     @property
     def agents(self) -> list[str]:
         return [agent for agent in self.env.agents if agent in self.possible_agents]
+
+    @property
+    def lineup_names(self) -> tuple[str, ...]:
+        return tuple(self._roster()[0].names)
+
+    def lineup(self) -> np.ndarray:
+        if self._key is None:
+            self.env._batch.require_live()
+        return self._drawn()[1][0]
+
+    def _roster(self) -> tuple[Roster, np.ndarray]:
+        """The distinct opponents, and which of them each of the (1, players) seats has."""
+        named = {(id(policy), name): (policy, name) for policy, name in self._opponents.values()}
+        seats = np.full((1, self.env.rules.num_players), -1)
+        for seat, (policy, name) in self._opponents.items():
+            seats[0, seat] = list(named).index((id(policy), name))
+        return Roster((name for _, name in named), (one for one, _ in named.values())), seats
+
+    def _drawn(self) -> tuple[Roster, np.ndarray]:
+        """This match's line-up, which follows from its key."""
+        roster, seats = self._roster()
+        uniforms = roster.draws and derive_rng(self._key, "line-up").random(seats.shape)
+        return roster, roster.draw(seats, uniforms)
 
     def _own(self, by_agent: Mapping[str, Any]) -> dict[str, Any]:
         return {agent: by_agent[agent] for agent in self.possible_agents if agent in by_agent}
@@ -66,11 +100,9 @@ class _Seated:
         """Each turn has its own generators, so a step that is then refused changes nothing."""
         batch = self.env._batch
         batch.require_live()
-        seated = [
-            Seated(name, policy, None, seat, derive_rng(self._key, seat, batch.round, batch.turn))
-            for seat, (policy, name) in self._opponents.items()
-        ]
-        cards = ask_all(batch, seated)[0].tolist()
+        roster, who = self._drawn()
+        rngs = {s: derive_rng(self._key, s, batch.round, batch.turn) for s in self._opponents}
+        cards = ask_all(batch, roster.seated(who, rngs))[0].tolist()
         return {f"player_{seat}": cards[seat] for seat in self._opponents}
 
 

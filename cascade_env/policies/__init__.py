@@ -3,10 +3,12 @@
 from cascade_env.engine.policy import check_rules
 from cascade_env.policies.adapters import from_function, from_sb3
 from cascade_env.policies.loading import load_policy
+from cascade_env.policies.population import Population
 from cascade_env.policies.spec import PolicySpec, Spec, policy_name
 
 __all__ = [
     "PolicySpec",
+    "Population",
     "Spec",
     "check_rules",
     "from_function",

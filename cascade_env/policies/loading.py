@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from cascade_env._support.files import user_path
@@ -24,6 +25,7 @@ def load_policy(spec: PolicySpec) -> Policy:
       follow as `:key=value`. This runs the module.
     - `sb3:model.zip`: a MaskablePPO model. This unpickles the file, so trust it first.
     - `guided:SPEC`, `guided:worlds=512:SPEC`: a `Guided` search on a policy with `probabilities`.
+      `guided:rivals=train-v1:SPEC` is told that its rivals are from that population.
 
     `label=` before any of these names it in results.
     """
@@ -32,7 +34,14 @@ def load_policy(spec: PolicySpec) -> Policy:
         case "bot":
             return BOTS[spec.source](**_counts(spec, spec.source, BOTS[spec.source]))
         case "guided":
-            return Guided(spec.source, **_counts(spec, "guided", Guided))
+            budget = {key: value for key, value in spec.options.items() if key != "rivals"}
+            counts = _counts(replace(spec, options=budget), "guided", Guided)
+            return Guided(spec.source, spec.options.get("rivals"), **counts)
+        case "population":
+            raise InputError(
+                f"{plain(spec.label)} is a population, and one policy is needed here. Name a "
+                f"member, such as {plain(spec.source[0][0].label)}."
+            )
         case "agent":
             return ShippedAgent(spec.source, **spec.options)
         case "checkpoint":

@@ -26,12 +26,21 @@ class Seated(NamedTuple):
 def ask_all(batch: BatchEnv, seated: Iterable[Seated]) -> np.ndarray:
     """(games, players) cards, with the picks of all who are `seated`. Other places hold -1.
 
-    This is the one loop that asks policies for picks.
+    This is the one loop that asks policies for picks. If one fails, the generators are put back,
+    so that a second try plays the same game.
     """
     cards = np.full((batch.num_games, batch.num_players), -1, np.int64)
-    for name, policy, games, seats, rng in seated:
-        picks = ask(policy, name, batch, seats, rng, games)
-        cards[slice(None) if games is None else games, seats] = picks
+    used = []
+    try:
+        for name, policy, games, seats, rng in seated:
+            if rng is not None:
+                used.append((rng.bit_generator, rng.bit_generator.state))
+            picks = ask(policy, name, batch, seats, rng, games)
+            cards[slice(None) if games is None else games, seats] = picks
+    except BaseException:
+        for generator, state in reversed(used):
+            generator.state = state
+        raise
     return cards
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from cascade_env._support.files import PathLike, user_path
-from cascade_env.agents.shipped import AGENTS, ShippedAgent, agent_path
+from cascade_env.agents.shipped import AGENTS, MEMBERS, POPULATIONS, ShippedAgent, agent_path
 from cascade_env.bots import BOTS
 from cascade_env.engine.policy import Policy
 from cascade_env.errors import InputError, plain, shown, suggestion
@@ -20,7 +20,7 @@ _LABEL = re.compile(r"([^=:,/\\]+)=(.*)", re.DOTALL)
 _FLAG = re.compile(r"(.*):(argmax|any[-_]size)", re.DOTALL | re.IGNORECASE)
 _CODE = re.compile(r"(.+?):((?!\d)\w+(?:\.(?!\d)\w+)*)(?::(\s*\w+\s*=.*))?", re.DOTALL)
 _BUDGET = re.compile(
-    r"((?:\s*(?:worlds|options|depth)\s*=[^:,]*[:,]?)*)(.*)", re.DOTALL | re.IGNORECASE
+    r"((?:\s*(?:worlds|options|depth|rivals)\s*=[^:,]*[:,]?)*)(.*)", re.DOTALL | re.IGNORECASE
 )
 _WORDS = {"true": True, "false": False, "none": None}
 _NEXT_ARGUMENT = re.compile(r"[:,](?=\s*\w+\s*=)")
@@ -34,8 +34,9 @@ class Spec:
     text: str | None
     #: What to call it in results and messages.
     label: str
-    kind: Literal["bot", "agent", "checkpoint", "sb3", "code", "guided", "object"]
-    #: The bot's or agent's name, the path, the module, the guided `Spec`, or the policy object.
+    kind: Literal["bot", "agent", "checkpoint", "sb3", "code", "guided", "object", "population"]
+    #: The bot's or agent's name, the path, the module, the guided `Spec`, the policy object, or a
+    #: population's pairs of a `Spec` and a weight.
     source: Any
     #: For code: the dotted name inside `source`.
     attribute: str = ""
@@ -43,10 +44,12 @@ class Spec:
     options: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def parse(cls, spec: "PolicySpec") -> "Spec":
+    def parse(cls, spec: Any) -> "Spec":
         """Take `spec` apart, or raise an `InputError` that lists the forms."""
         if isinstance(spec, Spec):
             return spec
+        if isinstance(population := getattr(spec, "_population", None), Spec):
+            return population
         if callable(spec):
             return cls(None, policy_name(spec), "object", spec)
         if not isinstance(spec, str | os.PathLike):
@@ -65,8 +68,12 @@ class Spec:
         if self.kind == "agent" or isinstance(self.source, ShippedAgent):
             name = self.source if self.kind == "agent" else self.source.name.partition(":")[0]
             return {path.name: path for path in (agent_path(name, size) for size in table_sizes)}
+        if self.kind == "population":
+            return {k: v for one, _ in self.source for k, v in one.files(table_sizes).items()}
         if self.kind == "guided":
-            return self.source.files(table_sizes) | default_rivals_files(table_sizes)
+            told = self.options.get("rivals")
+            models = Spec.parse(told).files if told else default_rivals_files
+            return self.source.files(table_sizes) | models(table_sizes)
         names = {}
         if self.kind in ("checkpoint", "sb3"):
             suffixes = ("", ".zip") if self.kind == "sb3" else ("",)
@@ -80,8 +87,8 @@ class Spec:
 PolicySpec = PathLike | Policy | Spec
 
 
-def policy_name(spec: PolicySpec) -> str:
-    """What to call a policy in results and messages."""
+def policy_name(spec: Any) -> str:
+    """What to call a policy or a population in results and messages."""
     if isinstance(spec, Spec):
         return spec.label
     if isinstance(spec, str):
@@ -119,7 +126,9 @@ def split_specs(text: str) -> list[str]:
     specs: list[str] = []
     for piece in text.split(","):
         _, equals, value = (part.strip().lower() for part in piece.partition("="))
-        is_policy = value in BOTS or value in AGENTS or re.search(r":|\.safetensors$", value)
+        is_policy = value in (*BOTS, *AGENTS, *MEMBERS, *POPULATIONS) or re.search(
+            r":|\.safetensors$", value
+        )
         guided = re.search(r"guided:(.*)", specs[-1], re.IGNORECASE) if specs else None
         lacks_policy = guided and not _BUDGET.sub(r"\2", guided[1], 1)
         has_options = specs and re.search(r":\s*\w+\s*=", specs[-1])
@@ -136,13 +145,14 @@ def _named(text: str) -> Spec | None:
     name = typed.lower()
     if name in BOTS and not (_CODE.fullmatch(text) and _is_module(typed)):
         return Spec(text, text, "bot", name, options=_arguments(options.lower()))
-    if name == "guided" and not (
-        _names_a_file(text) or (_CODE.fullmatch(text) and _is_module(typed))
-    ):
+    if text.lower() in POPULATIONS:
+        return Spec(text, text, "population", tuple((_named(one), 1) for one in POPULATIONS[name]))
+    if name == "population" and not _is_the_users(typed, text):
+        return Spec(text, text, "population", tuple(map(_weighted, options.split("+"))))
+    if name == "guided" and not _is_the_users(typed, text):
         budget, guide = _BUDGET.fullmatch(options).groups()  # type: ignore[union-attr]
-        is_late = re.search(r":(worlds|options|depth)=", guide) and guide.partition(":")[
-            0
-        ].lower() in (*BOTS, *AGENTS)
+        is_ours = guide.partition(":")[0].lower() in (*BOTS, *AGENTS, *MEMBERS)
+        is_late = is_ours and re.search(r":(worlds|options|depth|rivals)=", guide)
         if is_late or guide.strip().lower().startswith("guided:") or not guide.strip():
             raise InputError(
                 f"After guided: comes one policy with probabilities, not {shown(guide)}. Write it "
@@ -150,9 +160,20 @@ def _named(text: str) -> Spec | None:
             )
         return Spec(text, text, "guided", Spec.parse(guide), options=_arguments(budget.lower()))
     agent, flags = split_flags(text)
-    if (agent := agent.lower().removesuffix(":")) in AGENTS:
+    if (agent := agent.lower().removesuffix(":")) in (*AGENTS, *MEMBERS):
         return Spec(text, text, "agent", agent, options={"argmax": "argmax" in flags})
     return Spec(text, text, "sb3", options) if name == "sb3" else None
+
+
+def _weighted(text: str) -> tuple[Spec, Any]:
+    """A population's member, as in `greedy` or `ppo-v0*3`."""
+    member, star, weight = text.rpartition("*")
+    return (Spec.parse(member), _value(weight.strip())) if star else (Spec.parse(text), 1)
+
+
+def _is_the_users(word: str, text: str) -> bool:
+    """Whether `text`, which starts with a word of ours, names the user's own file or module."""
+    return _names_a_file(text) or bool(_CODE.fullmatch(text) and _is_module(word))
 
 
 def _located(text: str) -> Spec:
@@ -174,10 +195,11 @@ def _located(text: str) -> Spec:
             f"{plain(path)} is a folder. Name a checkpoint in it, such as final.safetensors."
         )
     names = [*BOTS, *AGENTS]
+    close = suggestion(text, [*names, *MEMBERS, *POPULATIONS])
     raise InputError(
-        f"Unknown policy {shown(text)}.{suggestion(text, names)} Use one of {', '.join(names)}; "
-        "a .safetensors checkpoint; module:attribute or file.py:attribute; sb3:model.zip; or "
-        "guided: before one of these."
+        f"Unknown policy {shown(text)}.{close} Use one of {', '.join(names)}; a .safetensors "
+        "checkpoint; module:attribute or file.py:attribute; sb3:model.zip; or guided: before one "
+        "of these."
     )
 
 

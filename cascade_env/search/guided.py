@@ -56,7 +56,8 @@ class Guided:
     explains the rivals, it stays with the policy.
 
     `policy` is anything that `load_policy` takes. `rivals` is a list of such models of the other
-    players, or a dict of them with prior weights; by default it is a set of the shipped players.
+    players, a dict of them with prior weights, or a `Population`; by default it is a set of the
+    shipped players.
     The budget is a count: up to `worlds` playouts for each of `options` kinds of card, with the
     seat's next `depth - 1` picks searched too where enough worlds look alike to it. By default
     `worlds` is 128, 128, 256 and 512 at three to six players.

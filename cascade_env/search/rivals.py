@@ -5,8 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from cascade_env.agents.checkpoint import load_checkpoint
 from cascade_env.agents.network import NetworkPolicy
 from cascade_env.agents.shipped import AGENTS, agent_path
@@ -14,7 +12,7 @@ from cascade_env.bots import SPECIALISTS
 from cascade_env.bots.search import SearchBot
 from cascade_env.engine.asking import require_probabilities
 from cascade_env.engine.policy import Policy, Traits, check_rules
-from cascade_env.errors import InputError, plain, shown
+from cascade_env.errors import InputError, check_weight, shown
 from cascade_env.game.cards import FULL_DECK
 from cascade_env.game.rules import Rules
 from cascade_env.search.models import Models
@@ -57,12 +55,12 @@ class Rivals:
 
     def __init__(self, policy: Any, rivals: Any) -> None:
         # Specs are the one thing taken from a higher level.
-        from cascade_env.policies import Spec, load_policy
+        from cascade_env.policies import Population, Spec, load_policy
 
         def identity(spec: Spec) -> Any:
             if spec.kind == "object":
                 return id(spec.source)
-            source = AGENTS[spec.source] if spec.kind == "agent" else spec.source
+            source = AGENTS.get(spec.source, spec.source) if spec.kind == "agent" else spec.source
             return spec.kind, source, spec.attribute, sorted(spec.options.items())
 
         own = Spec.parse(policy)
@@ -72,7 +70,12 @@ class Rivals:
         )
         self._own_weight: float = 0 if self._told else _OWN_WEIGHT
         self._others: list[_Model] = []
-        for rival, weight in _weighted(DEFAULT_RIVALS if rivals is None else rivals):
+        if isinstance(rivals, str | Population):
+            members = Spec.parse(Population(rivals)).source
+            pairs = [(member, weight) for member, weight in members if weight]
+        else:
+            pairs = _weighted(DEFAULT_RIVALS if rivals is None else rivals)
+        for rival, weight in pairs:
             spec = Spec.parse(rival)
             if identity(spec) == identity(own) or rival is self.policy:
                 self._own_weight = self._own_weight + weight if self._told else weight
@@ -113,18 +116,8 @@ def _weighted(rivals: Any) -> list[tuple[Any, float]]:
     is_list = isinstance(rivals, Sequence) and not isinstance(rivals, str | bytes)
     if not (is_list or isinstance(rivals, Mapping)) or not 1 <= len(rivals) <= MAX_RIVALS:
         raise InputError(
-            f"rivals must be a list of 1 to {MAX_RIVALS} policies, or a dict of them with weights, "
-            f"not {shown(rivals)}."
+            f"rivals must be a list of 1 to {MAX_RIVALS} policies, a dict of them with weights, or "
+            f"a Population, not {shown(rivals)}."
         )
     pairs = [(rival, 1) for rival in rivals] if is_list else list(rivals.items())
-    for rival, weight in pairs:
-        if (
-            isinstance(weight, bool)
-            or not isinstance(weight, int | float | np.number)
-            or not 1e-9 <= weight <= 1e9
-        ):
-            raise InputError(
-                f"The weight of the rival {plain(rival)} is {shown(weight)}. Give a number from "
-                "1e-9 to 1e9."
-            )
-    return [(rival, float(weight)) for rival, weight in pairs]
+    return [(rival, check_weight(f"the rival {rival}", weight)) for rival, weight in pairs]

@@ -196,7 +196,16 @@ def test_results_and_their_json_form_stay_put():
         side["setup"]["versions"] = [*versions, versions["game"], versions["arena"]]
         for entry in side["ratings"]:  # the ends also depend on NumPy's samplers
             entry["rating"] = [*entry["rating"], round(entry["rating"]["mean"], 1)]
-    assert now == then
+    assert without_corrections(now) == without_corrections(then)
+
+
+def without_corrections(data, key=""):
+    """A result less the fields added since its format began, and the mended ends of shares."""
+    if isinstance(data, dict):
+        dropped = {"interrupted", "by_round", "rise"}
+        dropped |= {"low", "high"} if key in ("win_share", "times_par") else set()
+        return {k: without_corrections(v, k) for k, v in data.items() if k not in dropped}
+    return list(map(without_corrections, data)) if isinstance(data, list) else data
 
 
 def test_unseated_entrants_and_single_deals_give_valid_output():
@@ -368,17 +377,19 @@ def test_the_benchmark_plays_every_bot_both_ways_and_headlines_the_extremes():
     assert "not the standard setting" in str(result)
 
 
-def test_the_standard_benchmark_covers_the_sizes_that_an_entrant_supports(tmp_path, monkeypatch):
+def test_the_benchmark_covers_the_supported_sizes_and_is_standard_only_with_all(
+    tmp_path, monkeypatch
+):
     monkeypatch.setattr(contests, "BENCHMARK_BOTS", ("random", "search:samples=1"))
     monkeypatch.setattr(contests, "DEALS", 16)
     monkeypatch.setattr(contests, "SEARCH_DEALS", 2)
     path = save_checkpoint(tmp_path / "agent.safetensors", table_sizes=(3, 5))
     result = arena.benchmark(path, workers=1)
-    assert (result.standard, result.players, list(result.unsupported)) == (True, [3, 5], [4, 6])
+    assert (result.standard, result.players, list(result.unsupported)) == (False, [3, 5], [4, 6])
     assert [pairing.deals for pairing in result.challengers] == [16, 2, 16, 2]
-    assert "Standard benchmark v0" in str(result)
+    assert "Standard benchmark v0" in str(arena.benchmark("greedy", workers=1))
     assert "Not played at 4 players" in str(result)
-    assert arena.benchmark(path, seed=1, workers=1).changed == ["seed"]
+    assert arena.benchmark(path, seed=1, workers=1).changed == ["players", "seed"]
     for options in {"num_players": 4}, {"deck": SMALL_DECK}:
         with pytest.raises(InputError, match=r"agent\.safetensors"):
             arena.benchmark(path, **options)

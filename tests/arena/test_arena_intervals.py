@@ -11,7 +11,7 @@ from scipy import stats
 import cascade_env
 from arena_helpers import highest, lowest
 from cascade_env import arena
-from cascade_env.arena.intervals import Sample
+from cascade_env.arena.intervals import Sample, mean_of
 from cascade_env.arena.ratings import fit_ratings, resample
 from cascade_env.game.cards import card_set, cards_in
 from cascade_env.policies.seating import play_out
@@ -64,19 +64,32 @@ def test_arena_intervals_cover_the_exact_values_of_a_small_game():
     assert ((coverage > 0.917) & (coverage < 0.983)).all(), coverage
 
 
-@pytest.mark.parametrize("deals", [2, 5, 20, 200])
-@pytest.mark.parametrize("chance", [0.002, 0.02, 0.25, 0.99])
-def test_win_shares_stay_covered_near_the_bounds_and_with_few_deals(chance, deals):
-    values = np.random.default_rng(deals).binomial(4, chance, (1000, deals)) / 4
-    assert np.mean([covers(sample(row).bounded(0, 1), chance) for row in values]) > 0.93
+@pytest.mark.parametrize("games", [1, 4])
+@pytest.mark.parametrize("deals", [2, 20, 125, 1000])
+def test_win_shares_are_covered_95_times_in_100_up_to_the_bounds(games, deals):
+    """Coverage dips where a few wins or losses are expected, so that range is swept."""
+    rng, near = np.random.default_rng(deals), np.geomspace(0.05, min(12, deals / 2), 16) / deals
+    for chance in [*near, *(1 - near)]:
+        counts = rng.multinomial(deals, stats.binom.pmf(range(games + 1), games, chance), 3000)
+        rows, repeats = np.unique(counts, axis=0, return_counts=True)
+        values = np.arange(games + 1) / games
+        found = (Sample(deals, row @ values, row @ values**2).bounded(0, 1) for row in rows)
+        hits = [covers(estimate, chance) for estimate in found]
+        assert hits @ repeats / 3000 > 0.938, chance  # three sigma below 95%
 
 
 @pytest.mark.parametrize("wins", [0, 1, 2, 7, 19, 20])
-def test_plain_wins_and_losses_get_the_jeffreys_interval(wins):
+def test_plain_wins_and_losses_get_the_clopper_pearson_interval(wins):
     estimate = sample([1] * wins + [0] * (20 - wins)).bounded(0, 1)
-    low, high = stats.beta(wins + 0.5, 20 - wins + 0.5).interval(0.95)
-    assert estimate.low == pytest.approx(0 if wins <= 1 else low)
-    assert estimate.high == pytest.approx(1 if wins >= 19 else high)
+    assert (estimate.low, estimate.high) == pytest.approx(stats.binomtest(wins, 20).proportion_ci())
+
+
+def test_a_mean_of_estimates_covers_the_mean_of_their_truths():
+    rng, truths, hits = np.random.default_rng(0), np.array([0.03, 0.3, 0.5, 0.9]), []
+    for _ in range(1000):
+        parts = [sample(rng.binomial(4, truth, 400) / 4).bounded(0, 1) for truth in truths]
+        hits.append(covers(mean_of(parts), truths.mean()))
+    assert 0.93 < np.mean(hits) < 0.99
 
 
 @settings(deadline=None, derandomize=True, database=None)

@@ -39,10 +39,12 @@ every_pair = pytest.mark.parametrize(
 
 @every_pair
 @pytest.mark.parametrize("make", DRIVERS)
-@pytest.mark.parametrize("reward", ["win", "score", "margin"])
-def test_views_observations_rewards_and_infos(make, reward, players, swap):
+@pytest.mark.parametrize(
+    ("reward", "kind"), [("win", "match"), ("score", "history"), ("margin", "history")]
+)
+def test_views_observations_rewards_and_infos(make, reward, kind, players, swap):
     *matches, at = twins(players, swap)
-    one, other = (make(match, reward=reward, observation="history") for match in matches)
+    one, other = (make(match, reward=reward, observation=kind) for match in matches)
     for seats, other_seats in zip(play_to(one, at), play_to(other, at), strict=True):
         assert seats[0].frozen() == other_seats[0].frozen()
     assert one.view() == other.view()

@@ -85,7 +85,7 @@ def test_options(maker, places):
 
 
 def test_observation_sections():
-    places = cascade_env.observation_sections("history")
+    places = cascade_env.observation_sections("history") | cascade_env.observation_sections("match")
     expected = [
         [
             section.name,
@@ -93,7 +93,7 @@ def test_observation_sections():
             *described(section, places),
             f"{section.low} to {section.high}",
         ]
-        for section in LAYOUTS["history"]
+        for section in dict.fromkeys(LAYOUTS["history"] + LAYOUTS["match"])
     ]
     assert [row[:5] for row in table("environment.md", "| Section | First kind")] == expected
 

@@ -10,10 +10,11 @@ from typing import Any
 from cascade_env._support.files import PathLike, read_text, shipped_folder, user_path
 from cascade_env.agents.features import ENCODERS
 from cascade_env.errors import InputError, check_choice, check_int, plain, shown, suggestion
-from cascade_env.game.cards import card_set, set_names
+from cascade_env.game.cards import GROUPS, NUM_CARDS, card_set, set_names
 from cascade_env.game.layouts import LAYOUTS
 from cascade_env.game.rules import MAX_PLAYERS, MAX_ROUNDS, MIN_PLAYERS, Rules
-from cascade_env.policies.spec import split_specs
+from cascade_env.policies.population import Population
+from cascade_env.policies.spec import Spec, split_specs
 
 FORMAT_VERSION = 1
 MAX_BYTES = 1 << 20
@@ -65,7 +66,7 @@ class Recipe:
     mixed_share: float = _setting(0.5, "Share of tables that seat league members.", 0, 1)
     learners: int = _setting(0, "Learning seats at a mixed table; 0 varies it.", 0, MAX_PLAYERS - 1)
     bots: tuple[str, ...] = _setting(_BOTS, "Bots in the league.")
-    opponents: tuple[str, ...] = _setting((), "Checkpoints or other policies in the league.")
+    opponents: tuple[str, ...] = _setting((), "Other policies or populations in the league.")
     priority: float = _setting(1.0, "How strongly to favour members who beat the learner.", 0, 20)
     snapshot_share: float = _setting(0.5, "Share of league seats for frozen snapshots.", 0, 1)
     snapshot_every: int = _setting(500_000, "Steps between snapshots.", 1)
@@ -107,6 +108,10 @@ class Recipe:
         "float32", "Of the network's passes.", choices=("float32", "bfloat16")
     )
 
+    bias: tuple[str, ...] = _setting(
+        (), "Points of reward for each card picked from a group, as in hearts=2.", groups=GROUPS
+    )
+
     def __post_init__(self) -> None:
         for spec in fields(self):
             value = _CONVERTERS[spec.type](spec.name, getattr(self, spec.name), spec.metadata)
@@ -128,6 +133,15 @@ class Recipe:
     def sizes(self) -> tuple[int, ...]:
         """The table sizes of the run, smallest first."""
         return self.table_sizes or (self.players,)
+
+    @property
+    def bias_by_card(self) -> list[float]:
+        """The points that `bias` pays for each of the 52 cards."""
+        pairs = [entry.split("=") for entry in self.bias]
+        return [
+            sum(float(points) for group, points in pairs if (GROUPS[group] >> card) & 1)
+            for card in range(NUM_CARDS)
+        ]
 
     def by_size(self) -> list["Recipe"]:
         """This recipe at each of its table sizes."""
@@ -240,7 +254,13 @@ def _text(name: str, value: Any, limits: Any) -> str:
                 f"{name} must be {' or '.join([*limits['code'], 'file.py:Name'])}, not "
                 f"{shown(value)}.{suggestion(str(value), limits['code'])}"
             )
-    if name == "deck" and isinstance(value, list | tuple):
+    if isinstance(value, Population):
+        if (value := Spec.parse(value).text) is None:
+            raise InputError(
+                f"A recipe is kept as text, so each member of a population in {name} needs a name "
+                "or a path, without + or *. Save it, or name it as file.py:attribute."
+            )
+    elif name == "deck" and isinstance(value, list | tuple):
         return set_names(card_set(value, "the deck"))
     if not isinstance(value, str | Path):
         raise InputError(f"{name} must be text in quotes, not {shown(value)}.")
@@ -267,7 +287,21 @@ def _widths(name: str, value: Any, limits: Any) -> tuple[int, ...]:
     return tuple(_whole(name, item, limits) for item in _items(value))
 
 
+def _points_by_group(name: str, value: Any, limits: Any) -> tuple[str, ...]:
+    """`hearts=2,aces=-1`, a list of such entries, or a table."""
+    entries = [str(item).partition("=")[::2] for item in _items(value)]
+    points = {
+        check_choice(f"A group in {name}", group, limits["groups"]): _real(
+            f"The {name} of {plain(group)}", number, {"low": -100, "high": 100}
+        )
+        for group, number in (value.items() if isinstance(value, dict) else entries)
+    }
+    return tuple(f"{group}={number}" for group, number in points.items())
+
+
 def _names(name: str, value: Any, limits: Any) -> tuple[str, ...]:
+    if "groups" in limits:
+        return _points_by_group(name, value, limits)
     items = filter(str.strip, split_specs(value)) if isinstance(value, str) else _items(value)
     names: list[str] = []
     for text in (_text(name, item, limits) for item in items):

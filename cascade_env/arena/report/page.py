@@ -11,6 +11,7 @@ from cascade_env.arena.findings import (
     PHASES,
     PICK_GROUPS,
     BenchmarkFindings,
+    CardFindings,
     CrossPlayFindings,
     Findings,
     Headline,
@@ -34,7 +35,9 @@ _PAR_SCALE = ("¼ × par", "½", "par", "2", "4 × par")
 def render_report(result: Findings) -> str:
     if isinstance(result, BenchmarkFindings):
         sections = list(_benchmark(result))
-        standings = [pairing.alone for pairing in result.alone + result.challengers]
+        scenarios = result.scenarios.values() if isinstance(result, CardFindings) else ()
+        pairings = result.alone + result.challengers or [p for s in scenarios for p in s.pairings]
+        standings = [pairing.alone for pairing in pairings]
         source = "the pairings above, over all table sizes"
         seats = "the lone seat of " + source
     elif isinstance(result, CrossPlayFindings):
@@ -47,7 +50,8 @@ def render_report(result: Findings) -> str:
     note = f"From {source}. 400 more points mean ten times the wins at a shared table."
     sections.append(_section("ratings", "Ratings", note, charts.rating_chart(result.ratings)))
     sections += _styles(result, standings, seats)
-    tables = map(charts.text_table, text.grids(result))
+    card = text.card_grids(result) if isinstance(result, CardFindings) else []
+    tables = map(charts.text_table, card + text.grids(result))
     sections.append(tag("section", tag("details", tag("summary", "All figures"), tables)))
     header = tag(
         "header",
@@ -76,8 +80,13 @@ def _ends(estimate: Estimate, form: str) -> str:
     return f"[{text.number(estimate.low, form)}, {text.number(estimate.high, form)}]"
 
 
-def _par_cell(standing: Standing, marked: bool = False) -> Cell:
-    result = standing.times_par
+def _par_cell(standing: Standing, marked: bool = False) -> Cell | None:
+    return _cell(standing.times_par, marked)
+
+
+def _cell(result: Estimate, marked: bool = False) -> Cell | None:
+    if math.isnan(result.mean):
+        return None
     heat = math.log(max(result.mean, 0.25), 4)
     return Cell(heat, f"{result.mean:.2f}", _ends(result, ".2f"), marked)
 
@@ -123,19 +132,28 @@ def _table(result: TableFindings) -> Iterator[Markup]:
 
 
 def _benchmark(result: BenchmarkFindings) -> Iterator[Markup]:
-    name, *bots = (entrant.name for entrant in result.setup.entrants)
+    name = result.setup.entrants[0].name
+    figures = {
+        label: (one.times_par, text.where(one)) for label, one in text.headlines(result).items()
+    }
+    if isinstance(result, CardFindings) and not math.isnan(result.overall.mean):
+        figures = {"Overall": (result.overall, text.OVERALL)} | figures
     cards = (
         tag(
             "section",
             tag("p", label, kind="note"),
-            tag("b", f"{headline.times_par.mean:.2f} × par"),
-            tag("p", f"{_ends(headline.times_par, '.2f')} · {text.where(headline)}"),
+            tag("b", f"{figure.mean:.2f} × par"),
+            tag("p", f"{_ends(figure, '.2f')} · {detail}"),
         )
-        for label, headline in text.headlines(result).items()
+        for label, (figure, detail) in figures.items()
     )
     yield tag("div", cards, kind="headlines")
+    if isinstance(result, CardFindings):
+        yield from _card(result)
 
     def heat_map(pairings: Sequence[Pairing], headline: Headline) -> Markup:
+        sides = [(p.others if pairings is result.alone else p.alone).name for p in pairings]
+        bots = list(dict.fromkeys(sides))
         cells = [
             [
                 _par_cell(pairing.alone, (size, bot) == (headline.players, headline.bot))
@@ -145,19 +163,38 @@ def _benchmark(result: BenchmarkFindings) -> Iterator[Markup]:
         ]
         return charts.heat_map("", [f"{size} players" for size in result.players], bots, cells)
 
-    yield _section(
-        "heat-map",
-        f"{name} alone at a table of each bot",
-        "Its win share in multiples of par. The worst is outlined.",
-        heat_map(result.alone, result.worst_alone),
-    )
-    yield _section(
-        "challengers",
-        f"Each bot alone at a table of {name}",
-        "The bot's win share in multiples of par. The best is outlined.",
-        heat_map(result.challengers, result.best_challenger),
-        charts.heat_scale(*_PAR_SCALE),
-    )
+    if result.alone:
+        yield _section(
+            "heat-map",
+            f"{name} alone at a table of each bot",
+            "Its win share in multiples of par. The worst is outlined.",
+            heat_map(result.alone, result.worst_alone),
+        )
+    if result.challengers:
+        yield _section(
+            "challengers",
+            f"Each bot alone at a table of {name}",
+            "The bot's win share in multiples of par. The best is outlined.",
+            heat_map(result.challengers, result.best_challenger),
+            charts.heat_scale(*_PAR_SCALE),
+        )
+
+
+def _card(result: CardFindings) -> Iterator[Markup]:
+    parts = [
+        ("card", "The card", "Win shares in multiples of par.", text.card_rows(result)),
+        (
+            "rounds",
+            "Round by round",
+            "Its share of each round's win in the matches. That rises if it learns its rivals.",
+            text.round_rows(result),
+        ),
+    ]
+    for name, heading, note, rows in parts:
+        if rows:
+            cells = [list(map(_cell, row)) for row in rows.values()]
+            chart = charts.heat_map("", list(rows), text.card_columns(result), cells)
+            yield _section(name, heading, note, chart)
 
 
 def _styles(result: Findings, standings: Sequence[Standing], source: str) -> list[Markup]:
@@ -170,6 +207,8 @@ def _styles(result: Findings, standings: Sequence[Standing], source: str) -> lis
                 phase: {key: fmean(s.picks[phase][key] for s in own) for key in PICK_GROUPS}
                 for phase in PHASES
             }
+    if not points:
+        return []
     return [
         _section(
             "points",

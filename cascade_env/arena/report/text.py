@@ -1,11 +1,12 @@
 """Results as tables for a terminal, and the wording that the HTML report shares."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from cascade_env.arena.findings import (
     BenchmarkFindings,
+    CardFindings,
     CrossPlayFindings,
     Findings,
     Headline,
@@ -19,6 +20,13 @@ from cascade_env.engine.scoring import SOURCES
 from cascade_env.errors import plain
 
 INTERVALS = "Every deal is played in every rotation. Brackets hold 95% intervals over deals."
+OVERALL = "the mean of Bots, Strangers and Adaptation"
+SCENARIOS = {
+    "bots": "Bots: the worst case",
+    "strangers": "Strangers",
+    "adaptation": "Adaptation: the match",
+    "exploitability": "Exploitability: lower is better",
+}
 _FIGURES = ("deals", "win share %", "x par", "score", "margin")
 
 
@@ -46,6 +54,9 @@ def format_result(result: Findings) -> str:
             for label, headline in headlines(result).items()
         ]
         parts.append("\n".join([title(result), *lines]))
+    if isinstance(result, CardFindings):
+        parts += map(_layout, card_grids(result))
+        parts.append(f"Overall, {OVERALL}: {interval(result.overall, '.2f')} x par")
     return "\n\n".join([*parts, "\n".join(provenance(result))])
 
 
@@ -63,6 +74,8 @@ def title(result: Findings) -> str:
 def conditions(result: Findings) -> list[str]:
     """Sentences on what was played, where the title does not say."""
     setup, lines = result.setup, []
+    if result.interrupted:
+        lines.append("Stopped early: each table gives only the deals that it had finished.")
     if setup.rounds > 1:
         lines.append(f"Matches of {setup.rounds} rounds.")
     if setup.deck:
@@ -77,10 +90,44 @@ def conditions(result: Findings) -> list[str]:
 
 
 def headlines(result: BenchmarkFindings) -> dict[str, Headline]:
-    return {
+    both = {
         "Worst result alone at a table of one bot": result.worst_alone,
         "Best result of one bot alone at its table": result.best_challenger,
     }
+    return {label: headline for label, headline in both.items() if headline.players}
+
+
+def card_rows(result: CardFindings) -> dict[str, list[Estimate]]:
+    """Each scenario at each table size, and then its mean."""
+    return {
+        SCENARIOS[name]: [*one.by_size.values(), one.times_par]
+        for name, one in result.scenarios.items()
+    }
+
+
+def round_rows(result: CardFindings) -> dict[str, list[Estimate]]:
+    """The entrant's share of each round of the matches, in the columns of `card_rows`."""
+    if (matches := result.scenarios.get("adaptation")) is None:
+        return {}
+    columns = [*(pairing.alone.by_round for pairing in matches.pairings), matches.by_round]
+    return {f"Round {n}": list(row) for n, row in enumerate(zip(*columns, strict=True), 1)}
+
+
+def card_columns(result: CardFindings) -> list[str]:
+    return [*(f"{size} players" for size in result.players), "mean"]
+
+
+def card_grids(result: CardFindings) -> list[Grid]:
+    def rows(figures: Mapping[str, Sequence[Any]], form: str = ".2f") -> list[list[str]]:
+        return [[label, *(interval(one, form) for one in row)] for label, row in figures.items()]
+
+    header = ["", *card_columns(result)]
+    tables = [Grid("The card, in multiples of par", header, rows(card_rows(result)))]
+    if matches := result.scenarios.get("adaptation"):
+        rise = {"Later less first": [*(p.alone.rise for p in matches.pairings), matches.rise]}
+        shares = rows(round_rows(result)) + rows(rise, "+.2f")
+        tables.append(Grid("Adaptation: the share of each round", header, shares))
+    return [table for table in tables if table.rows]
 
 
 def where(headline: Headline) -> str:
@@ -104,12 +151,23 @@ def grids(result: Findings) -> list[Grid]:
         rows = [[p.alone.name, *_figures(p.alone)] for p in at_size(size, result.challengers)]
         heading = f"{size} players: each bot alone at a table of {name}"
         tables.append(Grid(heading, ["alone", *_FIGURES], rows))
+    played = {
+        size: [p.alone for p in at_size(size, result.alone) if p.deals] for size in result.players
+    }
     rows = [
-        [str(size), *_mean_points([p.alone for p in at_size(size, result.alone)])]
-        for size in result.players
+        [str(size), *_mean_points(standings)] for size, standings in played.items() if standings
     ]
     heading = f"Points by source: {name} alone, mean over the bots' tables"
-    return [*tables, Grid(heading, ["players", *SOURCES], rows)]
+    tables.append(Grid(heading, ["players", *SOURCES], rows))
+    if isinstance(result, CardFindings):
+        rows = [
+            [scenario, str(pairing.players), *_figures(pairing.alone)]
+            for scenario, one in result.scenarios.items()
+            for pairing in one.pairings
+        ]
+        heading = f"{name} alone among {result.setup.entrants[-1].name}"
+        tables.append(Grid(heading, ["scenario", "players", *_FIGURES], rows, labels=2))
+    return [table for table in tables if table.rows]
 
 
 def provenance(result: Findings) -> list[str]:
@@ -172,8 +230,20 @@ def _summary(heading: str, table: TableSummary) -> list[Grid]:
         for pair in table.differences
     ]
     header = ["first", "second", "deals", "win share %", "score"]
+    rounds = [
+        [
+            one.name,
+            *(number(share.mean, ".2f") for share in one.by_round),
+            interval(one.rise, "+.2f"),
+        ]
+        for one in table.entrants
+        if one.rise
+    ]
+    numbers = map(str, range(1, 1 + len(table.entrants[0].by_round)))
+    by_round = Grid("Share of each round, x par", ["entrant", *numbers, "later less first"], rounds)
     return [
         Grid(heading, ["entrant", *_FIGURES], standings),
+        *[by_round] * bool(rounds),
         Grid("Paired differences, first less second", header, differences, labels=2),
         Grid("Points by source", ["entrant", *SOURCES], points),
     ]
@@ -186,7 +256,7 @@ def _matrix(result: CrossPlayFindings) -> Grid:
         header = [f"({place})" for place in range(1, len(names) + 1)]
         names = [f"{short} {name}" for short, name in zip(header, names, strict=True)]
     rows = [
-        [name, *("-" if i == j else f"{100 * share:.1f}" for j, share in enumerate(row))]
+        [name, *("-" if i == j else number(100 * share, ".1f") for j, share in enumerate(row))]
         for i, (name, row) in enumerate(zip(names, result.matrix, strict=True))
     ]
     return Grid("Win share % of the row, alone at a table of the column", ["", *header], rows)

@@ -49,7 +49,7 @@ class Batch:
     network: nn.Module
     #: How far the run has come, from 0 to 1.
     progress: float
-    #: "learner", the recipe's bots and opponents, and "snapshot".
+    #: "learner", the recipe's bots and opponents with a population's members apart, and "snapshot".
     opponent_names: tuple[str, ...]
     #: (N, T, R) each rival, as an index into `opponent_names`. This is hidden information.
     opponents: Any = None

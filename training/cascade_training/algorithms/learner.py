@@ -15,7 +15,7 @@ from stable_baselines3.common.utils import update_learning_rate
 from cascade_env._support.seeding import derive_rng, derive_seed
 from cascade_env.agents.checkpoint import Checkpoint
 from cascade_env.errors import InputError
-from cascade_env.policies import PolicySpec
+from cascade_env.policies.population import Opponent
 from cascade_training.algorithms.batch import Batch
 from cascade_training.algorithms.objective import Objective, check_behaviour
 from cascade_training.algorithms.predicting import predict_cards
@@ -45,7 +45,7 @@ class Learner(MaskablePPO):
     def __init__(
         self,
         recipe: Recipe,
-        members: Mapping[str, PolicySpec],
+        members: Mapping[str, Opponent],
         team: Team | None = None,
         init: Checkpoint | None = None,
     ) -> None:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
+from cascade_env.agents.features import plane_count
 from cascade_env.errors import InputError, plain, shown
 from cascade_training.networks.shipped import Attention, Gru
 from cascade_training.plugins import blaming, find
@@ -35,8 +36,10 @@ def is_recurrent(network: nn.Module) -> bool:
 
 def make_network(recipe: Recipe, features: int, choices: int) -> nn.Module:
     """The recipe's network, other than `mlp`. It draws from the global generators."""
-    if recipe.network in ("gru", "attention"):
-        return (Gru if recipe.network == "gru" else Attention)(features, choices, recipe.hidden)
+    if recipe.network == "gru":
+        return Gru(features, choices, recipe.hidden)
+    if recipe.network == "attention":
+        return Attention(features, choices, recipe.hidden, planes=plane_count(recipe.observation))
     maker, arguments = find("network", recipe.network)
     with blaming("network", recipe.network, _CONTRACT):
         is_made = isinstance(maker, nn.Module)

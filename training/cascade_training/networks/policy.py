@@ -11,7 +11,7 @@ from torch import nn
 
 from cascade_env._support.seeding import derive_seed
 from cascade_env.agents.checkpoint import EXTRA_OUTPUTS, Checkpoint
-from cascade_env.agents.features import ENCODERS, MATCH_FEATURES, feature_size
+from cascade_env.agents.features import ENCODERS, feature_size, round_features
 from cascade_env.errors import InputError, plain
 from cascade_training.networks.contract import is_recurrent, make_network, step, unroll
 from cascade_training.networks.exporting import trace, with_network
@@ -68,7 +68,7 @@ class AgentPolicy(MaskableActorCriticPolicy):
         if recipe.network in ("mlp", "gru", "attention"):
             # An agent that trains on single rounds then ignores the standings in a match.
             first = next(p for p in self.agent.parameters() if p.shape[-1] == self.own_features)
-            nn.init.zeros_(first[:, -MATCH_FEATURES:])
+            nn.init.zeros_(first[:, round_features(recipe.encoder, recipe.observation) :])
         self.critic = None
         if spare := hidden_feature_size(recipe):
             self.critic = Perceptron((seen + spare, *_CRITIC_HIDDEN), 1, generator)
@@ -151,8 +151,15 @@ class AgentPolicy(MaskableActorCriticPolicy):
         return Checkpoint(weights, **about)
 
     def start_from(self, checkpoint: Checkpoint) -> None:
+        """Take its weights. Features that its observation lacked get the weight 0."""
+        weights = {name: torch.tensor(array) for name, array in checkpoint.weights.items()}
+        known = feature_size(checkpoint.encoder, checkpoint.observation)
+        for name, own in self.agent.state_dict().items():
+            given = weights.get(name, own)
+            if (given.shape[-1:], own.shape[-1:]) == ((known,), (self.own_features,)):
+                weights[name] = nn.functional.pad(given, (0, self.own_features - known))
         try:
-            self.agent.load_state_dict({k: torch.tensor(v) for k, v in checkpoint.weights.items()})
+            self.agent.load_state_dict(weights)
         except RuntimeError as error:
             raise InputError(
                 f"init names weights of the network {plain(checkpoint.network)}, which do not fit "

@@ -5,7 +5,7 @@ from itertools import pairwise
 import torch
 from torch import nn
 
-from cascade_env.agents.features import EXTRA_FEATURES
+from cascade_env.agents.features import plane_count
 
 
 class Perceptron(nn.Module):
@@ -68,7 +68,7 @@ class Attention(nn.Module):
     """One token per choice, holding where its cards are. The tokens attend to each other.
 
     ReLU layers over all features give every token its context, and give the value. A choice's
-    logit is theirs plus its token's.
+    logit is theirs plus its token's. The features begin with `planes` of one for each choice.
     """
 
     def __init__(
@@ -78,13 +78,10 @@ class Attention(nn.Module):
         hidden: tuple[int, ...] = (192, 192, 192),
         width: int = 32,
         heads: int = 2,
+        planes: int = plane_count("memory"),
     ) -> None:
         super().__init__()
-        self.choices, self.planes, self.heads = (
-            choices,
-            (features - EXTRA_FEATURES) // choices,
-            heads,
-        )
+        self.choices, self.planes, self.heads = choices, planes, heads
         self.trunk = _stack((features, *(hidden[:-1] or hidden)))
         inner = (hidden[:-1] or hidden)[-1]
         self.embed, self.context = nn.Linear(self.planes, width), nn.Linear(inner, width)

@@ -101,12 +101,12 @@ class Collector:
 
     def _note(self, turn: int, logits: torch.Tensor, league: League) -> None:
         tables, more = self.env.tables, self._more
-        games, seats = np.divmod(tables.rows[:, None], tables.batch.num_players)
-        rivals = games, (seats + np.arange(1, tables.batch.num_players)) % tables.batch.num_players
         more["old_logits"][turn], more["choices"][turn] = logits.cpu().numpy(), self.env.choices()
-        more["hand_sets"][turn] = tables.batch.hands[rivals]
-        more["pile_sets"][turn] = tables.batch.piles[rivals]
-        more["opponents"][turn] = np.minimum(tables.seating[rivals] + 1, len(league.roles()) - 1)
+        more["hand_sets"][turn] = tables.rivals(tables.batch.hands)
+        more["pile_sets"][turn] = tables.rivals(tables.batch.piles)
+        more["opponents"][turn] = np.minimum(
+            tables.rivals(tables.lineup) + 1, len(league.roles()) - 1
+        )
 
     def _tensor(self, array: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(array).to(self._device)

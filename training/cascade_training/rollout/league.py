@@ -1,13 +1,13 @@
 """Who sits in the seats that do not learn."""
 
+import itertools
 from collections.abc import Mapping
 
 import numpy as np
 
 from cascade_env.agents.checkpoint import Checkpoint
 from cascade_env.agents.network import NetworkPolicy
-from cascade_env.engine.policy import Policy
-from cascade_env.policies import PolicySpec
+from cascade_env.policies.population import Opponent, Population
 from cascade_training.recipe import Recipe
 
 #: The weight that a tally keeps from one update to the next.
@@ -18,10 +18,10 @@ class League:
     """Fixed members (bots and named opponents) and the latest snapshots of the learner.
 
     Within each of the two groups, a member's odds are how often it has lately finished ahead of
-    the learner, to the power of the recipe's `priority`.
+    the learner, to the power of the recipe's `priority`. A population counts as one member.
     """
 
-    def __init__(self, recipe: Recipe, fixed: Mapping[str, PolicySpec], first: Checkpoint) -> None:
+    def __init__(self, recipe: Recipe, fixed: Mapping[str, Opponent], first: Checkpoint) -> None:
         self._recipe, self.fixed = recipe, dict(fixed)
         self.snapshots: dict[str, NetworkPolicy] = {}
         #: Member -> decayed [meetings, times ahead].
@@ -41,12 +41,16 @@ class League:
             self.add_snapshot(checkpoint)
         self.tallies = dict(tallies)
 
-    def members(self) -> dict[str, PolicySpec | Policy]:
+    def members(self) -> dict[str, Opponent]:
         return {**self.fixed, **self.snapshots}
 
     def roles(self) -> tuple[str, ...]:
         """Who can sit at a table, in an order that lasts for the whole run."""
-        return "learner", *self.fixed, "snapshot"
+        names = (
+            member.names if isinstance(member, Population) else [name]
+            for name, member in self.fixed.items()
+        )
+        return "learner", *itertools.chain.from_iterable(names), "snapshot"
 
     def odds(self) -> list[float]:
         """Each member's chance of a seat, in the order of `members`."""

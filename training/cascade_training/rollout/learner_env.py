@@ -50,7 +50,7 @@ class LearnerEnv(SelfPlayVecEnv):
             observation=recipe.observation,
             **recipe.rules.options(),
         )
-        self._points = np.zeros(self.num_envs)
+        self._points, self._bias = np.zeros(self.num_envs), np.array(recipe.bias_by_card, float)
         self.final_shares = np.zeros(self.num_envs, np.float32)
         self.results = np.zeros((2, 0))
 
@@ -96,8 +96,9 @@ class LearnerEnv(SelfPlayVecEnv):
         tables, batch, recipe = self.tables, self.tables.batch, self.recipe
         held = self._hands() & self._encoded.choices[np.arange(self.num_envs), choices]
         totals = batch.scores
-        points = tables.play(np.frexp(held)[1] - 1)  # the highest card of the choice, or -1
-        reward = np.zeros(self.num_envs)
+        cards = np.frexp(held)[1] - 1  # the highest card of the choice, or -1
+        points = tables.play(cards)
+        reward = self._bias[cards] / POINTS_PER_WIN
         if batch.done or batch.turn == 0:
             lead = tables.of_slots(margins(batch.scores - totals))
             reward += at(recipe.margin, self.progress) / POINTS_PER_WIN * lead

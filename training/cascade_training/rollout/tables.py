@@ -1,6 +1,7 @@
 """A batch of games in which some seats learn and the others are played for them."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from cascade_env.engine.batch import BatchEnv
 from cascade_env.engine.policy import Policy, traits_of
 from cascade_env.engine.view import View
 from cascade_env.errors import InputError, check_int
-from cascade_env.policies import PolicySpec, check_rules, load_policy, policy_name
+from cascade_env.policies import check_rules, policy_name
+from cascade_env.policies.population import Opponent, Population, Roster, load_opponent
 from cascade_env.policies.seating import Seated, ask_all
 
 LEARNER = -1
@@ -29,7 +31,8 @@ class Tables:
     """Each table keeps its number of learning seats; their places and opponents change per match.
 
     A *slot* is one learning seat. `rows[slot]` is its `game * players + seat` in this match, and
-    `seating[game, seat]` is `LEARNER` or an index into `seated_names`.
+    `seating[game, seat]` is `LEARNER` or an index into `seated_names`. `lineup` and `lineup_names`
+    are the same with each population's members told apart.
     """
 
     def __init__(self, batch: BatchEnv, mixed_share: float, learners: int) -> None:
@@ -39,17 +42,24 @@ class Tables:
         self.batch = batch
         self._counts = learners_per_table(batch.num_games, batch.num_players, mixed_share, learners)
         self.num_slots = int(self._counts.sum())
-        self._pool: list[tuple[str, Policy]] = []
+        self._pool: list[tuple[str, Policy | Population]] = []
         self._weights = np.empty(0)
         self._calls: list[Seated] = []
         self.seated_names: list[str] = []
-        self.rows = self.seating = np.empty(0, np.int64)
+        self.lineup_names: list[str] = []
+        self.rows = self.seating = self.lineup = np.empty(0, np.int64)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """The first release pickled no line-up."""
+        self.__dict__.update(
+            {"lineup": state["seating"], "lineup_names": state["seated_names"]} | state
+        )
 
     def set_opponents(
-        self, opponents: Sequence[PolicySpec], weights: Sequence[float] | None = None
+        self, opponents: Sequence[Opponent], weights: Sequence[float] | None = None
     ) -> None:
         """Name those who fill the other seats from the next match on, and their relative odds."""
-        pool = [(policy_name(spec), load_policy(spec)) for spec in opponents]
+        pool = [(policy_name(spec), load_opponent(spec)) for spec in opponents]
         for _, policy in pool:
             check_rules(policy, self.batch.rules)
         odds = np.ones(len(pool)) if weights is None else np.asarray(weights, float)
@@ -73,9 +83,11 @@ class Tables:
             alike = rng.random((games, 1)) < 0.5
             self.seating = np.where(learning, LEARNER, np.where(alike, drawn[:, :1], drawn))
         self.seated_names = [name for name, _ in self._pool]
-        self._calls = []
-        for index, (name, policy) in enumerate(self._pool):
-            where, seats = np.nonzero(self.seating == index)
+        roster = Roster(self.seated_names, (opponent for _, opponent in self._pool))
+        self.lineup = roster.draw(self.seating, roster.draws and rng.random((games, players)))
+        self.lineup_names, self._calls = roster.names, []
+        for index, (name, policy) in enumerate(zip(roster.names, roster.policies, strict=True)):
+            where, seats = np.nonzero(self.lineup == index)
             at_once = traits_of(policy).mixes_seats
             for part in [seats >= 0] if at_once else [seats == seat for seat in range(players)]:
                 if part.any():
@@ -85,6 +97,12 @@ class Tables:
     def of_slots(self, array: np.ndarray) -> np.ndarray:
         """(games, players, ...) -> (slots, ...), as a copy."""
         return array.reshape(-1, *array.shape[2:]).take(self.rows, axis=0)
+
+    def rivals(self, array: np.ndarray) -> np.ndarray:
+        """(games, players) -> (slots, players - 1): each slot's rivals, from its left."""
+        players = self.batch.num_players
+        games, seats = np.divmod(self.rows[:, None], players)
+        return array[games, (seats + np.arange(1, players)) % players]
 
     def view(self) -> View:
         """What the slots know."""

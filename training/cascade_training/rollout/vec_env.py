@@ -15,8 +15,8 @@ from cascade_env.engine.scoring import win_shares
 from cascade_env.errors import IllegalPickError, InputError, shown
 from cascade_env.game.cards import NUM_CARDS, as_cards, held_cards, set_names
 from cascade_env.game.layouts import LAYOUTS, bounds
-from cascade_env.policies import PolicySpec
-from cascade_training.rollout.tables import Tables
+from cascade_env.policies.population import Opponent
+from cascade_training.rollout.tables import LEARNER, Tables
 
 
 class SelfPlayVecEnv(VecEnv):
@@ -24,9 +24,12 @@ class SelfPlayVecEnv(VecEnv):
 
     Without `opponents` every seat learns. With them, `mixed_share` of the tables have `learners`
     learning seats (0: every count in turn), and the other seats are drawn from `opponents` for
-    each match. Observations are those of `Cascade-v0`. All matches end on the same step and are
-    dealt again at once; that step's infos have `terminal_observation`, `score` and `win_share`.
-    An illegal pick raises and changes nothing. `game` takes `BatchEnv`'s options.
+    each match. At half of those tables one opponent takes them all, though a `Population` still
+    draws for each seat.
+
+    Observations are those of `Cascade-v0`. All matches end on the same step and are dealt again
+    at once; that step's infos have `terminal_observation`, `score` and `win_share`. An illegal
+    pick raises and changes nothing. `game` takes `BatchEnv`'s options.
     """
 
     render_mode = None
@@ -36,7 +39,7 @@ class SelfPlayVecEnv(VecEnv):
         num_games: int = 256,
         num_players: int = 4,
         *,
-        opponents: PolicySpec | Sequence[PolicySpec] = (),
+        opponents: Opponent | Sequence[Opponent] = (),
         mixed_share: float | None = None,
         learners: int = 0,
         seed: int | None = None,
@@ -52,7 +55,7 @@ class SelfPlayVecEnv(VecEnv):
         super().__init__(self.tables.num_slots, *self._spaces())
 
     def set_opponents(
-        self, opponents: Sequence[PolicySpec], weights: Sequence[float] | None = None
+        self, opponents: Sequence[Opponent], weights: Sequence[float] | None = None
     ) -> None:
         """Replace the opponents and their relative odds, from the next match on."""
         self.tables.set_opponents(opponents, weights)
@@ -85,6 +88,20 @@ class SelfPlayVecEnv(VecEnv):
     def state(self) -> np.ndarray:
         """(num_envs, features): `BatchEnv.state` of each learning seat's game, for a critic."""
         return self.tables.batch.state()[self.tables.rows // self.tables.batch.num_players]
+
+    def lineup(self) -> np.ndarray:
+        """(num_envs, players) who sits 0, 1, ... seats to each learning seat's left.
+
+        An entry is an index into `lineup_names`, or -1 for a learning seat. Like `state()`, this
+        is hidden information.
+        """
+        self.tables.batch.require_live()
+        return np.insert(self.tables.rivals(self.tables.lineup), 0, LEARNER, axis=1)
+
+    @property
+    def lineup_names(self) -> tuple[str, ...]:
+        """All who can sit in this match: each opponent, or each member of a `Population`."""
+        return tuple(self.tables.lineup_names)
 
     def close(self) -> None:
         """There is nothing to release."""

@@ -2,26 +2,35 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from cascade_env._support.seeding import derive_rng, derive_seed
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.engine.policy import Policy
 from cascade_env.engine.scoring import win_shares
-from cascade_env.policies.seating import play_out
+from cascade_env.policies.population import Population, Roster
+from cascade_env.policies.seating import ask_all
 from cascade_training.recipe import Recipe
 
 
-def evaluate(agent: Policy, opponents: Mapping[str, Policy], recipe: Recipe) -> dict[str, float]:
+def evaluate(
+    agent: Policy, opponents: Mapping[str, Policy | Population], recipe: Recipe
+) -> dict[str, float]:
     """The agent's win share alone at a table of each opponent.
 
     Every evaluation of a run plays the same deals, from a stream that is neither training's nor
     the arena's. They choose `best.safetensors`, so they must not be the ones that get reported.
     """
     batch = BatchEnv.from_rules(recipe.rules, recipe.eval_deals)
-    seed, others = derive_seed(recipe.seed, "selection"), recipe.players - 1
+    seed = derive_seed(recipe.seed, "selection")
+    seats = np.tile(np.arange(recipe.players).clip(0, 1), (recipe.eval_deals, 1))
     shares = {}
     for name, opponent in opponents.items():
         batch.start(seed)
-        rngs = [derive_rng(seed, "seat", seat) for seat in range(recipe.players)]
-        play_out(batch, [agent] + [opponent] * others, ["agent"] + [name] * others, rngs)
+        roster = Roster(["agent", name], [agent, opponent])
+        who = roster.draw(seats, derive_rng(seed, "line-up").random(seats.shape))
+        seated = roster.seated(who, {s: derive_rng(seed, "seat", s) for s in range(recipe.players)})
+        while not batch.done:
+            batch.advance(ask_all(batch, seated))
         shares[name] = float(win_shares(batch.scores)[:, 0].mean())
     return shares

@@ -1,6 +1,7 @@
 """The policies that a recipe names, loaded and checked before a run writes anything."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from cascade_env.agents.checkpoint import Checkpoint
 from cascade_env.agents.features import RAW
@@ -8,7 +9,8 @@ from cascade_env.agents.network import NetworkPolicy
 from cascade_env.agents.shipped import ShippedAgent, shipped_files
 from cascade_env.engine.policy import Policy
 from cascade_env.errors import InputError, plain
-from cascade_env.policies import check_rules, load_policy
+from cascade_env.policies import Spec, check_rules, load_policy
+from cascade_env.policies.population import Population, load_opponent
 from cascade_env.policies.spec import split_flags
 from cascade_training.plugins import digests
 from cascade_training.recipe import NETWORKS, Recipe
@@ -44,7 +46,7 @@ def load_init(spec: str, players: int) -> Checkpoint:
 def read_inputs(recipe: Recipe) -> Inputs:
     inputs = Inputs(load_init(recipe.init, recipe.players) if recipe.init else None)
     for key, value in architecture(inputs.init).items() if inputs.init else ():
-        if getattr(recipe, key) != value:
+        if getattr(recipe, key) != value and (value, getattr(recipe, key)) != ("memory", "match"):
             raise InputError(
                 f"init names a network whose {key} is {value!r}, but the recipe has "
                 f"{getattr(recipe, key)!r}. Make them equal."
@@ -52,13 +54,18 @@ def read_inputs(recipe: Recipe) -> Inputs:
     for key in "bots", "opponents", "eval_against":
         for spec in getattr(recipe, key):
             try:
-                policy = load_policy(spec)
+                opponent = load_opponent(spec)
                 for one in recipe.by_size():
-                    check_rules(policy, one.rules)
+                    check_rules(opponent, one.rules)
             except InputError as error:
                 raise InputError(f"In the recipe's {key}: {error}") from error
-            if isinstance(policy, NetworkPolicy):
-                inputs.opponents[spec] = policy.checkpoint
+            named = [(spec, opponent)]
+            if isinstance(opponent, Population):
+                texts = (member.text for member, _ in Spec.parse(opponent).source)
+                named = list(zip(texts, opponent.policies, strict=True))
+            for text, policy in named:
+                if isinstance(policy, NetworkPolicy):
+                    inputs.opponents[text] = policy.checkpoint
     return inputs
 
 
@@ -75,15 +82,32 @@ def check_code(start: Start) -> None:
 
 def policies(
     specs: Iterable[str], inputs: Inputs, players: int, *more_sizes: int
-) -> dict[str, Policy]:
-    """Spec -> policy, with checkpoint files taken from the run's own copies."""
-    found: dict[str, Policy] = {}
-    for spec in specs:
-        if spec in inputs.opponents:
-            flags = split_flags(spec)[1]  # not a whole parse, since the file may be gone
-            found[spec] = NetworkPolicy(inputs.opponents[spec], name=spec, **flags)
-        else:
-            policy = load_policy(spec)
-            one_network = isinstance(policy, ShippedAgent) and not more_sizes
-            found[spec] = policy.network(players) if one_network else policy  # type: ignore[attr-defined]
-    return found
+) -> dict[str, Policy | Population]:
+    """Spec -> opponent, with checkpoint files taken from the run's own copies."""
+
+    def own_copy(text: str) -> NetworkPolicy:
+        flags = split_flags(text)[1]  # not a whole parse, since the file may be gone
+        return NetworkPolicy(inputs.opponents[text], name=text, **flags)
+
+    def load(text: str) -> Policy | Population:
+        if text in inputs.opponents:
+            return own_copy(text)
+        if (spec := Spec.parse(text)).kind == "population":
+            members = tuple(
+                (
+                    Spec(None, one.label, "object", own_copy(one.text))
+                    if one.text in inputs.opponents
+                    else one,
+                    weight,
+                )
+                for one, weight in spec.source
+            )
+            return Population(replace(spec, source=members))
+        policy = load_policy(spec)
+        return (
+            policy.network(players)
+            if isinstance(policy, ShippedAgent) and not more_sizes
+            else policy
+        )
+
+    return {text: load(text) for text in specs}

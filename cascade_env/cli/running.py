@@ -1,0 +1,53 @@
+"""What commands that run users' policies for long share: a clean output, and a clean stop."""
+
+import contextlib
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from typing import IO
+
+#: The exit status after Ctrl-C.
+INTERRUPTED = 130
+
+
+@contextlib.contextmanager
+def guarded_output() -> Iterator[IO[bytes]]:
+    """Send all that is printed to standard error, and yield the real standard output.
+
+    Compiled libraries write to the descriptor, so that is moved too.
+    """
+    real, flush = sys.stdout, sys.stdout.flush
+    flush()
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(contextlib.redirect_stdout(sys.stderr))
+        if real is not sys.__stdout__:  # the caller has put a stream of its own there
+            yield real.buffer
+            return
+        kept = stack.enter_context(os.fdopen(os.dup(1), "wb"))
+        stack.callback(os.dup2, kept.fileno(), 1)
+        stack.callback(_flush_c_streams)
+        stack.callback(flush)
+        os.dup2(2, 1)
+        yield kept
+
+
+def _flush_c_streams() -> None:
+    import ctypes
+
+    (ctypes.cdll.msvcrt if sys.platform == "win32" else ctypes.CDLL(None)).fflush(None)
+
+
+@contextlib.contextmanager
+def terminate_as_interrupt() -> Iterator[None]:
+    """A scheduler's SIGTERM, or a closed terminal, should end the work as Ctrl-C does."""
+    names = ("SIGTERM", "SIGHUP") if threading.current_thread() is threading.main_thread() else ()
+    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
+    numbers = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]  # nohup
+    before = {number: signal.signal(number, signal.default_int_handler) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
