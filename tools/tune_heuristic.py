@@ -157,7 +157,7 @@ def draw_games(rng: np.random.Generator, pairs: int, players: int) -> tuple[np.n
     small = pairs // 8
     sizes = rng.integers(2 * players, NUM_CARDS, (small, 1))
     kept = rng.random((small, NUM_CARDS)).argsort(1) < sizes
-    decks[:small] = (kept << np.arange(NUM_CARDS)).sum(1)
+    decks[:small] = (kept << np.arange(NUM_CARDS, dtype=np.int64)).sum(1)
     return tables.repeat(2, 0), decks.repeat(2)
 
 

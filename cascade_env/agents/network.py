@@ -103,12 +103,21 @@ class NetworkPolicy:
         if self.checkpoint.graph:
             return self._graph_outputs(view, encoded), encoded
         signal = encoded.features
-        for depth, (weight, bias) in enumerate(self._layers):
-            if depth:
-                np.maximum(signal, 0, out=signal)
-            signal = signal @ weight
-            signal += bias
+        with np.errstate(over="ignore", invalid="ignore"):
+            for depth, (weight, bias) in enumerate(self._layers):
+                if depth:
+                    np.maximum(signal, 0, out=signal)
+                signal = signal @ weight
+                signal += bias
+        if not np.isfinite(signal).all():
+            raise self._diverged()
         return signal, encoded
+
+    def _diverged(self) -> CheckpointError:
+        return CheckpointError(
+            f"The agent {plain(self.name)} gave no finite output for each choice. Train it with a "
+            "lower learning_rate, or export it again."
+        )
 
     def _encode(self, view: View) -> Encoded:
         kind = self.checkpoint.observation
@@ -128,10 +137,7 @@ class NetworkPolicy:
             self._states.keep(view, after[0])
         fits = logits.shape == encoded.legal.shape and value.shape == (len(view),)
         if not (fits and np.isfinite(logits[encoded.legal]).all()):
-            raise CheckpointError(
-                f"The agent {plain(self.name)} gave no finite output for each choice. Train it "
-                "with a lower learning_rate, or export it again."
-            )
+            raise self._diverged()
         return np.column_stack([logits, value])
 
     def _weights(self, view: View) -> tuple[np.ndarray, np.ndarray]:

@@ -4,13 +4,13 @@ import csv
 import io
 import re
 import tempfile
-from pathlib import Path
+from collections.abc import Sequence
 from typing import IO
 
 import numpy as np
 
-from cascade_env._support.files import PathLike
-from cascade_env.arena.blocks import Block, Games
+from cascade_env._support.files import PathLike, user_path
+from cascade_env.arena.blocks import Block, Games, Matchup
 from cascade_env.arena.findings import Setup
 from cascade_env.engine.scoring import SOURCES, margins, win_shares
 from cascade_env.errors import InputError, plain
@@ -61,8 +61,9 @@ def _as_text(name: str) -> str:
 class RecordFolder:
     """One file per recorded game, named after its table, deal and rotation."""
 
-    def __init__(self, path: PathLike) -> None:
-        self._path = Path(path)
+    def __init__(self, path: PathLike, tables: Sequence[Matchup] = (), deals: int = 0) -> None:
+        """An earlier run's records may be there only if those of these tables replace them all."""
+        self._path = user_path(path)
         try:
             self._path.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=self._path).close()
@@ -71,10 +72,28 @@ class RecordFolder:
                 f"Cannot write records into {plain(path)}: {error.strerror}. Name a folder that "
                 "you can write to."
             ) from error
+        self._earlier = {file.name for file in self._path.glob("*p-*-deal*-rotation*.json")}
+        replaced = {
+            _record_name(number, table, deal, rotation)
+            for number, table in enumerate(tables if self._earlier else ())
+            for deal in range(min(deals, table.deals))
+            for rotation in range(table.rules.num_players)
+        }
+        if tables and (others := self._earlier - replaced):
+            raise InputError(
+                f"{plain(path)} holds records of another run, such as {plain(min(others))}. Name a "
+                "new folder, or remove them."
+            )
+        self._earlier &= replaced
 
     def add(self, number: int, block: Block, games: Games) -> None:
         """`number` is the table's place in the run; it keeps apart names that read alike."""
-        words = re.sub(r"[^a-z0-9]+", "-", block.table.name.lower()).strip("-")[-80:]
-        table = f"{number:02}-{block.table.rules.num_players}p-{words}"
+        while self._earlier:  # all at once, or a run that is stopped would leave a mixture
+            (self._path / self._earlier.pop()).unlink(missing_ok=True)
         for (deal, rotation), record in games.records.items():
-            record.save(self._path / f"{table}-deal{deal}-rotation{rotation}.json")
+            record.save(self._path / _record_name(number, block.table, deal, rotation))
+
+
+def _record_name(number: int, table: Matchup, deal: int, rotation: int) -> str:
+    words = re.sub(r"[^a-z0-9]+", "-", table.name.lower()).strip("-")[-80:]
+    return f"{number:02}-{table.rules.num_players}p-{words}-deal{deal}-rotation{rotation}.json"

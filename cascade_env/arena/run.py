@@ -173,7 +173,7 @@ class Run:
             elif self._csv is not None:
                 log = CsvLog(self._csv, setup)
             if self._records is not None:
-                folder = RecordFolder(self._records)
+                folder = RecordFolder(self._records, self.tables, self._record_deals)
             job = Job(self.names, bool(log or folder), self._record_deals if folder else 0)
             bar = tqdm(
                 total=sum(table.deals * self._cost(table) for table in self.tables),

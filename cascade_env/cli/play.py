@@ -4,24 +4,25 @@ import io
 import secrets
 import sys
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
-from cascade_env._support.files import atomic_writer
+from cascade_env._support.files import check_writable
 from cascade_env._support.seeding import derive_rng
 from cascade_env.cli.options import deck_option, rounds_option
+from cascade_env.cli.running import INTERRUPTED
 from cascade_env.display.advice import DEFAULT_AGENT, Adviser, default_agent_plays
 from cascade_env.display.console import Console, PlayerLeft
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.errors import InputError, check_int, plain
+from cascade_env.game.cards import card_name
 from cascade_env.game.rules import Rules
-from cascade_env.policies import Spec, check_rules, load_policy
-from cascade_env.policies.seating import Seated, ask_all
+from cascade_env.policies import Spec, check_rules, load_policy, policy_name
+from cascade_env.policies.seating import Seated, ask, ask_all
 from cascade_env.records import Record
-
-_INTERRUPTED = 130
 
 
 @click.command()
@@ -68,7 +69,8 @@ def command(
         check_rules(policy, rules)
     adviser = Adviser.load(agent or _default_policy(rules), rules)
     if record:
-        _check_writable(record)
+        check_writable(record)
+    _rehearse(rules, named, adviser)
 
     names = [name if place == seat else specs[place].label for place in range(players)]
     seed = secrets.randbelow(10**9) if seed is None else seed
@@ -99,7 +101,7 @@ def command(
     except KeyboardInterrupt:
         click.echo()
         console.say("You left the game.")
-        status = _INTERRUPTED
+        status = INTERRUPTED
     console.say(f"For the same deal again, add --seed {seed}.")
     if saved:
         console.say(f"The record is in {plain(record)}; cascade replay makes a page of it.")
@@ -116,7 +118,23 @@ def _distinct(names: list[str]) -> list[str]:
     return [f"{name} #{seat}" if counts[name] > 1 else name for seat, name in enumerate(names)]
 
 
-def _check_writable(path: Path) -> None:
-    """Fail before the game and not after a pick. The write is abandoned, so `path` is untouched."""
-    with suppress(PlayerLeft), atomic_writer(path):
-        raise PlayerLeft
+def _rehearse(rules: Rules, specs: Iterable[Spec], adviser: Adviser) -> None:
+    """Play a game unseen, so that nothing is left to compile in the middle of the real one."""
+    ours = {spec.text: spec for spec in specs if spec.kind not in ("code", "sb3")}
+    policies = list(map(load_policy, ours.values()))
+    batch = BatchEnv.from_rules(replace(rules, rounds=min(rules.rounds, 2)), 1)
+    batch.start(0)
+    rng, names = derive_rng(0, "rehearsal"), list(map(str, range(rules.num_players)))
+    while not batch.done:
+        view = batch.view(0)
+        typed = io.StringIO(
+            "hint\n" * (view.turn < 2) + card_name(view.action_mask.argmax()) + "\n"
+        )
+        console = Console(0, names, adviser, typed, io.StringIO())
+        console.pick(view)
+        for policy in policies:
+            ask(policy, policy_name(policy), batch, 0, rng)
+        batch.advance(batch.random_picks(rng))
+        Record.from_batch(batch)
+        if batch.done or batch.turn == 0:
+            console.show_round_end(batch.view(0))

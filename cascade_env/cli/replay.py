@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from cascade_env._support.files import write_atomic
+from cascade_env._support.files import user_path, write_atomic
 from cascade_env.display.advice import DEFAULT_AGENT, Adviser, default_agent_plays
 from cascade_env.display.replay import replay_page
 from cascade_env.errors import InputError, plain
@@ -30,8 +30,8 @@ def command(record: Path, out: Path | None, agent: str | None, no_agent: bool) -
     if agent is not None and no_agent:
         raise InputError("Give --agent or --no-agent, not both.")
     game = Record.load(record)
-    out = out or record.with_suffix(".html")
-    if out.exists() and out.samefile(record):
+    out = user_path(out or record.with_suffix(".html"))
+    if out.exists() and out.samefile(user_path(record)):
         raise InputError(f"The page would replace the record {plain(record)}. Give another --out.")
     if agent is None and not no_agent:
         if default_agent_plays(game.rules):

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from cascade_env.cli.options import echo_json, json_option
-from cascade_env.cli.running import INTERRUPTED
+from cascade_env.cli.running import INTERRUPTED, guarded_output, terminate_as_interrupt
 from cascade_env.errors import plain
 
 
@@ -24,7 +24,8 @@ def command(file: str, out: str | None, workers: int | None, as_json: bool) -> N
 
     folder = Path(out or Path("runs", Path(file).stem))
     try:
-        result = study(file, folder, workers=workers, progress=sys.stderr.isatty())
+        with guarded_output(), terminate_as_interrupt():
+            result = study(file, folder, workers=workers, progress=sys.stderr.isatty())
     except KeyboardInterrupt:
         click.echo("Stopped. The same command continues from each run's last save.", err=True)
         raise SystemExit(INTERRUPTED) from None

@@ -1,5 +1,7 @@
 """`cascade train`."""
 
+import contextlib
+import functools
 import itertools
 from collections.abc import Callable
 from dataclasses import fields
@@ -10,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from cascade_env.cli.options import echo_json, json_option
+from cascade_env.cli.running import guarded_output
 from cascade_env.errors import InputError, plain
 
 if TYPE_CHECKING:
@@ -49,6 +52,9 @@ def _recipe_options(function: Callable[..., None]) -> Callable[..., None]:
 @click.option("--recipe", metavar="NAME|FILE", help="A shipped recipe, or a TOML file.")
 @click.option("--resume", metavar="DIR", help="Continue the run in this folder.")
 @click.option("--pause-at", type=int, metavar="N", help="Save and exit after this many steps.")
+@click.option(
+    "--allow-changes", is_flag=True, help="With --resume: go on although a named file has changed."
+)
 @json_option
 @_recipe_options
 def command(
@@ -56,6 +62,7 @@ def command(
     recipe: str | None,
     resume: str | None,
     pause_at: int | None,
+    allow_changes: bool,
     as_json: bool,
     **flags: Any,
 ) -> None:
@@ -67,18 +74,22 @@ def command(
 
     changes = {key: value for key, value in flags.items() if value not in (None, ())}
     if resume is None:
+        if allow_changes:
+            raise InputError("--allow-changes is for a run that has begun. Add --resume DIR.")
         settings = training.load_recipe(recipe or "default", **changes)
-        run = training.train  # says which extra is missing, before a checkpoint is read
+        train = training.train  # says which extra is missing, before a checkpoint is read
         if changes.get("init"):
             from cascade_training.run.inputs import architecture, load_init
 
             network = architecture(load_init(settings.init, settings.players))
             settings = training.Recipe.from_dict(settings.as_dict(), network, changes)
-        result = run(settings, out or _new_folder(), pause_at=pause_at, progress=True)
+        run = functools.partial(train, settings, out or _new_folder())
     elif out or recipe:
         raise InputError("A resumed run keeps its folder and recipe. Drop --out and --recipe.")
     else:
-        result = training.resume(resume, pause_at=pause_at, progress=True, **changes)
+        run = functools.partial(training.resume, resume, allow_changes=allow_changes, **changes)
+    with guarded_output() if as_json else contextlib.nullcontext():
+        result = run(pause_at=pause_at, progress=True)
     if result.rank == 0:
         _report(result, as_json)
     if result.signal and not result.finished:

@@ -9,14 +9,18 @@ import contextlib
 import functools
 import hashlib
 import multiprocessing
+import pickle
 import re
 import sys
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import caching
+from numba.core import caching, serialize
+
+from cascade_env.errors import heed_interrupt
 
 _PACKAGE = Path(__file__).parents[1]
 _IMPORT = re.compile(
@@ -49,13 +53,23 @@ def _fingerprint(file: Path) -> str:
     return hashlib.blake2b(b"".join(_read(m)[0] for m in reached), digest_size=6).hexdigest()
 
 
-@functools.cache
-def _announce() -> None:
-    if multiprocessing.parent_process() is None:
-        print("cascade-env: compiling for this machine (first use only)...", file=sys.stderr)
+_announced: list[str] = []
+
+
+def _announce(function: Callable[..., Any]) -> None:
+    """Once in a process. A kernel is compiled when first called, so later commands may add more."""
+    if not _announced and multiprocessing.parent_process() is None:
+        _announced.append(name := f"{function.__module__}.{function.__name__}")
+        print(
+            f"cascade-env: compiling code that has not run here before, first "
+            f"{name.removeprefix('cascade_env.')}...",
+            file=sys.stderr,
+        )
 
 
 class _Naming(caching.CompileResultCacheImpl):
+    """It also adds a checksum, since damaged machine code would crash the process."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
         self._sources = _fingerprint(Path(function.__code__.co_filename))
         super().__init__(function)
@@ -63,24 +77,59 @@ class _Naming(caching.CompileResultCacheImpl):
     def get_filename_base(self, fullname: str, abiflags: str) -> str:
         return super().get_filename_base(f"{fullname}-{self._sources}", abiflags)
 
+    def reduce(self, compiled: Any) -> tuple[int, bytes]:
+        data = serialize.dumps(super().reduce(compiled))
+        return zlib.crc32(data), data
+
+    def rebuild(self, target_context: Any, payload: tuple[int, bytes]) -> Any:
+        checksum, data = payload
+        if checksum != zlib.crc32(data):
+            raise ValueError("damaged")
+        return super().rebuild(target_context, pickle.loads(data))
+
 
 class _Cache(caching.FunctionCache):
     _impl_class = _Naming
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        compiled = super().load_overload(sig, target_context)
+        try:
+            compiled = super().load_overload(sig, target_context)
+        except Exception as error:  # as a power cut leaves it: start this kernel's files afresh
+            heed_interrupt(error)
+            compiled = None
+            with contextlib.suppress(OSError):
+                self.flush()
         if compiled is None:
-            _announce()
+            _announce(self._py_func)
         return compiled
 
     def save_overload(self, sig: Any, data: Any) -> None:
-        with contextlib.suppress(OSError):  # a full disk costs a recompilation, not the run
+        with contextlib.suppress(Exception):  # a full disk costs a recompilation, not the run
             super().save_overload(sig, data)
+
+
+@contextlib.contextmanager
+def _jit_enabled() -> Iterator[None]:
+    """Kernels use LLVM directly, so they are compiled even under NUMBA_DISABLE_JIT."""
+    config: Any = numba.config
+    before, config.DISABLE_JIT = config.DISABLE_JIT, 0
+    try:
+        yield
+    finally:
+        config.DISABLE_JIT = before
+
+
+def _dispatcher(function: Callable[..., Any], **options: Any) -> Any:
+    with _jit_enabled():
+        compiled: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        compiled.compile = _jit_enabled()(compiled.compile)
+    return compiled
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile `function` on first call. It releases the GIL and checks no bounds."""
-    compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
+    compiled = _dispatcher(function)
     with contextlib.suppress(RuntimeError, OSError):  # no folder is writable: compile each time
         compiled._cache = _Cache(function)
     return compiled
@@ -91,5 +140,4 @@ def inline(function: Callable[..., Any]) -> Any:
 
     It borrows its arrays and cannot make any, which keeps atomic reference counts out of loops.
     """
-    options: dict[str, Any] = {"forceinline": True, "_nrt": False}
-    return numba.njit(nogil=True, error_model="numpy", **options)(function)
+    return _dispatcher(function, forceinline=True, _nrt=False)

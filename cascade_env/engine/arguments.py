@@ -41,7 +41,10 @@ def _is_list(value: Any) -> bool:
 def check_indices(name: str, value: Any, limit: int) -> np.ndarray:
     if not _is_list(value):
         return np.array([check_int(name, value, 0, limit - 1)])
-    indices = np.asarray(value)
+    try:
+        indices = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError):
+        indices = np.empty((0, 0))
     if indices.ndim != 1 or (
         indices.size
         and (indices.dtype.kind not in "iu" or indices.min() < 0 or indices.max() >= limit)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
+from cascade_env._support.options import Fixed
 from cascade_env._support.resources import check_memory, keep_freed_memory, run_split
 from cascade_env._support.seeding import derive_seed
 from cascade_env.engine import _kernels as loops
@@ -54,6 +55,13 @@ class BatchEnv:
 
     `threads` shares the work between cores and changes no result.
     """
+
+    rounds = Fixed(lambda batch: batch.rules.rounds)
+    deck = Fixed(lambda batch: batch.rules.deck)
+    version = Fixed(lambda batch: batch.rules.version)
+    reward = Fixed(lambda batch: batch._reward)
+    observation = Fixed(lambda batch: batch._observation)
+    threads = Fixed(lambda batch: batch._threads)
 
     #: Made when a view first needs a finished round. Copies leave it behind.
     _recalls: Recalls | None = None

@@ -10,6 +10,7 @@ from cascade_env.engine._observing import observe_rows
 from cascade_env.engine._shown import count_shown, write_shown
 from cascade_env.engine.recall import NOTHING, Past, Recall
 from cascade_env.errors import InputError, StateError, check_int, shown
+from cascade_env.game.cards import FULL_DECK
 from cascade_env.game.layouts import LAST_PILES_AT, SIZES, check_kind, make_clock
 from cascade_env.game.rules import Rules
 
@@ -212,6 +213,13 @@ class View:
         """Raise unless the seat has a card to pick."""
         if self.turn == self.rules.hand_size:
             raise StateError("The game in this view is over, so there is no pick. Reset it first.")
+        hand = self.hands[:, -1]
+        if len(hand) and (hand.min() <= 0 or hand.max() > FULL_DECK):
+            row = np.flatnonzero((hand <= 0) | (hand > FULL_DECK))[0]
+            raise InputError(
+                f"The hand of this view's game {row} is empty, or is no card set: {hand[row]}. "
+                "Correct it, or take the view from an environment."
+            )
 
 
 _ARRAYS = tuple(field.name for field in fields(View))[2:]

@@ -37,10 +37,10 @@ class CascadeAECEnv(PettingZooBase, AECEnv):
         seat = self._seat_of(agent)
         if not self._batch.started:
             self._batch.require_live()
-        return {
-            "observation": self._position.observation[0, seat].copy(),
-            "action_mask": self._position.action_mask[0, seat].copy(),
-        }
+        features = self._position.observation[0, seat].copy()
+        if self._plain:
+            return features
+        return {"observation": features, "action_mask": self._position.action_mask[0, seat].copy()}
 
     def last(self, observe: bool = True) -> Any:
         """The observation, reward since its last pick, flags and info of `agent_selection`."""
@@ -72,6 +72,11 @@ class CascadeAECEnv(PettingZooBase, AECEnv):
         else:
             self._begin_turn(self._batch.step([self._pending]))
 
+    def _deads_step_first(self) -> Any:
+        """A wrapper that ends the game names only the agents that it sees, not seated opponents."""
+        self.agents = [agent for agent in self.agents if agent in self.terminations]
+        return super()._deads_step_first()
+
     def _begin_turn(self, step: Step) -> None:
         self._position, self._pending = step, []
         self.agent_selection = "player_0"
@@ -82,6 +87,9 @@ class CascadeAECEnv(PettingZooBase, AECEnv):
             agent: {"score": score, "illegal_action": self.infos[agent]["illegal_action"]}
             for agent, score in zip(self._seats, step.scores[0].tolist(), strict=True)
         }
+        if self._plain:
+            for info, mask in zip(self.infos.values(), step.action_mask[0].copy(), strict=True):
+                info["action_mask"] = mask
         self._accumulate_rewards()
         self._show()
 

@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from cascade_env._support.options import Fixed, GameOptions
 from cascade_env.display import RENDER_FPS, RENDER_MODES, Renderer
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.envs import spaces
 from cascade_env.errors import IllegalPickError, InputError, check_choice, check_int, shown
-from cascade_env.game.cards import CARD_NAMES, NUM_CARDS, set_names
+from cascade_env.game.cards import CARD_NAMES, NUM_CARDS, as_cards, set_names
 from cascade_env.game.rules import Rules
 
 ON_ILLEGAL = ("substitute", "raise")
+MASK_PLACES = ("observation", "info")
 METADATA = {"render_modes": list(RENDER_MODES), "render_fps": RENDER_FPS}
 
 
@@ -24,8 +26,10 @@ def check_action(action: Any, who: str) -> int:
     elif type(action) is np.int64:
         card = operator.index(action)
     else:
-        array = np.asarray(action) if hasattr(action, "__index__") else np.empty(0)
-        card = int(array) if array.ndim == 0 and array.dtype.kind in "iu" else -1
+        try:
+            card = int(as_cards(action, (), who))
+        except InputError:
+            card = -1
     if 0 <= card < NUM_CARDS:
         return card
     raise InputError(
@@ -34,26 +38,49 @@ def check_action(action: Any, who: str) -> int:
     )
 
 
-class BaseEnv:
+class BaseEnv(GameOptions):
     """The base of the environments."""
 
     # Set here, since Gymnasium 1.2 also closes a vector env whose constructor raised.
     _renderer: Renderer | None = None
+    #: Whether observations are plain arrays, and the masks are in the infos.
+    _plain = False
+
+    mask_in = Fixed(lambda env: MASK_PLACES[env._plain])
+    on_illegal = Fixed(lambda env: ON_ILLEGAL[env._raises])
+    render_seat = Fixed(lambda env: env._render_seat)
 
     def __init__(
-        self, batch: BatchEnv, on_illegal: str, render_mode: str | None, render_seat: int | None
+        self,
+        batch: BatchEnv,
+        on_illegal: str,
+        render_mode: str | None,
+        render_seat: int | None,
+        mask_in: str = "observation",
     ) -> None:
-        self._batch = batch
+        self._batch: BatchEnv = batch
         self._raises = check_choice("on_illegal", on_illegal, ON_ILLEGAL) == "raise"
+        self._plain = check_choice("mask_in", mask_in, MASK_PLACES) == "info"
         self._warned = False
         if render_seat is not None:
             render_seat = check_int("render_seat", render_seat, 0, batch.num_players - 1)
         self._render_seat = render_seat
-        if render_mode is not None:
-            render_mode = check_choice("render_mode", render_mode, RENDER_MODES)
-            self._renderer = Renderer(render_mode)
         self.render_mode = render_mode
         self.state_space = spaces.state_space()
+
+    @property
+    def render_mode(self) -> str | None:
+        return self._renderer.mode if self._renderer else None
+
+    @render_mode.setter
+    def render_mode(self, mode: str | None) -> None:
+        renderer = None if mode is None else Renderer(mode)
+        self._close_renderer()
+        self._renderer = renderer
+
+    def _observation_space(self) -> Any:
+        both = spaces.observation_space(self._batch.observation_kind)
+        return both["observation"] if self._plain else both
 
     @property
     def rules(self) -> Rules:
@@ -89,7 +116,7 @@ class BaseEnv:
 
     def _show(self) -> None:
         """The "human" mode draws each position without being asked."""
-        if self.render_mode == "human":
+        if self._renderer and self._renderer.mode == "human":
             self._draw()
 
     def _close_renderer(self) -> None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cascade_env._support.seeding import derive_rng, derive_seed
+from cascade_env.engine.arguments import check_deals
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.engine.view import View
 from cascade_env.envs.base import BaseEnv
@@ -23,6 +24,9 @@ Opponents = Opponent | Sequence[Opponent]
 class GymnasiumBase(BaseEnv):
     """A batch in which the caller picks for seat 0 of every game."""
 
+    #: Whether `reset` has been given a seed.
+    _was_seeded = True
+
     def __init__(
         self,
         batch: BatchEnv,
@@ -30,8 +34,10 @@ class GymnasiumBase(BaseEnv):
         on_illegal: str,
         render_mode: str | None,
         render_seat: int | None,
+        mask_in: str = "observation",
     ) -> None:
-        super().__init__(batch, on_illegal, render_mode, render_seat)
+        super().__init__(batch, on_illegal, render_mode, render_seat, mask_in)
+        self._was_seeded = False
         self.opponents = opponents
         self._rngs: list[np.random.Generator] = []
         self._lineup_key = derive_seed(None)
@@ -93,7 +99,13 @@ class GymnasiumBase(BaseEnv):
         return self._who.copy()
 
     def _start(self, seed: int | None, options: dict | None) -> None:
+        """Without a seed, `np_random` deals, unless the last seed is still in force."""
+        own: Any = self
+        if is_drawn := seed is None and (own._np_random_seed == -1 or not self._was_seeded):
+            check_deals(options, self._batch.rules, self._batch.num_games)
+            seed = int(own.np_random.integers(1 << 63))
         self._batch.start(seed, options)
+        self._was_seeded |= seed is not None and not is_drawn
         if seed is not None or not self._rngs:
             seats = range(1, self._batch.num_players)
             self._rngs = [derive_rng(seed, "opponent", seat) for seat in seats]
@@ -113,9 +125,7 @@ class GymnasiumBase(BaseEnv):
         picks[:, 0] = cards
         return self._batch.advance(picks)[:, 0]
 
-    def _observe(self) -> dict[str, np.ndarray]:
+    def _observe(self) -> tuple[np.ndarray, np.ndarray]:
+        """The learner's features and masks."""
         view = self.view()
-        return {
-            "observation": view.observe(self._batch.observation_kind),
-            "action_mask": view.action_mask,
-        }
+        return view.observe(self._batch.observation_kind), view.action_mask

@@ -67,7 +67,13 @@ class CascadeParallelEnv(PettingZooBase, ParallelEnv):
 
     def _per_agent(self, step: Step) -> tuple[Observations, Infos]:
         rows, masks, scores = step.observation, step.action_mask, step.scores.tolist()[0]
-        observations, infos = {}, {}
+        observations: Observations = {}
+        infos: Infos = {}
+        if self._plain:
+            for agent, seat in self._seats.items():
+                observations[agent], mask = rows[0, seat], masks[0, seat]
+                infos[agent] = {"score": scores[seat], "illegal_action": False, "action_mask": mask}
+            return observations, infos
         for agent, seat in self._seats.items():
             observations[agent] = {"observation": rows[0, seat], "action_mask": masks[0, seat]}
             infos[agent] = {"score": scores[seat], "illegal_action": False}

@@ -15,7 +15,8 @@ from cascade_env.game.rules import Rules
 if TYPE_CHECKING:
     from cascade_env.records import Record
 
-Observation = dict[str, np.ndarray]
+#: A dict of the features and the mask; with `mask_in="info"`, the features alone.
+Observation = Any
 
 
 class PettingZooBase(BaseEnv):
@@ -39,10 +40,11 @@ class PettingZooBase(BaseEnv):
         render_mode: str | None = None,
         render_seat: int | None = None,
         version: int = 0,
+        mask_in: str = "observation",
     ) -> None:
         rules = Rules(num_players, rounds, deck, version)
         batch = BatchEnv.from_rules(rules, 1, reward=reward, observation=observation)
-        super().__init__(batch, on_illegal, render_mode, render_seat)
+        super().__init__(batch, on_illegal, render_mode, render_seat, mask_in)
         # Private, since callers and wrappers write into the public lists.
         self._seats = {f"player_{seat}": seat for seat in range(batch.num_players)}
         self._no_rewards = dict.fromkeys(self._seats, 0.0)
@@ -50,7 +52,7 @@ class PettingZooBase(BaseEnv):
         self.possible_agents = list(self._seats)
         self.agents: list[str] = []
         self.observation_spaces: dict[str, gymnasium.Space] = {
-            agent: spaces.observation_space(observation) for agent in self._seats
+            agent: self._observation_space() for agent in self._seats
         }
         self.action_spaces: dict[str, gymnasium.Space] = {
             agent: spaces.action_space() for agent in self._seats

@@ -11,7 +11,8 @@ from cascade_env.envs.base import METADATA, check_action
 from cascade_env.envs.gymnasium_base import GymnasiumBase, Opponents
 from cascade_env.game.rules import Rules
 
-Observation = dict[str, np.ndarray]
+#: A dict of the features and the mask; with `mask_in="info"`, the features alone.
+Observation = Any
 
 
 class CascadeEnv(GymnasiumBase, gymnasium.Env):
@@ -36,12 +37,13 @@ class CascadeEnv(GymnasiumBase, gymnasium.Env):
         render_mode: str | None = None,
         render_seat: int | None = None,
         version: int = 0,
+        mask_in: str = "observation",
     ) -> None:
         rules = Rules(num_players, rounds, deck, version)
         batch = BatchEnv.from_rules(rules, 1, reward=reward, observation=observation)
-        super().__init__(batch, opponents, on_illegal, render_mode, render_seat)
+        super().__init__(batch, opponents, on_illegal, render_mode, render_seat, mask_in)
         self.metadata = dict(self.metadata)  # SyncVectorEnv writes into its first env's
-        self.observation_space = spaces.observation_space(observation)
+        self.observation_space = self._observation_space()
         self.action_space = spaces.action_space()
 
     def reset(
@@ -87,4 +89,7 @@ class CascadeEnv(GymnasiumBase, gymnasium.Env):
         self._show()
         scores = self._batch.scores[0]
         info = {"score": int(scores[0]), "scores": scores, "illegal_action": illegal}
-        return {key: rows[0] for key, rows in self._observe().items()}, info
+        (features,), (mask,) = self._observe()
+        if self._plain:
+            return features, info | {"action_mask": mask}
+        return {"observation": features, "action_mask": mask}, info

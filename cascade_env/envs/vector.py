@@ -14,7 +14,8 @@ from cascade_env.errors import InputError, check_choice, check_int
 from cascade_env.game.cards import NUM_CARDS, as_cards, held_cards
 from cascade_env.game.rules import Rules
 
-Observations = dict[str, np.ndarray]
+#: A dict of the features and the masks; with `mask_in="info"`, the features alone.
+Observations = Any
 _MODES = {mode.name.lower(): mode for mode in AutoresetMode}
 _SPELLINGS = {mode.value.lower(): mode for mode in AutoresetMode}
 
@@ -47,17 +48,25 @@ class CascadeVectorEnv(GymnasiumBase, VectorEnv):
         render_seat: int | None = None,
         version: int = 0,
         autoreset_mode: str | AutoresetMode = "next_step",
+        mask_in: str = "observation",
     ) -> None:
         self.num_envs = check_int("num_envs", num_envs, 1)
-        self.autoreset_mode = _check_mode(autoreset_mode)
+        self.autoreset_mode = autoreset_mode
         rules = Rules(num_players, rounds, deck, version)
         batch = BatchEnv.from_rules(rules, self.num_envs, reward=reward, observation=observation)
-        super().__init__(batch, opponents, on_illegal, render_mode, render_seat)
-        self.metadata = {**self.metadata, "autoreset_mode": self.autoreset_mode}
-        self.single_observation_space = spaces.observation_space(observation)
+        super().__init__(batch, opponents, on_illegal, render_mode, render_seat, mask_in)
+        self.single_observation_space = self._observation_space()
         self.single_action_space = spaces.action_space()
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
+
+    @property
+    def autoreset_mode(self) -> Any:
+        return self.metadata["autoreset_mode"]
+
+    @autoreset_mode.setter
+    def autoreset_mode(self, mode: str | AutoresetMode) -> None:
+        self.metadata = {**self.metadata, "autoreset_mode": _check_mode(mode)}
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -135,7 +144,10 @@ class CascadeVectorEnv(GymnasiumBase, VectorEnv):
         self._show()
         scores = self._batch.scores
         infos = {"score": scores[:, 0].copy(), "scores": scores, "illegal_action": illegal}
-        return self._observe(), self._with_masks(infos)
+        features, masks = self._observe()
+        if self._plain:
+            return features, self._with_masks(infos | {"action_mask": masks})
+        return {"observation": features, "action_mask": masks}, self._with_masks(infos)
 
     def _with_masks(self, infos: dict[str, Any]) -> dict[str, Any]:
         """Gymnasium pairs each key with `_key`, which says what tables have it."""
@@ -153,5 +165,7 @@ def _check_mode(mode: object) -> AutoresetMode:
 
 def _per_table(observations: Observations) -> np.ndarray:
     """An object array of single observations, the form of Gymnasium's `final_obs`."""
+    if isinstance(observations, np.ndarray):
+        return np.fromiter(observations, object, len(observations))
     pairs = zip(observations["observation"], observations["action_mask"], strict=True)
     return np.array([{"observation": row, "action_mask": mask} for row, mask in pairs], object)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from pettingzoo.utils.wrappers import BaseParallelWrapper, BaseWrapper
 
+from cascade_env._support.options import Fixed, GameOptions
 from cascade_env._support.seeding import derive_rng, derive_seed
 from cascade_env.agents.shipped import POPULATIONS
 from cascade_env.envs.aec import CascadeAECEnv
@@ -25,41 +26,71 @@ def with_opponents(
     of `reset` fixes the opponents' random choices too. A `Population` in the list fills that seat
     anew in each match, and one in place of the list fills every seat but the first. `lineup()` is
     who sits where, as hidden information: an index into `lineup_names`, or -1 for an agent.
+    Setting `opponents` fills the same seats with others from the next match on.
     """
     if not isinstance(env, CascadeAECEnv | CascadeParallelEnv):
         raise InputError(
             f"Cannot seat opponents at {shown(env)}. Give the result of cascade_env.env() or "
             "cascade_env.parallel_env(), and add other wrappers afterwards."
         )
-    seats = env.rules.num_players
-    if isinstance(opponents, str) and opponents.strip().lower() in POPULATIONS:
-        opponents = Population(opponents)
-    if isinstance(opponents, Population):
-        opponents = [opponents] * (seats - 1)
-    is_list = isinstance(opponents, Sequence) and not isinstance(opponents, str | bytes)
-    if not is_list or len(opponents) >= seats:
-        raise InputError(
-            f"opponents must be a list of at most {seats - 1} policies, not {shown(opponents)}."
-        )
     return (_AEC if isinstance(env, CascadeAECEnv) else _Parallel)(env, opponents)
 
 
-class _Seated:
+def _listed(opponents: Any, seats: int, most: int) -> list[Opponent]:
+    """`opponents` as a list. A population fills `seats` of them."""
+    if isinstance(opponents, str) and opponents.strip().lower() in POPULATIONS:
+        opponents = Population(opponents)
+    if isinstance(opponents, Population):
+        return [opponents] * seats
+    is_list = isinstance(opponents, Sequence) and not isinstance(opponents, str | bytes)
+    if not is_list or len(opponents) > most:
+        raise InputError(
+            f"opponents must be a list of at most {most} policies, not {shown(opponents)}."
+        )
+    return list(opponents)
+
+
+class _Seated(GameOptions):
     """What both forms share: the opponents' picks, and their absence from all that is public."""
 
-    def __init__(self, env: Any, opponents: Sequence[Opponent]) -> None:
+    mask_in = Fixed(lambda wrapper: wrapper.env.mask_in)
+    on_illegal = Fixed(lambda wrapper: wrapper.env.on_illegal)
+    render_mode = Fixed(lambda wrapper: wrapper.env.render_mode)
+    render_seat = Fixed(lambda wrapper: wrapper.env.render_seat)
+    #: Seat -> opponent and name, from the next match on, if they have been replaced.
+    _next: dict[int, tuple[Any, str]] | None = None
+
+    def __init__(self, env: Any, opponents: Any) -> None:
         self.env: Any = env
-        first = env.rules.num_players - len(opponents)
-        self.possible_agents = env.possible_agents[:first]
+        others = env.rules.num_players - 1
+        opponents = _listed(opponents, others, others)
+        self.possible_agents = env.possible_agents[: 1 + others - len(opponents)]
         self.observation_spaces = self._own(env.observation_spaces)
         self.action_spaces = self._own(env.action_spaces)
-        self._opponents = {
-            seat: (load_opponent(spec), policy_name(spec))
-            for seat, spec in enumerate(opponents, first)
-        }
-        for policy, _ in self._opponents.values():
-            check_rules(policy, env.rules)
+        self._opponents = self._load(opponents)
         self._key: int | None = None
+
+    @property
+    def _batch(self) -> Any:
+        return self.env._batch
+
+    @property
+    def opponents(self) -> list[Any]:
+        return [opponent for opponent, _ in (self._next or self._opponents).values()]
+
+    @opponents.setter
+    def opponents(self, opponents: Any) -> None:
+        seats = len(self._opponents)
+        if len(listed := _listed(opponents, seats, seats)) < seats:
+            raise InputError(f"The agents stay as they are, so give {seats} opponents.")
+        self._next = self._load(listed)
+
+    def _load(self, opponents: Sequence[Opponent]) -> dict[int, tuple[Any, str]]:
+        seats = enumerate(opponents, len(self.possible_agents))
+        loaded = {seat: (load_opponent(spec), policy_name(spec)) for seat, spec in seats}
+        for opponent, _ in loaded.values():
+            check_rules(opponent, self.env.rules)
+        return loaded
 
     @property
     def agents(self) -> list[str]:
@@ -71,7 +102,7 @@ class _Seated:
 
     def lineup(self) -> np.ndarray:
         if self._key is None:
-            self.env._batch.require_live()
+            self._batch.require_live()
         return self._drawn()[1][0]
 
     def _roster(self) -> tuple[Roster, np.ndarray]:
@@ -93,12 +124,13 @@ class _Seated:
 
     def _start(self, seed: int | None, options: dict[str, Any] | None) -> Any:
         result = self.env.reset(seed, options)
+        self._opponents = self._next or self._opponents
         self._key = derive_seed(self._key if seed is None else seed, "opponents")
         return result
 
     def _picks(self) -> dict[str, int]:
         """Each turn has its own generators, so a step that is then refused changes nothing."""
-        batch = self.env._batch
+        batch = self._batch
         batch.require_live()
         roster, who = self._drawn()
         rngs = {s: derive_rng(self._key, s, batch.round, batch.turn) for s in self._opponents}
@@ -112,7 +144,7 @@ class _Parallel(_Seated, BaseParallelWrapper):
 
     def step(self, actions: dict[str, Any]) -> Any:
         if not isinstance(actions, Mapping) or set(actions) != set(self.possible_agents):
-            self.env._batch.require_live()
+            self._batch.require_live()
             raise InputError(
                 f"The actions are {shown(actions)}. Give a dict with one card for each of "
                 f"{', '.join(self.possible_agents)}."

@@ -10,22 +10,41 @@ from typing import Any
 
 from cascade_env._support.files import user_path
 from cascade_env.errors import InputError, plain, require, suggestion
-from cascade_env.policies.adapters import SB3Policy, from_sb3
+from cascade_env.policies.adapters import ALGORITHMS, SB3Policy, from_sb3
 
 
 def load_sb3(path: Path) -> SB3Policy:
     contrib = require("sb3_contrib", "train", "An sb3: policy")
     if not path.is_file() and not Path(f"{path}.zip").is_file():
         raise InputError(f"There is no SB3 model at {plain(path)}. Check the path.")
+    from stable_baselines3 import DQN, PPO
+    from stable_baselines3.common.save_util import load_from_zip_file
+
+    # Every actor-critic's weights load as a PPO's do.
+    algorithms = contrib.MaskablePPO, contrib.RecurrentPPO, contrib.QRDQN, DQN, PPO
+    # With its saved seed, loading would reseed the global generators.
+    options: dict[str, Any] = {"device": "cpu", "custom_objects": {"seed": None, "buffer_size": 1}}
     try:
-        # With its saved seed, loading would reseed the global generators.
         with require("torch", "train", "An sb3: policy").random.fork_rng(devices=[]):
-            model = contrib.MaskablePPO.load(path, device="cpu", custom_objects={"seed": None})
+            data: Any = load_from_zip_file(path, **options)[0]
+            made = data["policy_class"]
+            fits = [a for a in algorithms if issubclass(made, (*a.policy_aliases.values(),))]
+            model = fits[0].load(path, **options) if fits and "recipe" not in data else None
+    except ImportError as error:
+        raise InputError(
+            f"The model {plain(path)} needs code that cannot be imported ({plain(error)}). Install "
+            "it, or put its folder on PYTHONPATH."
+        ) from error
     except Exception as error:
         raise InputError(
-            f"{plain(path)} is not a saved MaskablePPO model ({plain(error)}). For another "
-            "algorithm, load it yourself and pass it to cascade_env.from_sb3."
+            f"{plain(path)} is not a saved MaskablePPO model, nor another that SB3 can load "
+            f"({plain(error)}). Copy it again, or load it yourself for cascade_env.from_sb3."
         ) from error
+    if model is None:
+        raise InputError(
+            f"The algorithm of {plain(path)}, with its {made.__name__}, cannot be seated from a "
+            f"zip. Use {ALGORITHMS}; for a run of cascade train, name its .safetensors file."
+        )
     return from_sb3(model)
 
 

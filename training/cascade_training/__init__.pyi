@@ -6,6 +6,7 @@ from .algorithms.rules import Algorithm as Algorithm
 from .networks.foreign import export as export
 from .recipe import Recipe as Recipe
 from .recipe import load_recipe as load_recipe
+from .rollout.pettingzoo_vec_env import PettingZooVecEnv as PettingZooVecEnv
 from .rollout.vec_env import SelfPlayVecEnv as SelfPlayVecEnv
 from .run.exploiter import exploit as exploit
 from .run.trainer import resume as resume

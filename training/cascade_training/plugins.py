@@ -2,7 +2,7 @@
 
 import hashlib
 import random
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,7 +12,7 @@ import torch
 from cascade_env.errors import CascadeError, InputError, plain
 from cascade_env.policies import Spec
 from cascade_env.policies.importing import load_attribute
-from cascade_training.recipe import Code, Recipe
+from cascade_training.recipe import Code
 
 
 def find(what: str, text: str) -> tuple[Any, dict[str, Any]]:
@@ -30,10 +30,18 @@ def find(what: str, text: str) -> tuple[Any, dict[str, Any]]:
     return load_attribute(spec.source, spec.attribute, what), dict(spec.options)
 
 
-def digests(recipe: Recipe) -> dict[str, str]:
-    """The SHA-256 of each file that the recipe's loaded code came from, or was given."""
-    named = (text for text in (recipe.network, recipe.algorithm, *recipe.loss) if ":" in text)
-    specs = [Spec.parse(text) for text in named if not isinstance(text, Code)]
+def digests(texts: Iterable[str], copied: Container[str] = ()) -> dict[str, str]:
+    """The SHA-256 of each file that this loaded code or these policies came from, or were given.
+
+    The `copied` specs are left out, also as members of a population.
+    """
+    named = (t for t in texts if ":" in t and t not in copied and not isinstance(t, Code))
+    specs = [
+        one
+        for spec in map(Spec.parse, named)
+        for one, _ in (spec.source if spec.kind == "population" else [(spec, 1)])
+        if one.text not in copied
+    ]
     files = {name: path for spec in specs for name, path in spec.files(()).items()}
     return {name: hashlib.sha256(path.read_bytes()).hexdigest() for name, path in files.items()}
 

@@ -18,6 +18,11 @@ from cascade_env.policies.spec import Spec, split_specs
 
 FORMAT_VERSION = 1
 MAX_BYTES = 1 << 20
+#: tomllib needs memory in the square of a dotted key's length.
+_MAX_DOTS = 32
+_DEEP_KEY = re.compile(
+    rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{_MAX_DOTS}}}"""
+)
 
 #: A value that moves in a straight line from its first number to its second over the run.
 Schedule = tuple[float, float]
@@ -196,10 +201,14 @@ def find_toml(source: PathLike, installed: Path, in_checkout: str, what: str) ->
 
 
 def read_toml(path: PathLike, what: str) -> dict[str, Any]:
+    text = read_text(path, MAX_BYTES, what)
+    if _DEEP_KEY.search(text):
+        raise InputError(
+            f"The {what} {plain(path)} has a key with {_MAX_DOTS} dots or more. Write one "
+            "`key = value` per line."
+        )
     try:
-        return tomllib.loads(read_text(path, MAX_BYTES, what))
-    except InputError:
-        raise
+        return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(
             f"The {what} {plain(path)} is not valid TOML: {plain(error)}. Write one `key = value` "

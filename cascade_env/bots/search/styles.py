@@ -61,12 +61,12 @@ class StyleArrays(NamedTuple):
 def entry_facts() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each entry: its suit (4 for courts), its copies in hand, and the points gained by one."""
     suits, copies, gains = np.full(ENTRIES, 4), np.zeros(ENTRIES, int), np.zeros(ENTRIES, int)
-    entry = np.arange(GROUPS)
+    entry = np.arange(GROUPS, dtype=np.int64)
     suit, own = entry // 1000, entry // 100 % 10
     suits[:GROUPS], copies[:GROUPS] = suit, entry // 10 % 10
-    pile, card = ((1 << own) - 1) << (13 * suit), (own < 9).astype(int) << (own + 13 * suit)
+    pile, card = ((1 << own) - 1) << (13 * suit), (own < 9).astype(np.int64) << (own + 13 * suit)
     gains[:GROUPS] = own_points_of(pile | card) - own_points_of(pile)
-    state, rank = np.divmod(np.arange(ENTRIES - SINGLES), 4)
+    state, rank = np.divmod(np.arange(ENTRIES - SINGLES, dtype=np.int64), 4)
     copies[SINGLES:] = (((state >> 4) & state) >> rank) & 1
     pile = ((state >> 4) & ~state) << JACK
     gains[SINGLES:] = own_points_of(pile | (1 << (rank + JACK))) - own_points_of(pile)

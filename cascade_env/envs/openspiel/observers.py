@@ -39,7 +39,8 @@ class EnvObserver(_Observer):
         layout = LAYOUTS[self._kind]
         for section, place in zip(layout, slices(layout).values(), strict=True):
             if section.shape[-1] == NUM_CARDS:
-                sets = values[place].reshape(-1, NUM_CARDS) @ (1 << np.arange(NUM_CARDS))
+                bits = 1 << np.arange(NUM_CARDS, dtype=np.int64)
+                sets = values[place].reshape(-1, NUM_CARDS) @ bits
                 text = " | ".join(map(set_names, np.trim_zeros(sets, "b")))
             else:
                 text = " ".join(map(str, values[place]))

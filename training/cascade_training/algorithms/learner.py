@@ -56,6 +56,8 @@ class Learner(MaskablePPO):
         #: What watches `update`, and whether it asked to stop during the last one.
         self.callback: BaseCallback | None = None
         self.asked_to_stop = False
+        #: False after an `update` that failed with its weights half changed.
+        self.is_whole = True
         self._objective = Objective(recipe)
         gae_lambda = self._objective.algorithm.gae_lambda
         envs = [make_env(one, self.team.size * len(recipe.sizes)) for one in recipe.by_size()]
@@ -92,8 +94,15 @@ class Learner(MaskablePPO):
 
     def update(self) -> None:
         """Play a match at every table and learn from it."""
-        self.asked_to_stop = not self._play_match(self.callback)
+        before, tallies = self.num_timesteps, dict(self.league.tallies)
+        try:
+            self.asked_to_stop = not self._play_match(self.callback)
+        except BaseException:  # nothing was learned, so a second try is the same update
+            self.num_timesteps, self.league.tallies = before, tallies
+            raise
+        self.is_whole = False
         self.train()
+        self.is_whole = True
 
     def collect_rollouts(self, env: Any, callback: BaseCallback, *args: Any, **kwargs: Any) -> bool:
         """The hook of SB3's `learn`."""

@@ -16,6 +16,7 @@ from cascade_env.game.cards import FULL_DECK, NUM_CARDS
 from cascade_env.game.layouts import HAND_AT, check_kind
 from cascade_env.game.rules import MAX_PLAYERS, MIN_PLAYERS, Rules
 from cascade_env.policies import from_sb3
+from cascade_env.policies.model_inputs import ModelInputs
 from cascade_training.networks.contract import check_shapes, is_recurrent
 from cascade_training.networks.exporting import trace, with_network
 
@@ -43,15 +44,16 @@ def export(
         return checkpoint
     network: nn.Module
     if isinstance(model, BaseAlgorithm):
-        kind = from_sb3(model).observation
+        inputs = from_sb3(model).inputs
+        kind = inputs.kind
         if encoder != RAW or check_kind(observation or kind) != kind:
             raise InputError(f"This model takes plain {kind!r} observations. Name no others.")
-        if getattr(model.get_vec_normalize_env(), "norm_obs", False):
+        if inputs.normalizer:
             raise InputError(
                 "This model learned from observations that VecNormalize changed, and would be "
                 "played on others. Train it with norm_obs=False."
             )
-        observation, network = kind, _ActorCritic(model.policy)
+        observation, network = kind, _ActorCritic(model.policy, inputs)
     elif isinstance(model, nn.Module):
         observation = check_kind(observation or "memory")
         network = copy.deepcopy(model) if is_recurrent(model) else _WithValue(copy.deepcopy(model))
@@ -91,14 +93,14 @@ class _WithValue(nn.Module):
 class _ActorCritic(nn.Module):
     """An SB3 policy's way from an observation to its logits and value."""
 
-    def __init__(self, policy: Any) -> None:
+    def __init__(self, policy: Any, inputs: ModelInputs) -> None:
         super().__init__()
-        if not hasattr(policy, "mlp_extractor") or hasattr(policy, "lstm_actor"):
+        if not hasattr(policy, "mlp_extractor"):
             raise InputError(
                 f"Cannot export a {type(policy).__name__}. Give a MaskablePPO, PPO or A2C model, "
                 "or the torch module that gives its logits."
             )
-        self.keys = list(getattr(policy.observation_space, "spaces", ()))
+        self.keys, self.is_dict = inputs.keys, inputs.is_dict
         self.actor, self.critic, self.layers, self.logits, self.value = copy.deepcopy(
             (
                 policy.pi_features_extractor,
@@ -111,6 +113,7 @@ class _ActorCritic(nn.Module):
 
     def forward(self, x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         parts = {"observation": x, "action_mask": x[:, HAND_AT : HAND_AT + NUM_CARDS]}
-        seen = {key: parts[key] for key in self.keys} or x
+        seen: Any = {key: parts[key] for key in self.keys}
+        seen = seen if self.is_dict else torch.cat(list(seen.values()), dim=1)
         logits = self.logits(self.layers.forward_actor(self.actor(seen)))
         return logits, self.value(self.layers.forward_critic(self.critic(seen)))[:, 0]

@@ -55,24 +55,33 @@ class Tables:
             {"lineup": state["seating"], "lineup_names": state["seated_names"]} | state
         )
 
+    @property
+    def opponents(self) -> list[Policy | Population]:
+        return [opponent for _, opponent in self._pool]
+
     def set_opponents(
         self, opponents: Sequence[Opponent], weights: Sequence[float] | None = None
     ) -> None:
         """Name those who fill the other seats from the next match on, and their relative odds."""
+        if isinstance(opponents, Population | str):
+            opponents = [opponents]
         pool = [(policy_name(spec), load_opponent(spec)) for spec in opponents]
         for _, policy in pool:
             check_rules(policy, self.batch.rules)
-        odds = np.ones(len(pool)) if weights is None else np.asarray(weights, float)
+        try:
+            odds = np.ones(len(pool)) if weights is None else np.asarray(weights, float)
+        except (TypeError, ValueError):
+            odds = np.empty((0, 0))
         if not pool and self.num_slots < self.batch.num_games * self.batch.num_players:
             raise InputError("Some seats need an opponent. Name one, or set mixed_share=0.")
         if odds.shape != (len(pool),) or (pool and not (odds.min() >= 0 < odds.sum() < np.inf)):
             raise InputError("Give one weight per opponent, none negative and not all zero.")
         self._pool, self._weights = pool, odds / odds.sum()
 
-    def deal(self, seed: int) -> None:
+    def deal(self, seed: int, options: Any = None) -> None:
         """Start a match at every table. All that happens in it follows from `seed`."""
         games, players = self.batch.num_games, self.batch.num_players
-        self.batch.start(derive_seed(seed, "train"))
+        self.batch.start(derive_seed(seed, "train"), options)
         rng = derive_rng(seed, "seating")
         learning = rng.permuted(np.arange(players) < self._counts[:, None], axis=1)
         self.rows = np.flatnonzero(learning)

@@ -8,18 +8,27 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
 
+from cascade_env._support.options import Fixed, GameOptions
 from cascade_env._support.seeding import derive_seed
+from cascade_env.display import Renderer
 from cascade_env.engine._bits import to_planes
+from cascade_env.engine.arguments import check_deals
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.engine.scoring import win_shares
+from cascade_env.envs.spaces import action_space, observation_space
 from cascade_env.errors import IllegalPickError, InputError, shown
-from cascade_env.game.cards import NUM_CARDS, as_cards, held_cards, set_names
-from cascade_env.game.layouts import LAYOUTS, bounds
+from cascade_env.game.cards import as_cards, held_cards, set_names
 from cascade_env.policies.population import Opponent
 from cascade_training.rollout.tables import LEARNER, Tables
 
+_GAME_OPTIONS = ("rounds", "deck", "reward", "observation", "version", "threads")
 
-class SelfPlayVecEnv(VecEnv):
+
+class _UnknownOptionError(InputError, TypeError):
+    pass
+
+
+class SelfPlayVecEnv(GameOptions, VecEnv):
     """`num_games` tables on one `BatchEnv`, with one SB3 environment per learning seat.
 
     Without `opponents` every seat learns. With them, `mixed_share` of the tables have `learners`
@@ -29,10 +38,14 @@ class SelfPlayVecEnv(VecEnv):
 
     Observations are those of `Cascade-v0`. All matches end on the same step and are dealt again
     at once; that step's infos have `terminal_observation`, `score` and `win_share`. An illegal
-    pick raises and changes nothing. `game` takes `BatchEnv`'s options.
+    pick raises and changes nothing. `game` takes `BatchEnv`'s options, and `render` shows the
+    first table.
     """
 
-    render_mode = None
+    mixed_share = Fixed(lambda env: env._mixing[0])
+    learners = Fixed(lambda env: env._mixing[1])
+    threads = Fixed(lambda env: env._batch.threads)
+    _renderer: Renderer | None = None
 
     def __init__(
         self,
@@ -43,16 +56,53 @@ class SelfPlayVecEnv(VecEnv):
         mixed_share: float | None = None,
         learners: int = 0,
         seed: int | None = None,
+        render_mode: str | None = None,
         **game: Any,
     ) -> None:
+        if unknown := game.keys() - _GAME_OPTIONS:
+            raise _UnknownOptionError(
+                f"SelfPlayVecEnv has no option {shown(min(unknown))}. For the game it takes "
+                f"{', '.join(_GAME_OPTIONS)}; for PettingZoo's others, use PettingZooVecEnv."
+            )
+        self.render_mode = render_mode
         pool: Any = opponents if isinstance(opponents, list | tuple) else [opponents]
         if mixed_share is None:
             mixed_share = 0.5 if pool else 0.0
         self.tables = Tables(BatchEnv(num_games, num_players, **game), mixed_share, learners)
+        self._mixing = mixed_share, learners
         self.set_opponents(pool)
         self._actions: Any = None
         self._seed, self._match = derive_seed(seed, "tables"), 0
         super().__init__(self.tables.num_slots, *self._spaces())
+
+    @property
+    def _batch(self) -> BatchEnv:
+        return self.tables.batch
+
+    @property
+    def render_mode(self) -> str | None:
+        return self._renderer.mode if self._renderer else None
+
+    @render_mode.setter
+    def render_mode(self, mode: str | None) -> None:
+        renderer = None if mode is None else Renderer(mode)
+        self.close()
+        self._renderer = renderer
+
+    @property
+    def opponents(self) -> list[Any]:
+        return self.tables.opponents
+
+    @opponents.setter
+    def opponents(self, opponents: Any) -> None:
+        self.set_opponents(opponents if isinstance(opponents, list | tuple) else [opponents])
+
+    def set_options(self, options: Any = None) -> None:
+        """Give the next `reset` the options of `BatchEnv.reset`, such as a deal for each table."""
+        if isinstance(options, list) and all(one == options[0] for one in options):
+            options = options[0] if options else None
+        check_deals(options, self._batch.rules, self._batch.num_games)
+        super().set_options(options)
 
     def set_opponents(
         self, opponents: Sequence[Opponent], weights: Sequence[float] | None = None
@@ -66,7 +116,12 @@ class SelfPlayVecEnv(VecEnv):
         return [seed] * self.num_envs
 
     def reset(self) -> Any:
-        self.tables.deal(derive_seed(self._seed, self._match))
+        options = self._options[0]
+        self._reset_options()
+        return self._next_match(options)
+
+    def _next_match(self, options: Any = None) -> Any:
+        self.tables.deal(derive_seed(self._seed, self._match), options)
         self._match += 1
         return self._observe()
 
@@ -78,7 +133,9 @@ class SelfPlayVecEnv(VecEnv):
         rewards = self._play(as_cards(self._actions, (self.num_envs,), "actions"))
         done = self.tables.batch.done
         infos = self._final_infos() if done else [{} for _ in range(self.num_envs)]
-        observation = self.reset() if done else self._observe()
+        observation = self._next_match() if done else self._observe()
+        if self.render_mode == "human":
+            self.render()
         return observation, rewards, np.full(self.num_envs, done), infos
 
     def action_masks(self) -> np.ndarray:
@@ -103,8 +160,18 @@ class SelfPlayVecEnv(VecEnv):
         """All who can sit in this match: each opponent, or each member of a `Population`."""
         return tuple(self.tables.lineup_names)
 
+    def render(self, mode: str | None = None) -> Any:
+        """The first table, with every card, as text, as RGB or in a window."""
+        if self._renderer is None or mode not in (None, self.render_mode):
+            return super().render(mode)  # which warns
+        return self._renderer.render(self._batch)
+
+    def get_images(self) -> list[Any]:
+        return [self.render("rgb_array")]
+
     def close(self) -> None:
-        """There is nothing to release."""
+        if self._renderer is not None:
+            self._renderer.close()
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
         return [getattr(self, attr_name)] * len(list(self._get_indices(indices)))
@@ -127,12 +194,7 @@ class SelfPlayVecEnv(VecEnv):
         return [False for _ in self._get_indices(indices)]
 
     def _spaces(self) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
-        observation = spaces.Box(
-            *bounds(LAYOUTS[self.tables.batch.observation_kind]), dtype=np.int8
-        )
-        mask = spaces.Box(0, 1, (NUM_CARDS,), np.int8)
-        both = spaces.Dict({"observation": observation, "action_mask": mask})
-        return both, spaces.Discrete(NUM_CARDS)
+        return observation_space(self._batch.observation_kind), action_space()
 
     def _hands(self) -> np.ndarray:
         return self.tables.of_slots(self.tables.batch.hands)

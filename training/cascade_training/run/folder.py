@@ -1,13 +1,16 @@
 """A run's folder: what it holds, and how it is claimed, saved and read back.
 
 `state.safetensors` is the one file that says how far a run has come. It is replaced atomically,
-and only after the snapshots that it names are on disk, so the last save is always whole.
+and only after the copies in `league` that it names are on disk, so the last save is always whole.
 """
 
 import csv
 import io
 import json
 import platform
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -26,6 +29,10 @@ from cascade_training.rollout.league import snapshot_name
 
 FORMAT_VERSION = 2
 _MAX_STATE_BYTES = 4 << 30
+_FILES: tuple[str, ...] = ("recipe.toml", "versions.json", "metrics.csv", "curves.png")
+_FILES += tuple(
+    f"{name}.safetensors" for name in ("state", "best", "final", "*/step-*", "opponents/*")
+)
 _LIBRARIES = ("numpy", "numba", "torch", "stable-baselines3", "sb3-contrib")
 
 
@@ -50,7 +57,7 @@ class Inputs:
     init: Checkpoint | None = None
     #: Spec -> checkpoint, for the opponents that are files.
     opponents: dict[str, Checkpoint] = field(default_factory=dict)
-    #: File -> SHA-256, for the recipe's own network, losses and algorithm.
+    #: File -> SHA-256, for the recipe's own code and for opponents that are not copied.
     code: dict[str, str] = field(default_factory=dict)
 
 
@@ -72,6 +79,8 @@ class RunFolder:
     def __init__(self, path: PathLike) -> None:
         self.path = user_path(path)
         self._lock: Any = None
+        #: The league's files that this process has written.
+        self._in_league: set[Path] = set()
 
     def check_unused(self) -> None:
         if self.path.exists() and not self.path.is_dir():
@@ -109,8 +118,9 @@ class RunFolder:
                 f"{plain(self.path)} has results but no state.safetensors, so it cannot be "
                 "resumed. Restore that file, or start a new run from its agent with --init."
             )
-        for draft in self.path.rglob(".*.tmp"):  # left by a kill in the middle of a write
-            draft.unlink()
+        for name in _FILES:  # a kill in the middle of a write leaves a draft
+            for draft in self.path.glob(str(Path(name).with_name(f".{Path(name).name}.*.tmp"))):
+                draft.unlink()
         return load_recipe(self.path / "recipe.toml")
 
     def release(self) -> None:
@@ -141,7 +151,7 @@ class RunFolder:
                 f"The run has made {progress.steps:,} steps already. Give --steps more than that."
             )
         opponents = {spec: load_checkpoint(self._opponent(i)) for i, spec in enumerate(specs)}
-        snapshots = [load_checkpoint(self._snapshot(name)) for name in progress.snapshots]
+        snapshots = [load_checkpoint(self._member(name)) for name in progress.snapshots]
         return Start(
             recipe, Inputs(None, opponents, about.get("code", {})), progress, tensors, snapshots
         )
@@ -151,6 +161,10 @@ class RunFolder:
         for index, checkpoint in enumerate(start.inputs.opponents.values()):
             if not self.has_save:
                 checkpoint.save(self._opponent(index))
+        kept = {self._snapshot(snapshot_name(one), "league"): one for one in start.snapshots}
+        for path, checkpoint in kept.items():
+            if path not in self._in_league:
+                checkpoint.save(path)
         about = {
             "format": "run state",
             "format_version": FORMAT_VERSION,
@@ -160,6 +174,9 @@ class RunFolder:
             "progress": asdict(start.progress),
         }
         write_tensors(self.path / "state.safetensors", start.tensors, about)
+        self._in_league = set(kept)
+        for path in set(self.path.glob("league/step-*.safetensors")) - self._in_league:
+            path.unlink()
 
     def write_recipe(self, recipe: Recipe) -> None:
         write_atomic(self.path / "recipe.toml", tomli_w.dumps(recipe.as_dict()))
@@ -174,7 +191,20 @@ class RunFolder:
         )
         writer.writeheader()
         writer.writerows(rows)
-        write_atomic(self.path / "metrics.csv", text.getvalue())
+        with self.unless_held("metrics.csv") as path:
+            write_atomic(path, text.getvalue())
+
+    @contextmanager
+    def unless_held(self, name: str) -> Iterator[Path]:
+        """For a file that the next save makes again: Windows will not replace one that is open."""
+        try:
+            yield self.path / name
+        except PermissionError:
+            warnings.warn(
+                f"{plain(self.path / name)} was not updated, since another program holds it open. "
+                "Close it there. After the run's end, --resume writes it again.",
+                stacklevel=1,
+            )
 
     def _claim(self) -> None:
         self._lock = FileLock(self.path / ".lock")
@@ -185,8 +215,18 @@ class RunFolder:
                 f"Another run is using {plain(self.path)}. Stop it first, or use another folder."
             ) from None
 
-    def _snapshot(self, name: str) -> Path:
-        return self.path / "snapshots" / f"{name}.safetensors"
+    def _snapshot(self, name: str, folder: str = "snapshots") -> Path:
+        return self.path / folder / f"{name}.safetensors"
+
+    def _member(self, name: str) -> Path:
+        """A snapshot that plays in the league. Format 1 had no copies apart from `snapshots`."""
+        for path in self._snapshot(name, "league"), self._snapshot(name):
+            if path.exists():
+                return path
+        raise InputError(
+            f"The league's member {plain(self._snapshot(name))} is gone. Put it back, or start a "
+            "new run from this one's best.safetensors with --init."
+        )
 
     def _opponent(self, index: int) -> Path:
         return self.path / "opponents" / f"{index}.safetensors"

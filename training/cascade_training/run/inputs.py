@@ -70,12 +70,16 @@ def read_inputs(recipe: Recipe) -> Inputs:
 
 
 def check_code(start: Start) -> None:
-    """Note the files of the recipe's own code in a new run, and hold a resumed one to them."""
-    found = digests(start.recipe)
+    """Note the files of a new run's code and opponents, and hold a resumed one to them."""
+    recipe = start.recipe
+    code = recipe.network, recipe.algorithm, *recipe.loss
+    found = digests(
+        code + recipe.bots + recipe.opponents + recipe.eval_against, start.inputs.opponents
+    )
     if changed := [name for name, old in start.inputs.code.items() if found.get(name, old) != old]:
         raise InputError(
-            f"{plain(changed[0])} has changed since the run began. Put it back to resume, or start "
-            "a new run from this one's weights with --init."
+            f"{plain(changed[0])} has changed since the run began. Put it back, or resume with "
+            "--allow-changes to go on with the new one."
         )
     start.inputs.code = found | start.inputs.code
 

@@ -3,8 +3,8 @@
 import errno
 import sys
 import time
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
@@ -17,7 +17,7 @@ from tqdm import tqdm
 
 from cascade_env._support.files import PathLike
 from cascade_env.agents.network import NetworkPolicy
-from cascade_env.errors import InputError, check_int, plain, shown
+from cascade_env.errors import InputError, PolicyError, check_int, plain, shown
 from cascade_training.algorithms.learner import Learner
 from cascade_training.algorithms.ranks import Team, join_team
 from cascade_training.recipe import Recipe
@@ -112,11 +112,13 @@ def resume(
     progress: bool = False,
     callbacks: Callbacks = (),
     logger: Logger | None = None,
+    allow_changes: bool = False,
     **changes: Any,
 ) -> Result:
     """Continue a run from its last save. `changes` may set `steps`, `device` and `threads`.
 
-    A `network`, `loss` or `algorithm` that cannot be imported by its name is given again.
+    A `network`, `loss` or `algorithm` that cannot be imported by its name is given again. If
+    a file of code or of an opponent has changed, the run stops, unless `allow_changes` is set.
     """
     if fixed := changes.keys() - {*CHANGEABLE, *_CODE}:
         raise InputError(
@@ -129,7 +131,10 @@ def resume(
         recipe = replace(folder.open(), **changes)
         if not folder.has_save:  # it was stopped before its first update
             return Start(recipe, read_inputs(recipe))
-        return folder.load(recipe)
+        start = folder.load(recipe)
+        if allow_changes:
+            start.inputs.code.clear()
+        return start
 
     code = {key: changes[key] for key in _CODE if key in changes}
     return _run(
@@ -166,7 +171,8 @@ def _run(
         try:
             if team.leads:
                 run.open_logs(stack, watchers)
-            return run.loop(signals, pause_at or start.recipe.steps)
+            with run.saving_on_failure():
+                return run.loop(signals, pause_at or start.recipe.steps)
         except OSError as error:
             if error.errno not in _DISK_ERRORS and str(folder.path) not in str(error.filename):
                 raise  # a callback's own
@@ -217,11 +223,32 @@ class _Run:
                 {"self": model, "total_timesteps": self.recipe.steps}, {}
             )
 
+    @contextmanager
+    def saving_on_failure(self) -> Iterator[None]:
+        """A failing opponent or callback costs no finished update."""
+        try:
+            yield
+        except Exception as error:
+            if (
+                self.team.leads
+                and self.model.is_whole
+                and getattr(error, "errno", 0) not in _DISK_ERRORS
+            ):
+                self._save()
+                if isinstance(error, PolicyError):
+                    raise PolicyError(
+                        f"{error}\nThe run is saved at {self.model.num_timesteps:,} steps. Mend "
+                        f"the policy, then add --resume {plain(self.folder.path)} --allow-changes."
+                    ) from error
+            raise
+
     def loop(self, signals: list[int], until: int) -> Result:
         model, recipe, team = self.model, self.recipe, self.team
         if team.leads and not self.start.tensors:
             self.folder.write_snapshot(model.checkpoint())
             self._save()
+        elif team.leads and self._is_due(self.metrics[-1]["steps"] if self.metrics else 0):
+            self._evaluate()  # the one that failed
         while model.num_timesteps < min(until, recipe.steps):
             if team.total(np.array([len(signals) + model.asked_to_stop]))[0]:
                 break
@@ -237,7 +264,8 @@ class _Run:
                 final.save(self.folder.path / "final.safetensors")
             if self.metrics:
                 self.folder.write_metrics(self.metrics)
-                draw_curves(self.metrics, recipe.sizes, self.folder.path / "curves.png")
+                with self.folder.unless_held("curves.png") as picture:
+                    draw_curves(self.metrics, recipe.sizes, picture)
             if model.callback:
                 model.callback.on_training_end()
         team.total(np.zeros(1))  # no rank leaves before the files are whole
@@ -257,11 +285,11 @@ class _Run:
 
     def _log(self, before: int) -> None:
         """Rank 0's work after an update that began at `before` steps."""
-        model, steps, every = self.model, self.model.num_timesteps, self.recipe.eval_every
+        model, steps = self.model, self.model.num_timesteps
         self.bar.update(min(steps, self.recipe.steps) - before)
         if (newest := [*model.league.snapshots.values()][-1].checkpoint).steps == steps:
             self.folder.write_snapshot(newest)
-        if before == 0 or steps >= self.recipe.steps or steps // every > before // every:
+        if self._is_due(before):
             self._evaluate()
             self._save()
         elif time.perf_counter() - self._saved > SAVE_INTERVAL:
@@ -269,6 +297,12 @@ class _Run:
         model.logger.record("time/fps", steps / self.seconds)
         model.logger.record("time/total_timesteps", steps, exclude="tensorboard")
         model.logger.dump(steps)
+
+    def _is_due(self, before: float) -> bool:
+        """Whether an evaluation has fallen due since `before` steps."""
+        steps, every = self.model.num_timesteps, self.recipe.eval_every
+        is_first_or_last = steps > before and (before == 0 or steps >= self.recipe.steps)
+        return is_first_or_last or steps // every > before // every
 
     def _evaluate(self) -> None:
         """With several table sizes, a share is the mean over them."""
@@ -296,5 +330,6 @@ class _Run:
         model, league = self.model, self.model.league
         counts = model.updates, model.num_timesteps, self.seconds
         progress = Progress(*counts, list(league.snapshots), league.tallies, self.metrics)
-        self.folder.save(replace(self.start, progress=progress, tensors=model.policy.tensors()))
+        tensors, pool = model.policy.tensors(), [s.checkpoint for s in league.snapshots.values()]
+        self.folder.save(replace(self.start, progress=progress, tensors=tensors, snapshots=pool))
         self._saved = time.perf_counter()

@@ -20,6 +20,7 @@ from tqdm import tqdm
 from cascade_env._support.files import PathLike, user_path, write_atomic
 from cascade_env._support.resources import ONE_THREAD, available_cores, exit_with
 from cascade_env.arena import play_table
+from cascade_env.arena.entrants import load_entrants
 from cascade_env.errors import CascadeError, InputError, check_int, plain
 from cascade_env.exact import nash_conv
 from cascade_training.algorithms.learner import Learner
@@ -171,7 +172,8 @@ def _train_and_judge(recipe: Recipe, plan: Plan, folder: Path) -> Judged:
     def solve() -> float:
         return nash_conv(agent, recipe.rules.deck, num_players=recipe.players).nash_conv
 
-    key = [run.steps, plan.against, plan.deals, plan.arena_seed]
+    rivals = [one.identity(recipe.sizes).sha256 for one in load_entrants(plan.against)]
+    key = [run.steps, plan.against, rivals, plan.deals, plan.arena_seed]
     scores = _remembered(folder / "arena.json", key, judge)
     exact = _remembered(folder / "nash_conv.json", run.steps, solve) if plan.nash_conv else None
     par = fmean(1 / size for size in recipe.sizes)
