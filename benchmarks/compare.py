@@ -1,7 +1,7 @@
 """Cascade beside Pgx, OpenSpiel and PettingZoo classic, by turns on one core: `make bench`.
 
 Every contender makes random legal picks, deals new games, and produces an observation per
-decision that the caller may keep.
+decision that the caller may keep. Before that come two cores and large batches, which need 5 GB.
 """
 
 import argparse
@@ -12,45 +12,73 @@ from typing import Any
 
 import numpy as np
 
-from cascade_env.bench import workloads
+from cascade_env.bench import suite, workloads
 from cascade_env.bench.timing import Workload, machine, race, rate
 from cascade_env.game.layouts import SIZES
 
-PGX_BATCHES = (256, 1024, 4096, 16_384, 65_536)
+#: Decisions per step.
+JAX_BATCHES = (256, 1024, 4096, 16_384, 65_536)
 
 
-def pgx_game(name: str) -> tuple[Workload, str]:
-    """A Pgx game at its fastest batch size, with every step's observations written out."""
+def compiled(reset: Any, turn: Any, players: int) -> tuple[Workload, int]:
+    """A JAX game at its fastest batch size. `turn(game, key)` gives what to write out."""
     import jax
-    import pgx
-    from pgx.experimental import act_randomly, auto_reset
-
-    env = pgx.make(name)  # type: ignore[arg-type, unused-ignore]
-    step = jax.vmap(auto_reset(env.step, env.init))
 
     def at_size(size: int) -> Workload:
-        def turn(carry: Any, _: None) -> Any:
-            state, key = carry
-            key, picking, dealing = jax.random.split(key, 3)
-            picks = act_randomly(picking, state.legal_action_mask)
-            state = step(state, picks, jax.random.split(dealing, size))
-            return (state, key), (state.observation, state.legal_action_mask, state.rewards)
+        def body(carry: Any, _: None) -> Any:
+            key, own = jax.random.split(carry[1])
+            game, written = turn(carry[0], own)
+            return (game, key), written
 
-        turns = jax.jit(lambda carry: jax.lax.scan(turn, carry, length=8))
+        turns = jax.jit(lambda carry: jax.lax.scan(body, carry, length=8))
         key = jax.random.PRNGKey(0)
-        carry = jax.jit(jax.vmap(env.init))(jax.random.split(key, size)), key
+        carry = jax.jit(jax.vmap(reset))(jax.random.split(key, size)), key
 
         def work() -> int:
             nonlocal carry
             carry, _ = jax.block_until_ready(turns(carry))
-            return 8 * size
+            return 8 * size * players
 
         work()
         return work
 
-    candidates = {size: at_size(size) for size in PGX_BATCHES}
+    candidates = {size: at_size(size) for size in (rows // players for rows in JAX_BATCHES)}
     best = max(candidates, key=lambda size: max(rate(candidates[size], 0.2) for _ in range(3)))
-    return candidates[best], f"{np.prod(env.observation_shape)} bools; fastest at batch {best:,}"
+    return candidates[best], best
+
+
+def pgx_game(name: str) -> tuple[Workload, str]:
+    import pgx
+    from pgx.experimental import act_randomly, auto_reset
+
+    import jax
+
+    env = pgx.make(name)  # type: ignore[arg-type, unused-ignore]
+    step = jax.vmap(auto_reset(env.step, env.init))
+
+    def turn(state: Any, key: Any) -> Any:
+        picking, dealing = jax.random.split(key)
+        picks = act_randomly(picking, state.legal_action_mask)
+        state = step(state, picks, jax.random.split(dealing, len(picks)))
+        return state, (state.observation, state.legal_action_mask, state.rewards)
+
+    work, size = compiled(env.init, turn, 1)
+    return work, f"{np.prod(env.observation_shape)} bools; fastest at batch {size:,}"
+
+
+def jax_engine() -> tuple[Workload, str]:
+    import jax
+    from cascade_env.jax import AutoReset, Cascade
+
+    env = AutoReset(Cascade(4))
+
+    def turn(state: Any, key: Any) -> Any:
+        picks = jax.vmap(env.env.random_picks)(jax.random.split(key, len(state.turn)), state)
+        state, step = jax.vmap(env.step)(state, picks)
+        return state, (step.observation, step.action_mask, step.reward)
+
+    work, size = compiled(env.env.start, turn, 4)
+    return work, f"{SIZES['memory']} bytes; fastest at batch {size:,}"
 
 
 def goofspiel() -> tuple[Workload, str]:
@@ -105,6 +133,8 @@ def main() -> None:
     args = parser.parse_args()
     print(machine())
     print(", ".join(f"{n} {version(n)}" for n in ("pgx", "jax", "open_spiel", "pettingzoo")))
+    settings = suite.Settings(seconds=args.seconds, repeats=args.repeats)
+    print(*suite.engine(settings), *suite.reusing(settings), sep="\n")
     if hasattr(os, "sched_setaffinity"):  # before JAX starts its threads, which inherit it
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     else:
@@ -112,6 +142,7 @@ def main() -> None:
     ours = f"{SIZES['memory']} bytes"
     contenders = {
         "BatchEnv": (workloads.batch(workloads.GAMES, 4, 0), ours),
+        "JAX engine": jax_engine(),
         "Pgx Kuhn poker": pgx_game("kuhn_poker"),
         "Pgx Leduc hold'em": pgx_game("leduc_holdem"),
         "parallel_env": (workloads.parallel(4, 0), ours),
@@ -123,6 +154,7 @@ def main() -> None:
     ratios = [
         ("BatchEnv", "Pgx Kuhn poker"),
         ("BatchEnv", "Pgx Leduc hold'em"),
+        ("JAX engine", "Pgx Leduc hold'em"),
         ("parallel_env", "OpenSpiel Goofspiel"),
         ("parallel_env", "PettingZoo Texas hold'em"),
     ]

@@ -45,6 +45,7 @@ HOMES = {
     "cascade_env.exact.asking": "cascade_env.engine.asking",
     "cascade_env.exact.table": "cascade_env.exact.tabular",
     "cascade_env.features": "cascade_env.agents.features",
+    "cascade_env.features:MATCH_FEATURES": "cascade_env.agents.encoders:MATCH_FEATURES",
     "cascade_env.files": "cascade_env._support.files",
     "cascade_env.jit": "cascade_env.engine._jit",
     "cascade_env.network": "cascade_env.agents.network",

@@ -1,16 +1,18 @@
 """Checkpoint files: safetensors with a JSON description. Reading one runs no code."""
 
+import functools
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from cascade_env._support.files import PathLike
-from cascade_env.agents.features import ENCODERS, RAW, feature_size
+from cascade_env.agents.encoders import ENCODERS, RAW, feature_size
 from cascade_env.agents.graph import check_graph
 from cascade_env.agents.tensor_files import MAX_BYTES as MAX_BYTES
 from cascade_env.agents.tensor_files import read_tensors, write_tensors
 from cascade_env.errors import CheckpointError, InputError, check_choice, check_int, plain, shown
+from cascade_env.game.cards import FULL_DECK, card_set, set_names
 from cascade_env.game.layouts import check_kind
 from cascade_env.game.rules import Rules
 
@@ -75,6 +77,28 @@ class Checkpoint:
                 )
             if not np.isfinite(array).all():
                 raise InputError(f"{name} has weights that are not finite.")
+
+    @functools.cached_property
+    def deck_set(self) -> int:
+        return FULL_DECK if self.deck is None else card_set(self.deck)
+
+    def check_rules(self, rules: Rules, name: str, any_size: bool = False) -> None:
+        """Raise `CheckpointError` for a game that the agent called `name` was not trained for."""
+        sizes, other_fix = self.table_sizes, ""
+        if rules.num_players not in sizes and not any_size:
+            other_fix = " To seat it as it is, add :any-size to its path."
+            trained = f"{' or '.join(map(str, sizes))} players, not {rules.num_players}"
+        elif rules.deck_set != self.deck_set:
+            deck = "the full deck" if self.deck_set == FULL_DECK else set_names(self.deck_set)
+            trained = f"{deck}, not this deck of {len(rules.deck)} cards"
+        elif rules.version != self.game_version:
+            trained = f"game version {self.game_version}, not {rules.version}"
+        else:
+            return
+        raise CheckpointError(
+            f"The agent {plain(name)} was trained for {trained}. Play that game, or adapt "
+            f"the agent with `cascade train --init`.{other_fix}"
+        )
 
     def save(self, path: PathLike) -> None:
         """Write the file, atomically."""

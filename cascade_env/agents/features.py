@@ -10,6 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cascade_env.agents.encoders import (
+    ENCODERS,
+    FLAGS,
+    GROUP_SHARES,
+    MEANS,
+    PLANES,
+    RAW,
+    feature_size,
+)
 from cascade_env.engine._bits import count, int64, load_plane, lowest, store_floats
 from cascade_env.engine._jit import inline, kernel
 from cascade_env.engine.scoring import (
@@ -22,7 +31,6 @@ from cascade_env.engine.scoring import (
 from cascade_env.game.cards import (
     CLUBS,
     DIAMONDS,
-    GROUPS,
     HEARTS,
     JACK,
     KIND_CARDS,
@@ -40,28 +48,13 @@ from cascade_env.game.layouts import (
     PLAYERS_AT,
     ROUND_AT,
     ROUNDS_AT,
-    SIZES,
     TAKEN_AT,
     TENTHS,
     TOTAL_BASE,
     TOTALS_AT,
     UNSEEN_AT,
 )
-from cascade_env.game.rules import MAX_PLAYERS, MAX_TURNS
-
-#: The number of choices (network outputs) of each encoder.
-ENCODERS = {"kinds": NUM_KINDS, "cards": NUM_CARDS}
-#: For exported networks that learned elsewhere: the observation itself, and a choice per card.
-RAW = "raw"
-_PLANES = {"minimal": 2, "memory": 9, "history": 9 + 2 * MAX_TURNS, "match": 9}
-_FLAGS = 33 + MAX_TURNS - 1
-#: The last of the extra features describe the match, and are zero in a game of one round.
-MATCH_FEATURES = MAX_PLAYERS
-#: Features come in planes of one per choice, and then these. "match" adds its own after them.
-EXTRA_FEATURES = _FLAGS + 1 + MATCH_FEATURES
-_MEANS = SIZES["match"] - MEANS_AT
-#: Each group's share of the full deck.
-_GROUP_SHARES = np.array([cards.bit_count() / NUM_CARDS for cards in GROUPS.values()])
+from cascade_env.game.rules import MAX_PLAYERS
 
 
 class Encoded(NamedTuple):
@@ -71,23 +64,6 @@ class Encoded(NamedTuple):
     choices: np.ndarray
     #: (N, choices) bool: whether the hand has a card of that set.
     legal: np.ndarray
-
-
-def feature_size(encoder: str, observation: str) -> int:
-    if encoder == RAW:
-        return SIZES[observation]
-    shown = MAX_PLAYERS * ENCODERS[encoder] + _MEANS if observation == "match" else 0
-    return plane_count(observation) * ENCODERS[encoder] + EXTRA_FEATURES + shown
-
-
-def plane_count(observation: str) -> int:
-    """The planes of one feature per choice with which the features begin."""
-    return _PLANES[observation] + 1
-
-
-def round_features(encoder: str, observation: str) -> int:
-    """How many features describe the round. All later ones are zero in a game of one round."""
-    return plane_count(observation) * ENCODERS[encoder] + EXTRA_FEATURES - MATCH_FEATURES
 
 
 def encode(encoder: str, observation: str, rows: np.ndarray, spare: int = 0) -> Encoded:
@@ -101,7 +77,7 @@ def encode(encoder: str, observation: str, rows: np.ndarray, spare: int = 0) -> 
         np.empty(shape, np.int64),
         np.empty(shape, np.bool_),
     )
-    _encode(rows, _PLANES[observation], *out)
+    _encode(rows, PLANES[observation], *out)
     if observation == "match":
         _encode_shown(rows, out.features, feature_size(encoder, "memory"), out.choices)
     return out
@@ -205,9 +181,9 @@ def _write_extras(
     for suit in range(4):
         flags |= _steps(count(hand & (CLUBS << (13 * suit))), 4) << (17 + 4 * suit)
     flags |= ((1 << count(hand)) >> 2) << 33  # one flag for each hand size from 2 up
-    for flag in (0, 16, 32, _FLAGS - 16):
+    for flag in (0, 16, 32, FLAGS - 16):
         store_floats(out, row * out.shape[1] + at + flag, flags >> flag)
-    at += _FLAGS
+    at += FLAGS
     out[row, at] = own_points(pile) / 30
     out[row, at + 1] = min(rows[row, ROUNDS_AT] - 1 - rows[row, ROUND_AT], 8) / 4
     for place in range(1, MAX_PLAYERS):
@@ -270,18 +246,18 @@ def _encode(
 @kernel
 def _encode_shown(rows: np.ndarray, out: np.ndarray, first: int, choices: np.ndarray) -> None:
     """From column `first` on: the last round's piles, and the means less those of random picks."""
-    width, groups = choices.shape[1], len(_GROUP_SHARES)
+    width, groups = choices.shape[1], len(GROUP_SHARES)
     for row in range(len(rows)):
         order, at = court_order(choices, row), first + MAX_PLAYERS * width
         for place in range(MAX_PLAYERS):
             pile = load_plane(rows, row * rows.shape[1] + LAST_PILES_AT + place * NUM_CARDS)
             write_counts(out, row, first + place * width, pile, width, order)
-        for start in range(0, _MEANS, groups):
+        for start in range(0, MEANS, groups):
             total = 0
             for group in range(groups):
                 total += rows[row, MEANS_AT + start + group]
             for group in range(groups):
-                excess = rows[row, MEANS_AT + start + group] - total * _GROUP_SHARES[group]
+                excess = rows[row, MEANS_AT + start + group] - total * GROUP_SHARES[group]
                 out[row, at + start + group] = excess / (2 * TENTHS)
 
 

@@ -13,7 +13,6 @@ from cascade_env.engine.policy import Traits
 from cascade_env.engine.sampling import sample_rows
 from cascade_env.engine.view import View
 from cascade_env.errors import CheckpointError, plain
-from cascade_env.game.cards import FULL_DECK, card_set, set_names
 from cascade_env.game.rules import Rules
 
 
@@ -38,7 +37,6 @@ class NetworkPolicy:
     ) -> None:
         self.checkpoint, self.argmax, self.name, self.any_size = checkpoint, argmax, name, any_size
         self.argmax = argmax or checkpoint.argmax
-        self._deck = FULL_DECK if checkpoint.deck is None else card_set(checkpoint.deck)
         weights = checkpoint.weights
         if checkpoint.graph:
             self._inputs = {name: array.copy() for name, array in weights.items()}
@@ -56,21 +54,7 @@ class NetworkPolicy:
 
     def check_rules(self, rules: Rules) -> None:
         """Raise `CheckpointError` for a game that the agent was not trained for."""
-        sizes, other_fix = self.checkpoint.table_sizes, ""
-        if rules.num_players not in sizes and not self.any_size:
-            other_fix = " To seat it as it is, add :any-size to its path."
-            trained = f"{' or '.join(map(str, sizes))} players, not {rules.num_players}"
-        elif rules.deck_set != self._deck:
-            deck = "the full deck" if self._deck == FULL_DECK else set_names(self._deck)
-            trained = f"{deck}, not this deck of {len(rules.deck)} cards"
-        elif rules.version != self.checkpoint.game_version:
-            trained = f"game version {self.checkpoint.game_version}, not {rules.version}"
-        else:
-            return
-        raise CheckpointError(
-            f"The agent {plain(self.name)} was trained for {trained}. Play that game, or adapt "
-            f"the agent with `cascade train --init`.{other_fix}"
-        )
+        self.checkpoint.check_rules(rules, self.name, self.any_size)
 
     def __call__(self, view: View, rng: np.random.Generator) -> np.ndarray:
         view.require_pick()

@@ -1,17 +1,18 @@
-"""The agents that come with the package."""
+"""The agents that come with the package. Their names and files need no Numba."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cascade_env._support.files import shipped_folder
-from cascade_env.engine.policy import Traits
-from cascade_env.engine.view import View
 from cascade_env.game.rules import Rules
 
 if TYPE_CHECKING:
     from cascade_env.agents.network import NetworkPolicy
+    from cascade_env.engine.policy import Traits
+    from cascade_env.engine.view import View
 
 #: The shipped populations, whose members are equally likely. A name's members never change.
 POPULATIONS = {
@@ -24,6 +25,15 @@ POPULATIONS = {
 #: Each name, and the files that it stands for. A name never moves to other weights.
 AGENTS = {"ppo": "ppo-v0", "ppo-v0": "ppo-v0"}
 MEMBERS = tuple(member for members in POPULATIONS.values() for member in members)
+_FLAG = re.compile(r"(.*):(argmax|any[-_]size)", re.DOTALL | re.IGNORECASE)
+
+
+def split_flags(text: str) -> tuple[str, dict[str, bool]]:
+    """A network's name or path, and the options `:argmax` and `:any-size` that follow it."""
+    flags = {}
+    while (flagged := _FLAG.fullmatch(text)) and not flagged[1].endswith(".py"):
+        text, flags[flagged[2].lower().replace("-", "_")] = flagged[1], True
+    return text, flags
 
 
 def shipped_files() -> dict[str, Path]:
@@ -46,8 +56,10 @@ class ShippedAgent:
         self._networks: dict[int, NetworkPolicy] = {}
 
     @property
-    def traits(self) -> Traits:
+    def traits(self) -> "Traits":
         """Seeded results rest on `ppo-v0` being asked seat by seat."""
+        from cascade_env.engine.policy import Traits
+
         return Traits(mixes_seats=self._agent in MEMBERS, merges_kinds=True)
 
     def network(self, num_players: int) -> "NetworkPolicy":
@@ -63,13 +75,13 @@ class ShippedAgent:
     def check_rules(self, rules: Rules) -> None:
         self.network(rules.num_players).check_rules(rules)
 
-    def probabilities(self, view: View) -> np.ndarray:
+    def probabilities(self, view: "View") -> np.ndarray:
         """(B, 52) the chance of each pick."""
         return self.network(view.num_players).probabilities(view)
 
-    def value(self, view: View) -> np.ndarray:
+    def value(self, view: "View") -> np.ndarray:
         """(B,) the agent's estimate of its share of the win."""
         return self.network(view.num_players).value(view)
 
-    def __call__(self, view: View, rng: np.random.Generator) -> np.ndarray:
+    def __call__(self, view: "View", rng: np.random.Generator) -> np.ndarray:
         return self.network(view.num_players)(view, rng)

@@ -26,18 +26,19 @@ class Settings:
 
 
 def engine(settings: Settings) -> list[Figure]:
-    """`BatchEnv` beside the cost of its bytes alone, and on two cores."""
+    """`BatchEnv` beside the cost of its bytes alone, and on two cores with `out=`."""
     players, seed = settings.players, settings.seed
     contenders = {
         "BatchEnv": workloads.batch(GAMES, players, seed),
         "filling the same bytes": workloads.fill(GAMES, players),
-        "one thread": workloads.batch(THREADED_GAMES, players, seed),
-        "two threads": workloads.batch(THREADED_GAMES, players, seed, threads=2),
+        "one thread": workloads.batch(THREADED_GAMES, players, seed, reuse=True),
+        "two threads": workloads.batch(THREADED_GAMES, players, seed, threads=2, reuse=True),
     }
     ratios = [
         ("BatchEnv", "filling the same bytes"),
         ("two threads", "one thread"),
         ("two processes", "one thread"),
+        ("two threads", "two processes"),
     ]
     with loky.ProcessPoolExecutor(1) as helper:
         contenders["two processes"] = workloads.split(THREADED_GAMES, players, seed, helper)
@@ -105,4 +106,15 @@ def scaling(settings: Settings) -> list[Figure]:
         rates = [rate(match, settings.seconds) for _ in range(min(settings.repeats, 3))]
         figures.append(Figure.of(f"BatchEnv of {games:,} games", "/s", rates))
         figures.append(Figure.of("  peak memory per game, outputs included", "B", [peak]))
-    return figures
+        del match
+    return figures + reusing(settings)
+
+
+def reusing(settings: Settings) -> list[Figure]:
+    """With `out=`, the time per game at 1,000,000 games over that at 10,000. It needs 5 GB."""
+    contenders = {}
+    ratios = [(f"{n}, 10,000 games", f"{n}, 1,000,000") for n in ("out=", "a plain fill")]
+    for games, ours, plain in zip((10_000, 1_000_000), *ratios, strict=True):
+        contenders[ours] = workloads.batch(games, settings.players, settings.seed, reuse=True)
+        contenders[plain] = workloads.fill(games, settings.players, reuse=True)
+    return race(contenders, ratios, settings.seconds, min(settings.repeats, 5))

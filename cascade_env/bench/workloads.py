@@ -19,7 +19,7 @@ from cascade_env.game.layouts import SIZES
 #: Games per batch: the outputs of a step then stay near the CPU's caches.
 GAMES = 1024
 #: Games per batch where threads are compared, which need more work per hand-over.
-THREADED_GAMES = 4096
+THREADED_GAMES = 16_384
 
 
 @kernel
@@ -36,14 +36,16 @@ def _random_picks(masks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return choose_from(_to_sets(masks), rng.random(len(masks)))
 
 
-def batch(games: int, players: int, seed: int, threads: int = 1) -> Workload:
+def batch(games: int, players: int, seed: int, threads: int = 1, reuse: bool = False) -> Workload:
+    """With `reuse`, every step writes into the same arrays."""
     env, rng = BatchEnv(games, players, threads=threads), np.random.default_rng(seed)
     env.start(seed)
+    out = env.reset() if reuse else None
 
     def match() -> int:
-        step = env.reset()
+        step = env.reset(out=out)
         while not step.done:
-            step = env.step(env.random_picks(rng))
+            step = env.step(env.random_picks(rng), out=out)
         return games * players * env.rules.length
 
     return match
@@ -64,17 +66,21 @@ _kept_batch = functools.lru_cache(1)(batch)
 
 
 def _ten_matches(games: int, players: int, seed: int) -> int:
-    return sum(_kept_batch(games, players, seed)() for _ in range(10))
+    return sum(_kept_batch(games, players, seed, reuse=True)() for _ in range(10))
 
 
-def fill(games: int, players: int) -> Workload:
+def fill(games: int, players: int, reuse: bool = False) -> Workload:
     """No game at all: allocate and fill as many observations and masks as a match returns."""
     turns = NUM_CARDS // players
 
+    def allocate() -> list[np.ndarray]:
+        return [np.empty((games, players, n), np.int8) for n in (SIZES["memory"], NUM_CARDS)]
+
+    out = allocate() if reuse else None
+
     def match() -> int:
         for _ in range(turns + 1):
-            kept = [np.empty((games, players, n), np.int8) for n in (SIZES["memory"], NUM_CARDS)]
-            for array in kept:
+            for array in out or allocate():
                 array.fill(1)
         return games * players * turns
 

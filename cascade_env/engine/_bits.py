@@ -18,6 +18,7 @@ intrinsic: Any = extending.intrinsic
 
 #: Widens a number inside a kernel, where the result is a plain int.
 int64: Any = np.int64
+uint64: Any = np.uint64
 
 _WIDTH = 52
 _I8, _I32, _I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
@@ -70,6 +71,46 @@ def store_plane(_: Any, out: Any, offset: Any, cards: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(out, types.int64, types.int64), generate
+
+
+@intrinsic
+def store_wide(_: Any, out: Any, offset: Any, cards: Any) -> Any:
+    """`store_plane` and then 12 zeros, which is one instruction where vectors have 64 bytes."""
+
+    def generate(context: Any, builder: Any, _s: Any, args: Any) -> Any:
+        wide = ir.VectorType(_I8, 64)
+        flags = builder.bitcast(args[2], ir.VectorType(ir.IntType(1), 64))
+        data = builder.gep(context.make_array(out)(context, builder, args[0]).data, [args[1]])
+        builder.store(builder.zext(flags, wide), builder.bitcast(data, wide.as_pointer()), align=1)
+        return context.get_dummy_value()
+
+    return types.none(out, types.int64, types.int64), generate
+
+
+@intrinsic
+def store_bytes(_: Any, out: Any, offset: Any, word: Any) -> Any:
+    """Write a word's eight bytes, lowest first, at a flat `offset` of a C-contiguous int8 array."""
+
+    def generate(context: Any, builder: Any, _s: Any, args: Any) -> Any:
+        data = builder.gep(context.make_array(out)(context, builder, args[0]).data, [args[1]])
+        builder.store(args[2], builder.bitcast(data, _I64.as_pointer()), align=1)
+        return context.get_dummy_value()
+
+    return types.none(out, types.int64, types.int64), generate
+
+
+@intrinsic
+def prefetch(_: Any, out: Any, offset: Any) -> Any:
+    """Say that an int8 array will be written at a flat `offset`, which may lie past its end."""
+
+    def generate(context: Any, builder: Any, _s: Any, args: Any) -> Any:
+        place = builder.gep(context.make_array(out)(context, builder, args[0]).data, [args[1]])
+        kind = ir.FunctionType(ir.VoidType(), [place.type, _I32, _I32, _I32])
+        hint = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+        builder.call(hint, [place, _I32(1), _I32(3), _I32(1)])
+        return context.get_dummy_value()
+
+    return types.none(out, types.int64), generate
 
 
 @intrinsic

@@ -1,15 +1,16 @@
 """The engine's compiled loops. Each works on games `first` to `last`, so threads can share a batch.
 
-Histories have one row per seat of each game, `game * players + seat`: `hands` is
-(rows, hand_size + 1) card sets and `picks` (rows, hand_size) cards. `fields` are a `Clock`'s.
+A row is one seat of one game, `game * players + seat`. Histories hold each turn's rows side by
+side: `hands` is (hand_size + 1, rows) card sets and `picks` (hand_size, rows) cards. `fields` are a
+`Clock`'s.
 """
 
 import numpy as np
 
-from cascade_env.engine._bits import count, int64, nth, store_plane
-from cascade_env.engine._dealing import draw_hand, holds, left_of, list_cards, substream
+from cascade_env.engine._bits import int64, nth, store_plane, uint64
+from cascade_env.engine._dealing import draw_hand, left_of, list_cards, substream
 from cascade_env.engine._jit import inline, kernel
-from cascade_env.engine._observing import write_observation
+from cascade_env.engine._observing import BLOCK, SETS, write_observations, write_totals
 from cascade_env.engine.scoring import score_game
 from cascade_env.game.cards import NUM_CARDS
 from cascade_env.game.layouts import Clock
@@ -36,45 +37,69 @@ def deal(
             stock[place] = ordered[place]
         for seat in range(players):
             state, hand = draw_hand(state, stock, size - seat * hand_size, hand_size)
-            hands[game * players + seat, 0] = hand
+            hands[0, game * players + seat] = hand
 
 
 @inline
 def _pile(picks: np.ndarray, row: int, turn: int) -> int:
     pile = 0
     for past in range(turn):
-        pile |= 1 << int64(picks[np.uint64(row), np.uint64(past)])
+        pile |= 1 << int64(picks[uint64(past), uint64(row)])
     return pile
 
 
 @inline
-def _play_game(
-    hands: np.ndarray, picks: np.ndarray, cards: np.ndarray, game: int, turn: int
-) -> bool:
-    players = cards.shape[1]
-    now = np.uint64(turn)
-    legal = True
-    for seat in range(players):
-        row = np.uint64(game * players + seat)
-        hand, card = hands[row, now], cards[np.uint64(game), np.uint64(seat)]
-        legal &= holds(hand, card)
-        picks[row, now] = card
-        receiver = np.uint64(game * players + left_of(seat, players))
-        hands[receiver, np.uint64(turn + 1)] = hand & ~(1 << (card & 63))
-    return legal
-
-
-@kernel
-def play(
+def _play(
     first: int, last: int, hands: np.ndarray, picks: np.ndarray, cards: np.ndarray, turn: int
 ) -> bool:
     """Pick and pass; False if a pick is illegal.
 
     Only slots past `turn` are written, so nothing has happened until the caller moves its clock.
     """
+    players, now, faults = cards.shape[1], uint64(turn), 0
+    held, passed, flat = hands[now], hands[now + uint64(1)], cards.flat
+    start, stop = uint64(first * players), uint64(last * players)
+    for row in range(start, stop):
+        faults |= (flat[row] >> 6) | (~(held[row] >> (flat[row] & 63)) & 1)
+        picks[now, row] = flat[row]
+    for row in range(start, stop - uint64(1)):
+        passed[row + uint64(1)] = held[row] & ~(1 << (flat[row] & 63))
+    for game in range(first, last):  # the last seat passes to the first
+        row = uint64((game + 1) * players - 1)
+        passed[uint64(game * players)] = held[row] & ~(1 << (flat[row] & 63))
+    return faults == 0
+
+
+@inline
+def _observe(
+    first: int,
+    last: int,
+    hands: np.ndarray,
+    picks: np.ndarray,
+    totals: np.ndarray,
+    clock: Clock,
+    out: np.ndarray,
+    masks: np.ndarray,
+    sets: np.ndarray,
+) -> None:
+    players = clock.num_players
+    write_observations(out, sets, hands, picks, first * players, last * players, clock)
+    for row in range(first * players, last * players):
+        store_plane(masks, row * NUM_CARDS, hands[uint64(clock.turn), uint64(row)])
+    if clock.round or clock.turn == clock.hand_size:
+        for game in range(first, last):
+            for seat in range(players):
+                write_totals(out, game * players + seat, totals, game, seat)
+
+
+@kernel
+def play(
+    first: int, last: int, hands: np.ndarray, picks: np.ndarray, cards: np.ndarray, turn: int
+) -> bool:
+    """Play (games, players) cards; False if one is illegal."""
     legal = True
-    for game in range(first, last):
-        legal &= _play_game(hands, picks, cards, game, turn)
+    for start in range(first, last, 8 * BLOCK):
+        legal &= _play(start, min(start + 8 * BLOCK, last), hands, picks, cards, turn)
     return legal
 
 
@@ -91,13 +116,9 @@ def observe(
 ) -> None:
     """Write every seat's observation and mask."""
     clock = Clock(*fields)
-    turn, players = clock.turn, clock.num_players
-    for game in range(first, last):
-        for seat in range(players):
-            row = game * players + seat
-            pile = _pile(picks, row, turn)
-            write_observation(out, row, hands, picks, pile, totals, game, seat, clock)
-            store_plane(masks, row * NUM_CARDS, hands[np.uint64(row), np.uint64(turn)])
+    sets = np.zeros((SETS, min(BLOCK, last - first) * clock.num_players), np.int64)
+    for start in range(first, last, BLOCK):
+        _observe(start, min(start + BLOCK, last), hands, picks, totals, clock, out, masks, sets)
 
 
 @kernel
@@ -112,14 +133,34 @@ def play_and_observe(
     out: np.ndarray,
     masks: np.ndarray,
 ) -> bool:
-    """`play` the turn before this clock's, then `observe`, in blocks that stay in the cache."""
-    clock = Clock(*fields)
-    for start in range(first, last, 32):
-        stop = min(start + 32, last)
-        if not play(start, stop, hands, picks, cards, clock.turn - 1):
-            return False
-        observe(start, stop, hands, picks, totals, fields, out, masks)
+    """`play` the turn before this clock's, then `observe`, with one hand-over between threads."""
+    if not play(first, last, hands, picks, cards, fields[0] - 1):
+        return False
+    observe(first, last, hands, picks, totals, fields, out, masks)
     return True
+
+
+@kernel
+def play_one_game(
+    hands: np.ndarray,
+    rounds: np.ndarray,
+    totals: np.ndarray,
+    out: np.ndarray,
+    masks: np.ndarray,
+    packed: int,
+    round_index: int,
+    turn: int,
+    deck: int,
+) -> bool:
+    """`play_and_observe` with the cheapest arguments. `packed` has six bits for each card."""
+    cards = np.empty(totals.shape, np.int64)
+    for seat in range(cards.shape[1]):
+        cards[0, seat] = (packed >> (6 * seat)) & 63
+    clock = Clock(turn, len(hands) - 1, cards.shape[1], round_index, len(rounds), deck)
+    picks, sets = rounds[round_index], np.zeros((SETS, cards.shape[1]), np.int64)
+    legal = _play(0, 1, hands, picks, cards, turn - 1)
+    _observe(0, 1, hands, picks, totals, clock, out, masks, sets)
+    return legal
 
 
 @kernel
@@ -127,31 +168,37 @@ def pick_at_random(
     first: int, last: int, hands: np.ndarray, turn: int, draws: np.ndarray, out: np.ndarray
 ) -> None:
     """Write (games, players) cards, one of each hand, from as many draws in [0, 1)."""
-    players = out.shape[1]
-    cards, uniform = out.reshape(-1), draws.reshape(-1)
-    for row in range(np.uint64(first * players), np.uint64(last * players)):
-        hand = hands[row, np.uint64(turn)]
-        cards[row] = nth(hand, int64(uniform[row] * count(hand)))
+    players, held = out.shape[1], hands[turn]
+    cards, uniform, size = out.reshape(-1), draws.reshape(-1), len(hands) - 1 - turn
+    for row in range(uint64(first * players), uint64(last * players)):
+        cards[row] = nth(held[row], int64(np.int32(uniform[row] * size)))
+
+
+@inline
+def _gather_piles(picks: np.ndarray, first: int, turn: int, piles: np.ndarray) -> None:
+    flat = piles.flat
+    for past in range(uint64(turn)):
+        for row in range(uint64(piles.size)):
+            flat[row] |= 1 << int64(picks[past, uint64(first) + row])
 
 
 @kernel
 def gather_piles(picks: np.ndarray, turn: int, players: int) -> np.ndarray:
     """(games, players) card sets of the first `turn` picks."""
-    piles = np.empty((len(picks) // players, players), np.int64)
-    for game in range(len(piles)):
-        for seat in range(players):
-            piles[game, seat] = _pile(picks, game * players + seat, turn)
+    piles = np.zeros((picks.shape[1] // players, players), np.int64)
+    _gather_piles(picks, 0, turn, piles)
     return piles
 
 
 @kernel
 def score_round(first: int, last: int, picks: np.ndarray, out: np.ndarray) -> None:
     """Write a finished round's (games, players) scores."""
-    players = out.shape[1]
-    piles = gather_piles(picks[first * players : last * players], picks.shape[1], players)
-    scores = out[first:last]
-    for game in range(last - first):
-        score_game(piles, game, scores)
+    for start in range(first, last, 8 * BLOCK):
+        scores = out[start : min(start + 8 * BLOCK, last)]
+        piles = np.zeros(scores.shape, np.int64)
+        _gather_piles(picks, start * out.shape[1], len(picks), piles)
+        for game in range(len(piles)):
+            score_game(piles, game, scores)
 
 
 @kernel
@@ -166,9 +213,9 @@ def copy_view(
     for index, row in enumerate(rows):
         game, seat = divmod(row, players)
         for past in range(turn + 1):
-            own_hands[index, past] = hands[row, past]
+            own_hands[index, past] = hands[past, row]
         for past in range(turn):
-            own_picks[index, past] = picks[row, past]
+            own_picks[index, past] = picks[past, row]
         for place in range(players):
             own_totals[index, place] = totals[game, seat]
             seat = left_of(seat, players)
@@ -179,8 +226,8 @@ def copy_view(
 def _hand_held(picks: np.ndarray, game: int, players: int, seat: int, turn: int) -> int:
     """A hand is the cards later picked from it, so finished rounds keep only their picks."""
     hand = 0
-    for later in range(turn, picks.shape[1]):
-        hand |= 1 << int64(picks[game * players + seat, later])
+    for later in range(turn, len(picks)):
+        hand |= 1 << int64(picks[later, game * players + seat])
         seat = left_of(seat, players)
     return hand
 
@@ -188,7 +235,7 @@ def _hand_held(picks: np.ndarray, game: int, players: int, seat: int, turn: int)
 @kernel
 def recall_round(picks: np.ndarray, scores: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, ...]:
     """What the seats of these rows know of a finished round, in the order of `Past`."""
-    hand_size, players = picks.shape[1], scores.shape[1]
+    hand_size, players = len(picks), scores.shape[1]
     own_hands = np.empty((len(rows), hand_size), np.int64)
     own_picks = np.empty((len(rows), hand_size), np.int8)
     piles = np.empty((len(rows), players), np.int64)
@@ -197,22 +244,12 @@ def recall_round(picks: np.ndarray, scores: np.ndarray, rows: np.ndarray) -> tup
         game, seat = divmod(row, players)
         for turn in range(hand_size):
             own_hands[index, turn] = _hand_held(picks, game, players, seat, turn)
-            own_picks[index, turn] = picks[row, turn]
+            own_picks[index, turn] = picks[turn, row]
         for place in range(players):
             piles[index, place] = _pile(picks, game * players + seat, hand_size)
             own_scores[index, place] = scores[game, seat]
             seat = left_of(seat, players)
     return own_hands, own_picks, piles, own_scores
-
-
-@kernel
-def load_round(played: np.ndarray, picks: np.ndarray) -> None:
-    """Copy a round's (turns, games, players) cards into its history."""
-    turns, games, players = played.shape
-    for game in range(games):
-        for turn in range(turns):
-            for seat in range(players):
-                picks[np.uint64(game * players + seat), turn] = played[turn, game, seat]
 
 
 @kernel
@@ -222,9 +259,9 @@ def load_hands(held: np.ndarray, picks: np.ndarray, now: int, hands: np.ndarray)
     for game in range(games):
         for last_seat in range(players):
             seat, hand = last_seat, held[game, last_seat]
-            hands[np.uint64(game * players + seat), now] = hand
+            hands[now, uint64(game * players + seat)] = hand
             for turn in range(now - 1, -1, -1):
                 seat = seat - 1 if seat else players - 1
                 row = np.uint64(game * players + seat)
-                hand |= 1 << int64(picks[row, np.uint64(turn)])
-                hands[row, np.uint64(turn)] = hand
+                hand |= 1 << int64(picks[uint64(turn), row])
+                hands[uint64(turn), row] = hand

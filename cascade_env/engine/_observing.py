@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from cascade_env.engine._bits import int64, store_plane
+from cascade_env.engine._bits import int64, prefetch, store_bytes, store_plane, store_wide, uint64
+from cascade_env.engine._dealing import left_of
 from cascade_env.engine._jit import inline, kernel
 from cascade_env.game.cards import NUM_CARDS
 from cascade_env.game.layouts import (
@@ -21,81 +22,104 @@ from cascade_env.game.layouts import (
 )
 from cascade_env.game.rules import MAX_PLAYERS, MAX_TURNS
 
+#: Games that are worked on at once, so that their sets stay in the first-level cache.
+BLOCK = 32
+#: The rows of a block's sets: the pile, all cards seen, and then the hands passed on.
+_PILE, _SEEN, _PASSED = range(3)
+SETS = _PASSED + MAX_PLAYERS - 1
+#: Bytes by which fetching runs ahead of writing. Large batches wait for memory otherwise.
+_AHEAD = 4096
+
 
 @inline
-def passed_on(hands: np.ndarray, picks: np.ndarray, row: int, turn: int) -> int:
-    """What a seat passed on at an earlier turn, from (rows, turns) histories."""
-    return hands[np.uint64(row), np.uint64(turn)] & ~(
-        1 << int64(picks[np.uint64(row), np.uint64(turn)])
-    )
+def _gather_sets(
+    sets: np.ndarray, hands: np.ndarray, picks: np.ndarray, first: int, last: int, clock: Clock
+) -> None:
+    """Each inner loop runs along the rows, which makes vector code of it."""
+    start, size = uint64(first), uint64(last - first)
+    for row in range(size):
+        sets[_PILE, row] = sets[_SEEN, row] = 0
+    for past in range(uint64(clock.turn)):
+        for row in range(size):
+            sets[_PILE, row] |= 1 << int64(picks[past, start + row])
+    # Hands only shrink, so the first lap shows all.
+    for past in range(uint64(min(clock.num_players, clock.turn + 1))):
+        for row in range(size):
+            sets[_SEEN, row] |= hands[past, start + row]
+    for back in range(min(clock.num_players - 1, clock.turn)):
+        past, line = uint64(clock.turn - 1 - back), uint64(_PASSED + back)
+        for row in range(size):
+            sets[line, row] = hands[past, start + row] & ~(1 << int64(picks[past, start + row]))
 
 
 @inline
-def write_observation(
+def write_observations(
     out: np.ndarray,
-    row: int,
+    sets: np.ndarray,
     hands: np.ndarray,
     picks: np.ndarray,
-    pile: int,
-    totals: np.ndarray,
-    game: int,
-    seat: int,
+    first: int,
+    last: int,
     clock: Clock,
 ) -> None:
-    """Fill `out[row]`, whose width tells the kind, from `hands[row]` and `picks[row]`.
+    """Fill these rows of `out`, whose width tells the kind, from (turns, rows) histories.
 
-    The seat's own total is `totals[game, seat]`. What finished rounds showed is left unwritten.
+    `sets` is (SETS, last - first) to work in, zeroed before its first use. The totals are written
+    as zero, and what finished rounds showed is left unwritten. Stores run from left to right,
+    since the wide ones spill into the next section.
     """
-    turn, players, deck = clock.turn, clock.num_players, clock.deck
-    width = out.shape[1]
-    at = row * width
-    line = np.uint64(row)  # unsigned indices need no wrap-around check
-    hand = hands[line, np.uint64(turn)]
-    store_plane(out, at + HAND_AT, hand)
-    store_plane(out, at + PILE_AT, pile)
+    _gather_sets(sets, hands, picks, first, last, clock)
+    width, now, entries = out.shape[1], uint64(clock.turn), 0
     for entry in range(5):
-        out[line, CLOCK_AT + entry] = clock[entry]
-    if width == TOTALS_AT:
-        return
+        entries |= clock[entry] << (8 * entry)
+    for index in range(uint64(last - first)):
+        row = uint64(first) + index  # unsigned indices need no wrap-around check
+        at, hand, pile = int64(row) * width, hands[now, row], sets[_PILE, index]
+        for line in range(0, width, 64):
+            prefetch(out, at + _AHEAD + line)
+        store_wide(out, at + HAND_AT, hand)
+        if width == TOTALS_AT:
+            store_bytes(out, at + TOTALS_AT - 8, entries << 24)
+            store_plane(out, at + PILE_AT, pile)
+            continue
+        store_wide(out, at + PILE_AT, pile)
+        store_bytes(out, at + CLOCK_AT, entries)
+        store_bytes(out, at + PASSED_AT - 8, 0)
+        placed, seen = hand | pile, sets[_SEEN, index]
+        for back in range(MAX_PLAYERS - 1):
+            passed = sets[_PASSED + back, index]
+            placed |= passed
+            store_wide(out, at + PASSED_AT + back * NUM_CARDS, passed)
+        store_wide(out, at + TAKEN_AT, seen & ~placed)
+        store_plane(out, at + UNSEEN_AT, clock.deck & ~seen)
+        if width == HISTORY_SIZE:
+            for past in range(MAX_TURNS):
+                held = hands[past, row] if past <= clock.turn else 0
+                picked = 1 << int64(picks[past, row]) if past < clock.turn else 0
+                store_plane(out, at + HELD_AT + past * NUM_CARDS, held)
+                store_plane(out, at + PICKED_AT + past * NUM_CARDS, picked)
 
-    for place in range(MAX_PLAYERS):
-        total = 0
-        if place < players:
-            other = seat + place - (players if seat + place >= players else 0)
-            total = totals[np.uint64(game), np.uint64(other)]
-        out[line, TOTALS_AT + 2 * place] = total // TOTAL_BASE
-        out[line, TOTALS_AT + 2 * place + 1] = total % TOTAL_BASE
-    placed = hand | pile
-    for back in range(1, MAX_PLAYERS):
-        passed = passed_on(hands, picks, row, turn - back) if back < min(players, turn + 1) else 0
-        placed |= passed
-        store_plane(out, at + PASSED_AT + (back - 1) * NUM_CARDS, passed)
-    seen = 0
-    for first in range(min(players, turn + 1)):  # hands only shrink, so the first lap shows all
-        seen |= hands[line, np.uint64(first)]
-    store_plane(out, at + TAKEN_AT, seen & ~placed)
-    store_plane(out, at + UNSEEN_AT, deck & ~seen)
-    if width != HISTORY_SIZE:
-        return
 
-    for past in range(MAX_TURNS):
-        held = hands[row, past] if past <= turn else 0
-        picked = 1 << int64(picks[row, past]) if past < turn else 0
-        store_plane(out, at + HELD_AT + past * NUM_CARDS, held)
-        store_plane(out, at + PICKED_AT + past * NUM_CARDS, picked)
+@inline
+def write_totals(out: np.ndarray, row: int, totals: np.ndarray, game: int, seat: int) -> None:
+    """Into `out[row]`, where the kind has them. The seat's own total is `totals[game, seat]`."""
+    if out.shape[1] > TOTALS_AT:
+        for place in range(totals.shape[1]):
+            total, at = totals[uint64(game), uint64(seat)], TOTALS_AT + 2 * place
+            out[uint64(row), uint64(at)] = total // TOTAL_BASE
+            out[uint64(row), uint64(at + 1)] = total % TOTAL_BASE
+            seat = left_of(seat, totals.shape[1])
 
 
 @kernel
 def observe_rows(
-    hands: np.ndarray,
-    picks: np.ndarray,
-    piles: np.ndarray,
-    totals: np.ndarray,
-    clock: Clock,
-    width: int,
+    hands: np.ndarray, picks: np.ndarray, totals: np.ndarray, clock: Clock, width: int
 ) -> np.ndarray:
     """The observations of a view's arrays."""
-    out = np.empty((len(hands), width), np.int8)
-    for row in range(len(hands)):
-        write_observation(out, row, hands, picks, piles[row], totals, row, 0, clock)
+    out, sets = np.empty((len(hands), width), np.int8), np.zeros((SETS, BLOCK), np.int64)
+    for first in range(0, len(hands), BLOCK):
+        last = min(first + BLOCK, len(hands))
+        write_observations(out, sets, hands.T, picks.T, first, last, clock)
+        for row in range(first, last):
+            write_totals(out, row, totals, row, 0)
     return out

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from cascade_env.errors import InputError, check_int, shown
+from cascade_env.game.cards import NUM_CARDS
 from cascade_env.game.rules import Rules
 
 
@@ -51,3 +52,29 @@ def check_indices(name: str, value: Any, limit: int) -> np.ndarray:
     ):
         raise InputError(f"{name} must list whole numbers from 0 to {limit - 1}: {shown(value)}.")
     return indices.astype(np.int64)
+
+
+def check_out(out: Any, games: int, players: int, features: int) -> None:
+    """Kernels check no bounds, so the arrays that a step writes into must be exactly its own."""
+    fix = "Give a Step that this batch returned, or arrays made like it with numpy.empty_like."
+    if not isinstance(out, tuple) or len(out) != 5:
+        raise InputError(f"out is {shown(out)}, not a Step. {fix}")
+    wanted = {
+        "observation": (np.int8, (games, players, features)),
+        "action_mask": (np.int8, (games, players, NUM_CARDS)),
+        "reward": (np.float32, (games, players)),
+        "scores": (np.int64, (games, players)),
+    }
+    for index, (name, (dtype, shape)) in enumerate(wanted.items()):
+        array = out[index]
+        if not isinstance(array, np.ndarray):
+            problem = f"is a {type(array).__name__}, not a NumPy array"
+        elif array.dtype != dtype or array.shape != shape:
+            problem = f"is {array.dtype} of shape {array.shape}, not {dtype.__name__} of {shape}"
+        elif not array.flags.carray:
+            problem = "is read-only, unaligned or not contiguous in C order"
+        elif any(np.may_share_memory(array, other) for other in out[:index]):
+            problem = "shares memory with another of its arrays"
+        else:
+            continue
+        raise InputError(f"out.{name} {problem}. {fix}")

@@ -10,7 +10,7 @@ from cascade_env._support.resources import check_memory, keep_freed_memory, run_
 from cascade_env._support.seeding import derive_seed
 from cascade_env.engine import _kernels as loops
 from cascade_env.engine._shown import count_shown, write_shown
-from cascade_env.engine.arguments import check_deals, check_indices
+from cascade_env.engine.arguments import check_deals, check_indices, check_out
 from cascade_env.engine.position import Position
 from cascade_env.engine.recall import NOTHING, Past, Recalls
 from cascade_env.engine.scoring import margins, win_shares
@@ -26,14 +26,14 @@ from cascade_env.errors import (
 )
 from cascade_env.game.cards import CARD_NAMES, NUM_CARDS, as_cards, held_cards, set_names
 from cascade_env.game.layouts import LAST_PILES_AT, SIZES, check_kind, clock_fields, make_clock
-from cascade_env.game.rules import Rules
+from cascade_env.game.rules import REWARDS, Rules
 
-REWARDS = ("win", "score", "margin")
 MAX_THREADS = 256
+_INT8 = np.dtype(np.int8)
 
 
 class Step(NamedTuple):
-    """What `reset` and `step` return. The arrays are new, and the caller's to keep or change."""
+    """What `reset` and `step` return. Without `out`, the arrays are new and the caller's."""
 
     #: (games, players, features) int8.
     observation: np.ndarray
@@ -115,10 +115,10 @@ class BatchEnv:
         batch._round, batch._turn, size = position.round, position.turn, position.rules.hand_size
         for index in range(position.round + 1):
             played = position.picks[index * size : (index + 1) * size]
-            loops.load_round(played, batch._picks[index])
+            batch._played[index, : len(played)] = played.reshape(len(played), batch._held.shape[1])
             if len(played) == size:
                 batch._score(index)
-        loops.load_hands(position.hands, batch._picks[batch._round], batch._turn, batch._hands)
+        loops.load_hands(position.hands, batch._played[batch._round], batch._turn, batch._held)
         return batch
 
     def _set_up(
@@ -138,8 +138,8 @@ class BatchEnv:
             "Lower num_games, and play several batches in turn.",
         )
         keep_freed_memory(2 * rows * step_bytes)
-        self._hands = np.zeros((rows, turns + 1), np.int64)
-        self._picks = np.zeros((rules.rounds, rows, turns), np.int8)
+        self._held = np.zeros((turns + 1, rows), np.int64)
+        self._played = np.zeros((rules.rounds, turns, rows), np.int8)
         self._round_scores = np.zeros((rules.rounds, games, rules.num_players), np.int16)
         self._totals = np.zeros((games, rules.num_players), np.int64)
         self._fixed_deals: Sequence[np.ndarray] = ()
@@ -148,6 +148,12 @@ class BatchEnv:
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_recalls": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        if "_hands" in state:  # the first release kept each row's turns side by side
+            self._held = self.__dict__.pop("_hands").T.copy()
+            self._played = self.__dict__.pop("_picks").swapaxes(1, 2).copy()
 
     @property
     def rules(self) -> Rules:
@@ -190,35 +196,69 @@ class BatchEnv:
     @property
     def nbytes(self) -> int:
         """The size of the engine's own state."""
-        history = self._hands.nbytes + self._picks.nbytes + self._round_scores.nbytes
+        history = self._held.nbytes + self._played.nbytes + self._round_scores.nbytes
         return history + sum(
             array.nbytes for array in (self._totals, *self._fixed_deals, *(self._shown or ()))
         )
 
-    def reset(self, seed: int | None = None, options: Mapping[str, Any] | None = None) -> Step:
+    def reset(
+        self,
+        seed: int | None = None,
+        options: Mapping[str, Any] | None = None,
+        *,
+        out: Step | None = None,
+    ) -> Step:
         """Start new matches. Without a seed, they are the next ones of the last seed.
 
         Game `i` of a seed has the same cards in every batch that is large enough to hold it.
         `options["deal"]` fixes the first round: one list of cards per seat, for all games, or one
         such deal per game. `options["deals"]` lists such deals for the first several rounds.
-        Other options are ignored.
+        Other options are ignored. `out` is as in `step`.
         """
+        if out is not None:
+            check_out(out, *self._totals.shape, SIZES[self._observation])
         self.start(seed, options)
-        return self._report(self._no_reward())
+        return self._report(self._no_reward(), out)
 
-    def step(self, actions: Any) -> Step:
-        """Play (games, players) cards at once, pass the hands, and score a round that ends."""
+    def step(self, actions: Any, *, out: Step | None = None) -> Step:
+        """Play (games, players) cards at once, pass the hands, and score a round that ends.
+
+        With `out`, such as an earlier `Step`, it writes into those four arrays and returns them.
+        They must have a step's shapes and types, and be writable, apart and in C order.
+        """
         turn = self._turn + 1
-        if turn >= self._rules.hand_size:
-            return self._report(self.advance(actions))
+        if out is not None:
+            check_out(out, *self._totals.shape, SIZES[self._observation])
+        if out is not None or turn >= self._rules.hand_size:
+            return self._report(self.advance(actions), out)
         cards = self._check_actions(actions)
-        out, masks = self._new_arrays()
+        rows, masks = self._new_arrays()
         clock = clock_fields(self._rules, self._round, turn)
-        history = self._hands, self._picks[self._round]
-        if not self._run(loops.play_and_observe, *history, cards, self._totals, clock, out, masks):
+        history = self._held, self._played[self._round]
+        if not self._run(loops.play_and_observe, *history, cards, self._totals, clock, rows, masks):
             self._refuse(np.asarray(actions))
         self._turn = turn
-        return self._package(out, masks, self._no_reward())
+        if self._observation == "match":
+            self._add_shown(rows)
+        return self._package(rows, masks, self._no_reward())
+
+    def _quick_step(self, packed: int) -> tuple[np.ndarray, np.ndarray] | None:
+        """For a batch of one: `_observe_rows` after the picks that `play_one_game` takes.
+
+        It does nothing and returns None for an illegal pick, or a step that ends a round.
+        """
+        rules, turn = self._rules, self._turn + 1
+        if turn >= rules.hand_size or self._key is None:
+            return None
+        rows = np.empty((rules.num_players, SIZES[self._observation]), _INT8)
+        masks = np.empty((rules.num_players, NUM_CARDS), _INT8)
+        state, deck = (self._held, self._played, self._totals), rules.deck_set
+        if not loops.play_one_game(*state, rows, masks, packed, self._round, turn, deck):
+            return None
+        self._turn = turn
+        if self._observation == "match":
+            self._add_shown(rows)
+        return rows, masks
 
     def start(self, seed: int | None = None, options: Mapping[str, Any] | None = None) -> None:
         """`reset` without observations."""
@@ -234,8 +274,8 @@ class BatchEnv:
     def advance(self, actions: Any) -> np.ndarray:
         """`step` without observations. Returns the (games, players) rewards."""
         cards = self._check_actions(actions)
-        picks = self._picks[self._round]
-        if not self._run(loops.play, self._hands, picks, cards, self._turn):
+        picks = self._played[self._round]
+        if not self._run(loops.play, self._held, picks, cards, self._turn):
             self._refuse(np.asarray(actions))
         self._turn += 1
         if self._turn < self._rules.hand_size:
@@ -257,7 +297,7 @@ class BatchEnv:
         self.require_live()
         cards = np.empty_like(self._totals)
         draws = rng.random(out=np.empty(cards.shape))
-        self._run(loops.pick_at_random, self._hands, self._turn, draws, cards)
+        self._run(loops.pick_at_random, self._held, self._turn, draws, cards)
         return cards
 
     def view(self, seat: Any, games: Any = None) -> View:
@@ -276,14 +316,14 @@ class BatchEnv:
             raise InputError(f"Give one seat, or one for each of the {len(games)} games.")
         rows, recall = games * players + seats, NOTHING
         if finished := self._round + self.done:
-            self._recalls = self._recalls or Recalls(2 * len(self._hands))
+            self._recalls = self._recalls or Recalls(2 * self._totals.size)
 
             def read(old: int) -> Past:
-                return Past(*loops.recall_round(self._picks[old], self._round_scores[old], rows))
+                return Past(*loops.recall_round(self._played[old], self._round_scores[old], rows))
 
             recall = self._recalls.of(rows, finished, read)
         hands, picks, totals = loops.copy_view(
-            self._hands, self._picks[self._round], self._totals, rows, self._turn
+            self._held, self._played[self._round], self._totals, rows, self._turn
         )
         return View._unchecked(
             self._rules, self._round, recall, hands=hands, picks=picks, totals=totals
@@ -292,7 +332,7 @@ class BatchEnv:
     def position(self) -> Position:
         """All games as they stand, hidden cards included, as a value for `from_position`."""
         hands, size = self.hands, self._rules.hand_size
-        by_turn = self._picks[: self._round + 1].swapaxes(1, 2).reshape(-1, *hands.shape)
+        by_turn = self._played[: self._round + 1].reshape(-1, *hands.shape)
         return Position(self._rules, by_turn[: self._round * size + self._turn], hands)
 
     def state(self) -> np.ndarray:
@@ -304,13 +344,13 @@ class BatchEnv:
     def hands(self) -> np.ndarray:
         """(games, players) card sets now held. This is hidden information."""
         self._require_start()
-        return self._hands[:, self._turn].copy().reshape(self._totals.shape)
+        return self._held[self._turn].copy().reshape(self._totals.shape)
 
     @property
     def piles(self) -> np.ndarray:
         """(games, players) card sets picked this round. This is hidden information."""
         self._require_start()
-        return loops.gather_piles(self._picks[self._round], self._turn, self.num_players)
+        return loops.gather_piles(self._played[self._round], self._turn, self.num_players)
 
     @property
     def scores(self) -> np.ndarray:
@@ -326,7 +366,7 @@ class BatchEnv:
         players = self.num_players
         first = check_int("game", game, 0, self._games - 1) * players
         rows = slice(first, first + players)
-        picks = [self._picks[past, rows].T.tolist() for past in range(self._round)]
+        picks = [self._played[past, :, rows].tolist() for past in range(self._round)]
         deals = [
             [
                 sum(1 << cards[(seat + turn) % players] for turn, cards in enumerate(played))
@@ -334,8 +374,8 @@ class BatchEnv:
             ]
             for played in picks
         ]
-        deals.append(self._hands[rows, 0].tolist())
-        picks.append(self._picks[self._round, rows, : self._turn].T.tolist())
+        deals.append(self._held[0, rows].tolist())
+        picks.append(self._played[self._round, : self._turn, rows].tolist())
         return deals, picks
 
     def require_live(self) -> None:
@@ -353,11 +393,11 @@ class BatchEnv:
 
     def _score(self, round_index: int) -> np.ndarray:
         scores = self._round_scores[round_index]
-        self._run(loops.score_round, self._picks[round_index], scores)
+        self._run(loops.score_round, self._played[round_index], scores)
         self._totals += scores
         if self._observation == "match":
-            rows = np.arange(len(self._hands))
-            past = Past(*loops.recall_round(self._picks[round_index], scores, rows))
+            rows = np.arange(self._totals.size)
+            past = Past(*loops.recall_round(self._played[round_index], scores, rows))
             earlier = self._shown[0] if self._shown else 0
             self._shown = count_shown(past.hands, past.piles) + earlier, past.piles
         return scores
@@ -366,32 +406,44 @@ class BatchEnv:
         self._round, self._turn = round_index, 0
         if round_index < len(self._fixed_deals):
             hands = np.broadcast_to(self._fixed_deals[round_index], self._totals.shape)
-            self._hands[:, 0] = hands.ravel()
+            self._held[0] = hands.ravel()
         else:
             clock = clock_fields(self._rules, round_index, 0)
-            self._run(loops.deal, self._hands, self._key, self._match, clock)
+            self._run(loops.deal, self._held, self._key, self._match, clock)
 
     def _no_reward(self) -> np.ndarray:
         return np.zeros(self._totals.shape, np.float32)
 
     def _new_arrays(self) -> tuple[np.ndarray, np.ndarray]:
-        out = np.empty((len(self._hands), SIZES[self._observation]), np.int8)
-        return out, np.empty((*self._totals.shape, NUM_CARDS), np.int8)
+        """Observations and masks, with one row for each seat of each game."""
+        rows = self._totals.size
+        return np.empty((rows, SIZES[self._observation]), _INT8), np.empty((rows, NUM_CARDS), _INT8)
 
-    def _report(self, reward: np.ndarray) -> Step:
-        out, masks = self._new_arrays()
+    def _observe_rows(self, *arrays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`_new_arrays`, or these two of their shapes, filled in."""
+        rows, masks = arrays or self._new_arrays()
         clock = clock_fields(self._rules, self._round, self._turn)
-        history = self._hands, self._picks[self._round]
-        self._run(loops.observe, *history, self._totals, clock, out, masks)
-        return self._package(out, masks, reward)
-
-    def _package(self, out: np.ndarray, masks: np.ndarray, reward: np.ndarray) -> Step:
+        history = self._held, self._played[self._round]
+        self._run(loops.observe, *history, self._totals, clock, rows, masks)
         if self._observation == "match":
-            out[:, LAST_PILES_AT:] = 0
-            if self._shown:
-                write_shown(out, *self._shown, self._round + self.done)
-        observation = out.reshape(self._games, self._rules.num_players, -1)
-        return Step(observation, masks, reward, self._totals.copy(), self.done)
+            self._add_shown(rows)
+        return rows, masks
+
+    def _report(self, reward: np.ndarray, out: Step | None = None) -> Step:
+        if out is None:
+            return self._package(*self._observe_rows(), reward)
+        self._observe_rows(*(np.asarray(array).reshape(self._totals.size, -1) for array in out[:2]))
+        out[2][:], out[3][:] = reward, self._totals
+        return Step(out[0], out[1], out[2], out[3], self.done)
+
+    def _package(self, rows: np.ndarray, masks: np.ndarray, reward: np.ndarray) -> Step:
+        shape, scores = (self._games, self._rules.num_players, -1), self._totals.copy()
+        return Step(rows.reshape(shape), masks.reshape(shape), reward, scores, self.done)
+
+    def _add_shown(self, rows: np.ndarray) -> None:
+        rows[:, LAST_PILES_AT:] = 0
+        if self._shown:
+            write_shown(rows, *self._shown, self._round + self.done)
 
     def _check_actions(self, actions: Any) -> np.ndarray:
         """The right shape and type. The kernel that plays checks the values."""

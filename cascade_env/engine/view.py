@@ -153,7 +153,7 @@ class View:
         """(B, features) int8, equal to what an environment gives this seat."""
         clock = make_clock(self.rules, self.round, self.turn)
         kind = check_kind(kind)
-        out = observe_rows(self.hands, self.picks, self.pile, self.totals, clock, SIZES[kind])
+        out = observe_rows(self.hands, self.picks, self.totals, clock, SIZES[kind])
         if kind == "match":
             out[:, LAST_PILES_AT:] = 0
             if self.finished:

@@ -19,6 +19,7 @@ MAX_TURNS = NUM_CARDS // MIN_PLAYERS
 #: A round scores under 128, so totals fit the observation's two entries.
 MAX_ROUNDS = 100
 GAME_VERSION = 0
+REWARDS = ("win", "score", "margin")
 
 
 class Game(NamedTuple):

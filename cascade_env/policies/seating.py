@@ -1,5 +1,6 @@
 """Asking policies for their picks, and checking what they answer."""
 
+import traceback
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -71,22 +72,23 @@ def ask(
     view = batch.view(seat, games)
     hands = view.hand  # taken first, since the policy may write into its view
 
-    def failure(row: int, problem: str) -> PolicyError:
+    def failure(row: int, problem: str, error: BaseException | None = None) -> PolicyError:
         game = row if games is None else int(np.atleast_1d(games)[row])
         at = int(np.broadcast_to(seat, len(hands))[row])
         return PolicyError(
             f"Policy {plain(name)} {problem} (round {batch.round}, turn {batch.turn}, seat {at}, "
-            f"counting from 0). To reproduce the position:\n{reproduction(batch, game, at)}"
+            f"counting from 0).{_origin(error)} To reproduce the position:\n"
+            + reproduction(batch, game, at)
         )
 
     try:
         answer = policy(view, rng)
     except SystemExit as error:
-        raise failure(0, "tried to exit") from error
+        raise failure(0, "tried to exit", error) from error
     except Exception as error:
         heed_interrupt(error)
         row = _first_failing(policy, batch, seat, games)
-        raise failure(row, f"raised {type(error).__name__}: {plain(error)}") from error
+        raise failure(row, f"raised {type(error).__name__}: {plain(error)}", error) from error
     try:
         cards = as_cards(answer, hands.shape, "its picks")
     except ValueError as error:
@@ -97,6 +99,14 @@ def ask(
         card = CARD_NAMES[cards[row]] if 0 <= cards[row] < NUM_CARDS else cards[row]
         raise failure(row, f"picked {card}, which is not in its hand: {set_names(hands[row])}")
     return cards
+
+
+def _origin(error: BaseException | None) -> str:
+    """A sentence with the line at which the user's own code failed, if it did."""
+    for frame, line in traceback.walk_tb(error.__traceback__ if error else None):
+        if not frame.f_globals.get("__name__", "").startswith("cascade_env."):
+            return f" It stopped in {plain(frame.f_code.co_filename)}, line {line}."
+    return ""
 
 
 def _first_failing(policy: Policy, batch: BatchEnv, seat: Any, games: Any) -> int:

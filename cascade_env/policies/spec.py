@@ -10,14 +10,20 @@ from pathlib import Path
 from typing import Any, Literal
 
 from cascade_env._support.files import PathLike, user_path
-from cascade_env.agents.shipped import AGENTS, MEMBERS, POPULATIONS, ShippedAgent, agent_path
+from cascade_env.agents.shipped import (
+    AGENTS,
+    MEMBERS,
+    POPULATIONS,
+    ShippedAgent,
+    agent_path,
+    split_flags,
+)
 from cascade_env.bots import BOTS
 from cascade_env.engine.policy import Policy
 from cascade_env.errors import InputError, plain, shown, suggestion
 from cascade_env.search.rivals import default_rivals_files
 
 _LABEL = re.compile(r"([^=:,/\\]+)=(.*)", re.DOTALL)
-_FLAG = re.compile(r"(.*):(argmax|any[-_]size)", re.DOTALL | re.IGNORECASE)
 _CODE = re.compile(r"(.+?):((?!\d)\w+(?:\.(?!\d)\w+)*)(?::(\s*\w+\s*=.*))?", re.DOTALL)
 _BUDGET = re.compile(
     r"((?:\s*(?:worlds|options|depth|rivals)\s*=[^:,]*[:,]?)*)(.*)", re.DOTALL | re.IGNORECASE
@@ -107,14 +113,6 @@ def split_label(text: str) -> tuple[str, str]:
     if labelled is None or os.path.lexists(re.split(r"[/\\]", text)[0]) or _names_a_file(text):
         return text, text
     return labelled[1].strip(), labelled[2].strip()
-
-
-def split_flags(text: str) -> tuple[str, dict[str, bool]]:
-    """A network's name or path, and the options `:argmax` and `:any-size` that follow it."""
-    flags = {}
-    while (flagged := _FLAG.fullmatch(text)) and not flagged[1].endswith(".py"):
-        text, flags[flagged[2].lower().replace("-", "_")] = flagged[1], True
-    return text, flags
 
 
 def split_specs(text: str) -> list[str]:

@@ -11,7 +11,8 @@ import safetensors.numpy
 
 from cascade_env import BatchEnv, Rules, View, load_policy
 from cascade_env.agents.checkpoint import Checkpoint, load_checkpoint, read_tensors, weight_shapes
-from cascade_env.agents.features import encode, feature_size
+from cascade_env.agents.encoders import feature_size
+from cascade_env.agents.features import encode
 from cascade_env.agents.network import NetworkPolicy
 from cascade_env.agents.tensor_files import write_tensors
 from cascade_env.errors import CheckpointError

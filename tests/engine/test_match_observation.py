@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cascade_env import BatchEnv, observation_sections
-from cascade_env.agents.features import ENCODERS, encode, feature_size, round_features
+from cascade_env.agents.encoders import ENCODERS, feature_size, round_features
+from cascade_env.agents.features import encode
 from cascade_env.envs.spaces import observation_space
 from drivers import ADAPTERS, Batch, frozen
 from recorded import random_batch

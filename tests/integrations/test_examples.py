@@ -12,8 +12,8 @@ from places import ROOT
 from reference import TABLE_SIZES
 
 EXAMPLES = ROOT / "examples"
-#: These run in tests/training/test_seams.py.
-SEAMS = "own_network", "own_loss"
+#: These run in tests/training/test_seams.py and tests/jax.
+ELSEWHERE = "own_network", "own_loss", "jax_ppo"
 #: Each trainer's library and extra, and the entrant that it leaves.
 TRAINERS = {
     "batch_ppo": ("torch", "train", f"{EXAMPLES}/batch_ppo.py:Trained"),
@@ -77,4 +77,4 @@ def test_the_ten_line_bot_has_ten_lines():
 
 
 def test_every_example_is_tested():
-    assert {path.stem for path in EXAMPLES.glob("*.py")} == {*TRAINERS, "ten_line_bot", *SEAMS}
+    assert {path.stem for path in EXAMPLES.glob("*.py")} == {*TRAINERS, "ten_line_bot", *ELSEWHERE}

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cascade_env._support.files import PathLike, read_text, shipped_folder, user_path
-from cascade_env.agents.features import ENCODERS
+from cascade_env.agents.encoders import ENCODERS
 from cascade_env.errors import InputError, check_choice, check_int, plain, shown, suggestion
 from cascade_env.game.cards import GROUPS, NUM_CARDS, card_set, set_names
 from cascade_env.game.layouts import LAYOUTS

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
-from cascade_env.agents.features import plane_count
+from cascade_env.agents.encoders import plane_count
 from cascade_env.errors import InputError, plain, shown
 from cascade_training.networks.shipped import Attention, Gru
 from cascade_training.plugins import blaming, find

@@ -10,7 +10,7 @@ from torch import nn
 
 from cascade_env._support.files import PathLike, user_path
 from cascade_env.agents.checkpoint import Checkpoint
-from cascade_env.agents.features import ENCODERS, RAW, feature_size
+from cascade_env.agents.encoders import ENCODERS, RAW, feature_size
 from cascade_env.errors import InputError, check_choice, check_int, shown
 from cascade_env.game.cards import FULL_DECK, NUM_CARDS
 from cascade_env.game.layouts import HAND_AT, check_kind

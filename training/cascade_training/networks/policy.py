@@ -11,7 +11,7 @@ from torch import nn
 
 from cascade_env._support.seeding import derive_seed
 from cascade_env.agents.checkpoint import EXTRA_OUTPUTS, Checkpoint
-from cascade_env.agents.features import ENCODERS, feature_size, round_features
+from cascade_env.agents.encoders import ENCODERS, feature_size, round_features
 from cascade_env.errors import InputError, plain
 from cascade_training.networks.contract import is_recurrent, make_network, step, unroll
 from cascade_training.networks.exporting import trace, with_network

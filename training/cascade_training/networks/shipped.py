@@ -5,7 +5,7 @@ from itertools import pairwise
 import torch
 from torch import nn
 
-from cascade_env.agents.features import plane_count
+from cascade_env.agents.encoders import plane_count
 
 
 class Perceptron(nn.Module):

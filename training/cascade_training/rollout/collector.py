@@ -9,7 +9,7 @@ from sb3_contrib.common.maskable.buffers import MaskableRolloutBuffer
 
 from cascade_env._support.resources import check_memory, keep_freed_memory
 from cascade_env._support.seeding import derive_rng
-from cascade_env.agents.features import ENCODERS, feature_size
+from cascade_env.agents.encoders import ENCODERS, feature_size
 from cascade_env.engine.sampling import sample_rows
 from cascade_training.recipe import Recipe
 from cascade_training.rollout.league import League

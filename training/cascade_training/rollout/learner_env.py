@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from cascade_env.agents.features import ENCODERS, court_order, encode, feature_size, write_counts
+from cascade_env.agents.encoders import ENCODERS, feature_size
+from cascade_env.agents.features import court_order, encode, write_counts
 from cascade_env.engine._bits import count
 from cascade_env.engine._dealing import left_of
 from cascade_env.engine._jit import kernel

@@ -4,14 +4,13 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from cascade_env.agents.checkpoint import Checkpoint
-from cascade_env.agents.features import RAW
+from cascade_env.agents.encoders import RAW
 from cascade_env.agents.network import NetworkPolicy
-from cascade_env.agents.shipped import ShippedAgent, shipped_files
+from cascade_env.agents.shipped import ShippedAgent, shipped_files, split_flags
 from cascade_env.engine.policy import Policy
 from cascade_env.errors import InputError, plain
 from cascade_env.policies import Spec, check_rules, load_policy
 from cascade_env.policies.population import Population, load_opponent
-from cascade_env.policies.spec import split_flags
 from cascade_training.plugins import digests
 from cascade_training.recipe import NETWORKS, Recipe
 from cascade_training.run.folder import Inputs, Start

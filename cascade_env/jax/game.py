@@ -1,0 +1,278 @@
+"""One game as pure functions. The first axis of each array is the seat."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import jax.numpy as jnp
+import numpy as np
+
+import jax
+from cascade_env.errors import InputError, check_choice, shown
+from cascade_env.game.cards import NUM_CARDS
+from cascade_env.game.layouts import LAYOUTS, SIZES, TENTHS, TOTAL_BASE, check_kind
+from cascade_env.game.rules import MAX_PLAYERS, MAX_TURNS, REWARDS, Rules
+from cascade_env.jax import scoring, sets
+from jax import Array
+
+T = TypeVar("T")
+
+
+class State(NamedTuple):
+    """A game, hidden cards and future shuffles included. Its sets of cards are packed."""
+
+    key: Array
+    #: The later rounds' fixed hands. A round with empty ones is shuffled.
+    deals: Array
+    round: Array
+    turn: Array
+    totals: Array
+    hands: Array
+    piles: Array
+    #: What each seat knows, as far as the kind of observation needs it.
+    known: dict[str, Array]
+
+
+class Step(NamedTuple):
+    """The fields of `cascade_env.Step` for one game, and one more."""
+
+    #: (players, features) int8.
+    observation: Array
+    #: (players, 52) int8; all zero once done.
+    action_mask: Array
+    #: (players,) float32.
+    reward: Array
+    #: (players,) int32 totals of the finished rounds.
+    scores: Array
+    done: Array
+    #: (players,) whether the pick was not in the hand, so that the lowest card was played.
+    illegal_action: Array
+
+
+def when(condition: Array, change: Callable[[T], T], value: T) -> T:
+    """`change(value)` if `condition` holds, and otherwise `value`.
+
+    Under `vmap`, `lax.cond` would always run `change`. A loop runs only if some game needs it.
+    """
+    return jax.lax.while_loop(
+        lambda loop: loop[0], lambda loop: (~loop[0], change(loop[1])), (condition, value)
+    )[1]
+
+
+@dataclass(frozen=True, init=False)
+class Cascade:
+    """The game under one set of rules, with the options of `BatchEnv`.
+
+    It holds no state, and can be a static argument of `jit`. Wrong shapes and types raise when a
+    call is traced. Values cannot raise in compiled code: an illegal pick plays the lowest card in
+    the hand, and a step after the end changes nothing and pays nothing. Both set `illegal_action`.
+    """
+
+    rules: Rules
+    observation: str
+    reward: str
+
+    def __init__(
+        self,
+        num_players: int = 4,
+        rounds: int = 1,
+        deck: Any = None,
+        observation: str = "memory",
+        reward: str = "win",
+        version: int = 0,
+    ) -> None:
+        self.__dict__.update(
+            rules=Rules(num_players, rounds, deck, version),
+            observation=check_kind(observation),
+            reward=check_choice("reward", reward, REWARDS),
+        )
+
+    @property
+    def num_players(self) -> int:
+        return self.rules.num_players
+
+    @property
+    def num_features(self) -> int:
+        return SIZES[self.observation]
+
+    def reset(self, key: Array, deal: Any = None) -> tuple[State, Step]:
+        """Start a match, whose shuffles all follow from `key`.
+
+        `deal`, (players, hand size) cards, fixes the first round, and a stack of them the first
+        several. Its cards are checked unless it is traced.
+        """
+        state = self.start(key, deal)
+        nothing = jnp.zeros(self.num_players, jnp.float32)
+        return state, self.report(state, nothing, nothing.astype(bool))
+
+    def step(self, state: State, cards: Any) -> tuple[State, Step]:
+        """Play (players,) cards at once, pass the hands, and score a round that ends."""
+        state, reward, illegal = self.advance(state, cards)
+        return state, self.report(state, reward, illegal)
+
+    def start(self, key: Array, deal: Any = None) -> State:
+        """`reset` without observations."""
+        players, deals = self.num_players, self._check_deals(deal)
+        shapes: dict[str, tuple[int, ...]] = {}
+        if self.observation != "minimal":
+            shapes |= {"passed": (players - 1,), "seen": ()}
+        if self.observation == "history":
+            shapes |= {"held": (MAX_TURNS,), "picked": (MAX_TURNS,)}
+        if self.observation == "match":
+            shapes |= {"opening": (), "last_piles": ()}
+        known = {k: jnp.zeros((players, *shape, 2), jnp.int32) for k, shape in shapes.items()}
+        if self.observation == "match":
+            known["shown"] = jnp.zeros((players, 2, 8), jnp.int32)
+        zero, none = jnp.int32(0), jnp.zeros((players, 2), jnp.int32)
+        state = State(key, deals[1:], zero, zero, jnp.zeros(players, jnp.int32), none, none, known)
+        return self._deal(state, deals[0] if len(deals) else self._shuffled(state))
+
+    def advance(self, state: State, cards: Any) -> tuple[State, Array, Array]:
+        """`step` without observations: the state, the rewards and the illegal picks."""
+        cards = _as_cards(cards, "cards", (self.num_players,))
+        is_live = ~self.is_done(state)
+        illegal = ~(state.hands & sets.single(cards)).any(1)
+        lowest = sets.nth(state.hands, jnp.int32(0))
+        picked = state.hands & sets.single(jnp.where(illegal, lowest, cards))
+        passed, piles, known = state.hands & ~picked, state.piles | picked, dict(state.known)
+        hands = jnp.roll(passed, 1, axis=0)
+        if "seen" in known:
+            moved = jnp.concatenate([passed[:, None], known["passed"][:, :-1]], 1)
+            known["passed"] = jnp.where(is_live, moved, known["passed"])
+            known["seen"] |= hands
+        if "held" in known:
+            ago = state.turn - np.arange(MAX_TURNS)[:, None]
+            known["picked"] |= (ago == 0) * picked[:, None]
+            known["held"] |= (ago == -1) * hands[:, None]
+        if "opening" in known:
+            known["opening"] |= picked * (state.turn < self.num_players)
+        state = state._replace(turn=state.turn + is_live, hands=hands, piles=piles, known=known)
+        no_reward = jnp.zeros(self.num_players, jnp.float32)
+        state, reward = when(
+            is_live & self.is_done(state), lambda pair: self._end_round(pair[0]), (state, no_reward)
+        )
+        return state, reward, illegal
+
+    def random_picks(self, key: Array, state: State) -> Array:
+        """(players,) uniformly random legal cards."""
+        return sets.draw(state.hands, jax.random.bits(key, (self.num_players,), jnp.uint32))
+
+    def is_done(self, state: State) -> Array:
+        return state.turn == self.rules.hand_size
+
+    def report(self, state: State, reward: Array, illegal: Array) -> Step:
+        masks = sets.flags(state.hands)
+        return Step(self.observe(state), masks, reward, state.totals, self.is_done(state), illegal)
+
+    def observe(self, state: State) -> Array:
+        """(players, features) int8: what each seat sees."""
+        rules, players, known = self.rules, self.num_players, state.known
+        clock = state.turn, rules.hand_size, players, state.round, rules.rounds
+        names = "turn", "hand_size", "num_players", "round", "rounds"
+        parts = {name: jnp.full(players, entry) for name, entry in zip(names, clock, strict=True)}
+        parts |= known | {"hand": state.hands, "pile": state.piles}
+        if "seen" in known:
+            placed = state.hands | state.piles | sets.union(known["passed"])
+            parts |= {
+                "totals": _from_each_seat(jnp.stack(jnp.divmod(state.totals, TOTAL_BASE), 1)),
+                "passed": _padded(known["passed"], MAX_PLAYERS - 1),
+                "taken": known["seen"] & ~placed,
+                "unseen": sets.constant(rules.deck_set) & ~known["seen"],
+            }
+        if "shown" in known:
+            finished = jnp.maximum(state.round + self.is_done(state), 1)
+            means = _from_each_seat((TENTHS * known["shown"] + finished // 2) // finished)
+            parts |= {"mean_piles": means[:, :, 0], "mean_openings": means[:, :, 1]}
+            parts["last_piles"] = _from_each_seat(known["last_piles"])
+        sections = (
+            sets.flags(parts[one.name]) if one.shape[-1] == NUM_CARDS else parts[one.name]
+            for one in LAYOUTS[self.observation]
+        )
+        return jnp.concatenate([part.astype(jnp.int8).reshape(players, -1) for part in sections], 1)
+
+    def _end_round(self, state: State) -> tuple[State, Array]:
+        scores, known = scoring.score(sets.flags(state.piles)), dict(state.known)
+        if "shown" in known:
+            both = jnp.stack([state.piles, known["opening"]], 1)
+            counts, courts = scoring.split_suits(sets.flags(both))
+            known["shown"] += jnp.concatenate([counts, courts.sum(-2, dtype=jnp.int32)], -1)
+            known["last_piles"] = state.piles
+        state = state._replace(totals=state.totals + scores, known=known)
+        is_last = state.round == self.rules.rounds - 1
+        if self.reward == "win":
+            reward = is_last * scoring.win_shares(state.totals)
+        else:
+            reward = scoring.margins(scores) if self.reward == "margin" else scores
+        if self.rules.rounds > 1:
+            state = when(~is_last, self._next_round, state)
+        return state, reward.astype(jnp.float32)
+
+    def _next_round(self, state: State) -> State:
+        state = state._replace(round=state.round + 1)
+        hands = self._shuffled(state)
+        if len(state.deals):
+            fixed = state.deals.at[state.round - 1].get(mode="fill", fill_value=0)
+            hands = jnp.where(fixed.any(), fixed, hands)
+        return self._deal(state, hands)
+
+    def _shuffled(self, state: State) -> Array:
+        """Cards are drawn one by one, which takes a CPU a tenth of the time of a sort."""
+
+        def draw(stock: Array, bits: Array) -> tuple[Array, Array]:
+            card = sets.single(sets.draw(stock, bits))
+            return stock & ~card, card
+
+        key, count = jax.random.fold_in(state.key, state.round), self.rules.hand_size
+        bits = jax.random.bits(key, (self.num_players * count,), jnp.uint32)
+        cards = jax.lax.scan(draw, jnp.asarray(sets.constant(self.rules.deck_set)), bits)[1]
+        return sets.union(cards.reshape(self.num_players, count, 2))
+
+    def _deal(self, state: State, hands: Array) -> State:
+        known = {
+            name: value if name in ("last_piles", "shown") else jnp.zeros_like(value)
+            for name, value in state.known.items()
+        }
+        if "seen" in known:
+            known["seen"] = hands
+        if "held" in known:
+            known["held"] = known["held"].at[:, 0].set(hands)
+        return state._replace(
+            turn=jnp.int32(0), hands=hands, piles=jnp.zeros_like(hands), known=known
+        )
+
+    def _check_deals(self, deal: Any) -> Array:
+        """The hands of the fixed rounds."""
+        shape = self.num_players, self.rules.hand_size
+        if deal is None:
+            return jnp.zeros((0, self.num_players, 2), jnp.int32)
+        stacks = [(rounds, *shape) for rounds in range(1, self.rules.rounds + 1)]
+        deals = _as_cards(deal, "deal", shape, *stacks).reshape(-1, *shape)
+        if not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(deal)):
+            for one in np.reshape(deal, deals.shape):
+                self.rules.check_deal(one)
+        return sets.union(sets.single(deals))
+
+
+def _as_cards(value: Any, what: str, *shapes: tuple[int, ...]) -> Array:
+    try:
+        cards = jnp.asarray(value)
+        given = f"{cards.dtype} of shape {cards.shape}"
+    except (TypeError, ValueError, OverflowError):
+        cards, given = jnp.zeros(0), shown(value)
+    if cards.shape not in shapes or not jnp.issubdtype(cards.dtype, jnp.integer):
+        raise InputError(
+            f"{what} must be integer cards (0 to 51) of shape {shapes[0]}, not {given}. For "
+            "several games, use jax.vmap."
+        )
+    return cards.astype(jnp.int32)
+
+
+def _padded(rows: Array, size: int) -> Array:
+    """Zeros for absent seats, on the second axis."""
+    return jnp.pad(rows, [(0, (size - n) * (axis == 1)) for axis, n in enumerate(rows.shape)])
+
+
+def _from_each_seat(rows: Array) -> Array:
+    """(players, ...) -> (players, 6, ...), in which each seat starts with itself and goes left."""
+    turned = [jnp.roll(rows, -place, axis=0) for place in range(len(rows))]
+    return _padded(jnp.stack(turned, 1), MAX_PLAYERS)

@@ -1,0 +1,107 @@
+"""Opponents inside compiled code: `random`, `greedy` and `mlp` checkpoints."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+import numpy as np
+
+import jax
+from cascade_env._support.files import PathLike, user_path
+from cascade_env.agents.checkpoint import Checkpoint, load_checkpoint
+from cascade_env.agents.shipped import AGENTS, MEMBERS, agent_path, split_flags
+from cascade_env.errors import InputError, plain, shown
+from cascade_env.game.cards import NUM_CARDS
+from cascade_env.game.layouts import HAND_AT, PILE_AT
+from cascade_env.jax.features import encode, narrowed
+from cascade_env.jax.game import Cascade
+from cascade_env.jax.scoring import gains, join_suits
+from jax import Array
+
+
+@dataclass(frozen=True)
+class JaxPolicy:
+    """Pure functions of (..., features) observations, for any seats of any number of games."""
+
+    #: Observations -> (..., 52) the chance of each pick; all zero for an empty hand.
+    probabilities: Callable[[Array], Array]
+
+    def __call__(self, key: Array, observation: Array) -> Array:
+        """(...) cards, drawn with those chances."""
+        return sample(key, self.probabilities(observation))
+
+
+def sample(key: Array, weights: Array) -> Array:
+    """One index of the last axis, in proportion to `weights`. It needs one draw for each."""
+    up_to = np.tri(weights.shape[-1], dtype=np.float32).T
+    passed = jnp.matmul(weights.astype(jnp.float32), up_to, precision="highest")
+    target = passed[..., -1:] * jax.random.uniform(key, (*weights.shape[:-1], 1), jnp.float32)
+    possible = jnp.where(weights > 0, np.arange(weights.shape[-1], dtype=np.int32), 0)
+    # Rounding must never choose a weight of zero.
+    last = possible.max(-1, keepdims=True)
+    return jnp.where((passed > target) & (weights > 0), possible, last).min(-1)
+
+
+def load_policy(spec: PathLike, env: Cascade) -> JaxPolicy:
+    """`random`, `greedy`, a shipped agent or an `mlp` checkpoint, for a seat at `env`.
+
+    They have the probabilities of `cascade_env.load_policy(spec)`, and take `:argmax` and
+    `:any-size` as it does.
+    """
+    if not isinstance(spec, str | os.PathLike) or not isinstance(env, Cascade):
+        raise InputError(f"Give a name or path and a Cascade, not {shown(spec)} and {shown(env)}.")
+    text = os.fspath(spec).strip()
+    if text.lower() in _BOTS:
+        bot = jnp.vectorize(_BOTS[text.lower()], signature="(f)->(c)")
+        return JaxPolicy(lambda rows: _normalised(bot(narrowed(rows, "minimal"))))
+    source, flags = split_flags(text)
+    path = user_path(source)
+    if source.lower() in (*AGENTS, *MEMBERS):
+        path = agent_path(source.lower(), env.num_players)
+    is_file = path.suffix.lower() == ".safetensors" or os.path.isfile(path)  # noqa: PTH113
+    checkpoint = load_checkpoint(path) if is_file else None
+    if checkpoint is None or checkpoint.graph:
+        raise InputError(
+            f"{plain(text)} cannot play inside JAX. Use {', '.join(_BOTS)}, a shipped agent such "
+            "as ppo-v0, or a checkpoint of the network mlp."
+        )
+    checkpoint.check_rules(env.rules, text, "any_size" in flags)
+    narrowed(np.zeros(env.num_features, np.int8), checkpoint.observation)
+    return JaxPolicy(_network(checkpoint, "argmax" in flags or checkpoint.argmax))
+
+
+def _random(row: Array) -> Array:
+    return row[HAND_AT : HAND_AT + NUM_CARDS] > 0
+
+
+def _greedy(row: Array) -> Array:
+    added = jnp.where(_random(row), join_suits(*gains(row[PILE_AT : PILE_AT + NUM_CARDS])), -1)
+    return (added == added.max()) & _random(row)
+
+
+_BOTS = {"random": _random, "greedy": _greedy}
+
+
+def _network(checkpoint: Checkpoint, argmax: bool) -> Callable[[Array], Array]:
+    layers = [*(f"hidden.{depth}" for depth in range(len(checkpoint.hidden))), "head"]
+
+    def probabilities(observation: Array) -> Array:
+        encoded = encode(observation, checkpoint.observation, checkpoint.encoder)
+        signal = encoded.features
+        for depth, layer in enumerate(layers):
+            weight, bias = (checkpoint.weights[f"{layer}.{part}"] for part in ("weight", "bias"))
+            signal = jax.nn.relu(signal) if depth else signal
+            signal = jnp.matmul(signal, weight.T, precision="highest") + bias
+        logits = jnp.where(encoded.legal, signal[..., : encoded.legal.shape[-1]], -jnp.inf)
+        logits -= logits.max(-1, keepdims=True)
+        weights = encoded.legal & (logits == 0) if argmax else jnp.exp(logits)
+        return encoded.spread(_normalised(jnp.where(encoded.legal, weights, 0)))
+
+    return probabilities
+
+
+def _normalised(weights: Array) -> Array:
+    """The largest weight is 1, unless all are 0."""
+    weights = weights.astype(jnp.float32)
+    return weights / jnp.maximum(weights.sum(-1, keepdims=True), 1)

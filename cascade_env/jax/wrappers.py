@@ -1,0 +1,148 @@
+"""Matches that follow one another, and the game under JaxMARL's method names."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+import jax
+from cascade_env.errors import InputError, shown
+from cascade_env.game.cards import NUM_CARDS
+from cascade_env.game.layouts import LAYOUTS, bounds
+from cascade_env.game.rules import MAX_ROUNDS
+from cascade_env.jax.game import Cascade, State, when
+from cascade_env.jax.sets import flags
+from jax import Array
+
+ByAgent = dict[str, Array]
+
+
+class AutoResetStep(NamedTuple):
+    """A `Step` whose observation and mask are the next match's once it is `done`."""
+
+    observation: Array
+    action_mask: Array
+    reward: Array
+    scores: Array
+    done: Array
+    illegal_action: Array
+    #: The observation before any new deal. Under `jit` it costs nothing unless it is used.
+    final_observation: Array
+
+
+@dataclass(frozen=True)
+class AutoReset:
+    """`env`, dealt again on the step that ends a match. That step keeps the reward and scores."""
+
+    env: Cascade
+
+    def reset(self, key: Array, deal: Any = None) -> tuple[State, AutoResetStep]:
+        """As `Cascade.reset`. A `deal` holds for the first match only."""
+        state, step = self.env.reset(key, deal)
+        return state, AutoResetStep(*step, step.observation)
+
+    def step(self, state: State, cards: Any) -> tuple[State, AutoResetStep]:
+        state, ending = self.env.step(state, cards)
+        state = when(ending.done, lambda old: _next_match(self.env, old), state)
+        seen = self.env.report(state, ending.reward, ending.illegal_action)
+        return state, AutoResetStep(*seen[:2], *ending[2:], ending.observation)
+
+
+def _next_match(env: Cascade, state: State) -> State:
+    fresh = env.start(jax.random.fold_in(state.key, MAX_ROUNDS))
+    return fresh._replace(deals=jnp.zeros_like(state.deals))
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """Whole numbers from `low` to `high`, with the members of JaxMARL's `Box` and `Discrete`."""
+
+    low: np.ndarray
+    high: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.low.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.low.dtype
+
+    def sample(self, rng: Array) -> Array:
+        beyond = self.high.astype(np.int32) + 1
+        return jax.random.randint(rng, self.shape, self.low, beyond).astype(self.dtype)
+
+    def contains(self, x: Array) -> Array:
+        return jnp.all((x >= self.low) & (x <= self.high))
+
+
+class _Cards(Space):
+    n = NUM_CARDS
+
+
+class MultiAgent:
+    """`env` with the methods of JaxMARL's `MultiAgentEnv`, which it does not import.
+
+    `step` deals again when a match ends, and `step_env` does not. The infos hold one entry per
+    seat: `score`, `illegal_action`.
+    """
+
+    name = "Cascade"
+
+    def __init__(self, env: Cascade) -> None:
+        self.env, self.num_agents = env, env.num_players
+        self.agents = [f"player_{seat}" for seat in range(self.num_agents)]
+        self.agent_classes = {"players": list(self.agents)}
+        cards = _Cards(np.array(0, np.int32), np.array(NUM_CARDS - 1, np.int32))
+        features = Space(*bounds(LAYOUTS[env.observation]))
+        self.action_spaces = dict.fromkeys(self.agents, cards)
+        self.observation_spaces = dict.fromkeys(self.agents, features)
+
+    def reset(self, key: Array) -> tuple[ByAgent, State]:
+        state = self.env.start(key)
+        return self.get_obs(state), state
+
+    def step(
+        self, key: Array, state: State, actions: Mapping[str, Any], reset_state: State | None = None
+    ) -> tuple[ByAgent, State, ByAgent, ByAgent, ByAgent]:
+        """After a match's end comes `reset_state`, or else a match dealt from `key`."""
+        _, state, rewards, dones, infos = self.step_env(key, state, actions)
+
+        def restart(old: State) -> State:
+            if reset_state is not None:
+                return reset_state
+            return _next_match(self.env, old._replace(key=key))
+
+        state = when(dones["__all__"], restart, state)
+        return self.get_obs(state), state, rewards, dones, infos
+
+    def step_env(
+        self, key: Array, state: State, actions: Mapping[str, Any]
+    ) -> tuple[ByAgent, State, ByAgent, ByAgent, ByAgent]:
+        """`key` is not used, since a match's shuffles follow from the key that started it."""
+        if not isinstance(actions, Mapping) or actions.keys() != set(self.agents):
+            raise InputError(
+                f"The actions are {shown(actions)}. Give a dict with one card for each of "
+                f"{', '.join(self.agents)}."
+            )
+        state, step = self.env.step(state, [jnp.squeeze(actions[agent]) for agent in self.agents])
+        dones = dict.fromkeys([*self.agents, "__all__"], step.done)
+        infos = {"score": step.scores, "illegal_action": step.illegal_action}
+        return self._by_agent(step.observation), state, self._by_agent(step.reward), dones, infos
+
+    def get_obs(self, state: State) -> ByAgent:
+        return self._by_agent(self.env.observe(state))
+
+    def get_avail_actions(self, state: State) -> ByAgent:
+        return self._by_agent(flags(state.hands) > 0)
+
+    def observation_space(self, agent: str) -> Space:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> Space:
+        return self.action_spaces[agent]
+
+    def _by_agent(self, rows: Array) -> ByAgent:
+        return {agent: rows[seat] for seat, agent in enumerate(self.agents)}

@@ -1,0 +1,146 @@
+"""Self-play PPO wholly on the device, to copy and change. It needs the `jax` extra.
+
+python examples/jax_ppo.py
+cascade arena runs/jax_ppo.safetensors greedy
+"""
+
+import argparse
+import functools
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from tqdm import trange
+
+import jax
+from cascade_env.agents.checkpoint import Checkpoint, weight_shapes
+from cascade_env.jax import Cascade, encode, load_policy, sample
+from jax import Array
+
+ENV = Cascade(4, observation="memory", reward="margin")
+#: The first seats learn. Fixed opponents keep self-play from habits that only it rewards.
+LEARNERS, OPPONENTS = 2, ("greedy", "random")
+HIDDEN, GAMES, MINIBATCHES = (128, 128), 256, 8
+LEARNING_RATE, GAE_LAMBDA, CLIP, ENTROPY = 3e-3, 0.8, 0.2, 0.02
+
+Weights = dict[str, Array]
+
+
+class Samples(NamedTuple):
+    """Each starts with the axes (games, turns, learners)."""
+
+    features: Array
+    legal: Array
+    choice: Array
+    log_prob: Array
+    advantage: Array
+    target: Array
+    win: Array
+
+
+def initial_weights(key: Array) -> Weights:
+    """With a checkpoint's names and shapes, so that saving them needs no conversion."""
+    weights = {}
+    for index, (name, shape) in enumerate(weight_shapes("kinds", ENV.observation, HIDDEN).items()):
+        scale = 0 if len(shape) == 1 or name == "head.weight" else (2 / shape[1]) ** 0.5
+        weights[name] = scale * jax.random.normal(jax.random.fold_in(key, index), shape)
+    return weights
+
+
+def network(weights: Weights, x: Array, legal: Array) -> tuple[Array, Array, Array]:
+    """The choices' log-probabilities, the logit of the win, and the value."""
+    for depth in range(len(HIDDEN)):
+        x = jax.nn.relu(x @ weights[f"hidden.{depth}.weight"].T + weights[f"hidden.{depth}.bias"])
+    x = x @ weights["head.weight"].T + weights["head.bias"]
+    return jax.nn.log_softmax(jnp.where(legal, x[..., :-2], -1e9)), x[..., -2], x[..., -1]
+
+
+def play(weights: Weights, key: Array) -> Samples:
+    """One game, from the deal to the end."""
+    opponents = [load_policy(name, ENV) for name in OPPONENTS]
+
+    def turn(game: Any, key: Array) -> Any:
+        (state, step), keys = game, jax.random.split(key, 2 + len(opponents))
+        seen = encode(step.observation[:LEARNERS], ENV.observation)
+        log_probs, _, value = network(weights, seen.features, seen.legal)
+        choice = sample(keys[0], jnp.exp(log_probs))
+        own = sample(keys[1], seen.choice_of == choice[:, None])
+        others = zip(opponents, keys[2:], step.observation[LEARNERS:], strict=True)
+        state, step = ENV.step(state, jnp.hstack([own, *(bot(k, row) for bot, k, row in others)]))
+        log_prob = jnp.take_along_axis(log_probs, choice[:, None], 1)[:, 0]
+        reward = step.reward[:LEARNERS] / 30  # a typical score
+        return (state, step), (seen.features, seen.legal, choice, log_prob, value, reward)
+
+    keys = jax.random.split(key, 1 + ENV.rules.length)
+    (_, end), (*picks, values, rewards) = jax.lax.scan(turn, ENV.reset(keys[0]), keys[1:])
+    errors = rewards + jnp.pad(values[1:], ((0, 1), (0, 0))) - values
+    ahead = np.arange(len(errors)) - np.arange(len(errors))[:, None]
+    advantages = np.triu(GAE_LAMBDA**ahead) @ errors  # undiscounted GAE
+    won = end.scores == end.scores.max()
+    win = jnp.broadcast_to((won / won.sum())[:LEARNERS], values.shape)
+    return Samples._make([*picks, advantages, advantages + values, win])
+
+
+def loss(weights: Weights, batch: Samples) -> Array:
+    log_probs, win, value = network(weights, batch.features, batch.legal)
+    log_prob = jnp.take_along_axis(log_probs, batch.choice[..., None], -1)[..., 0]
+    ratio = jnp.exp(log_prob - batch.log_prob)
+    advantage = (batch.advantage - batch.advantage.mean()) / (batch.advantage.std() + 1e-8)
+    objective = jnp.minimum(ratio * advantage, ratio.clip(1 - CLIP, 1 + CLIP) * advantage)
+    entropy = -(jnp.exp(log_probs) * log_probs).sum(-1)
+    errors = (value - batch.target) ** 2 + optax.sigmoid_binary_cross_entropy(win, batch.win)
+    return (0.5 * errors - objective - ENTROPY * entropy).mean()
+
+
+def train(steps: int, seed: int) -> Checkpoint:
+    per_update = GAMES * LEARNERS * ENV.rules.length
+    updates = -(-steps // per_update)
+    schedule = optax.linear_schedule(LEARNING_RATE, 0, updates * MINIBATCHES)
+    optimizer = optax.chain(optax.clip_by_global_norm(0.5), optax.adam(schedule))
+    mesh = Mesh(np.array(jax.devices()), "games")
+    shared, split = (NamedSharding(mesh, PartitionSpec(*axes)) for axes in ([], ["games"]))
+
+    def descend(learner: Any, batch: Samples) -> Any:
+        weights, moments = learner
+        change, moments = optimizer.update(jax.grad(loss)(weights, batch), moments)
+        return (optax.apply_updates(weights, change), moments), None
+
+    # Each device plays its own games and holds all weights. XLA adds the sums between them.
+    @functools.partial(jax.jit, in_shardings=shared, out_shardings=(shared, split))
+    def update(learner: Any, key: Array) -> tuple[Any, Array]:
+        keys = jax.lax.with_sharding_constraint(jax.random.split(key, GAMES), split)
+        samples = jax.vmap(play, (None, 0))(learner[0], keys)
+        batches = jax.tree.map(
+            lambda x: x.reshape(-1, MINIBATCHES, *x.shape[1:]).swapaxes(0, 1), samples
+        )
+        return jax.lax.scan(descend, learner, batches)[0], samples.win[:, 0]
+
+    weights = initial_weights(jax.random.key(seed))
+    learner = jax.device_put((weights, optimizer.init(weights)), shared)
+    for index in (bar := trange(updates, unit=" updates")):
+        learner, wins = update(learner, jax.random.fold_in(jax.random.key(seed), 100 + index))
+        bar.set_postfix_str(f"a learner's win share {np.mean(np.asarray(wins)):.0%}", refresh=False)
+    print("Games on each device:", [len(shard.data) for shard in wins.addressable_shards])
+    found = {name: np.asarray(array) for name, array in learner[0].items()}
+    sizes, done = (ENV.num_players,), updates * per_update
+    return Checkpoint(found, ENV.observation, "kinds", HIDDEN, sizes, seed=seed, steps=done)
+
+
+if __name__ == "__main__":
+    from cascade_env import arena
+
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--steps", type=int, default=2_000_000, help="picks to learn from")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--deals", type=int, default=500, help="deals per table in the arena")
+    parser.add_argument("--out", type=Path, default="runs/jax_ppo.safetensors")
+    args = parser.parse_args()
+    if min(args.steps, args.deals) < 1:
+        parser.error("--steps and --deals must be at least 1.")
+    if GAMES % (MINIBATCHES * jax.device_count()):
+        parser.error(f"Set GAMES to a multiple of {MINIBATCHES * jax.device_count()}.")
+    train(args.steps, args.seed).save(args.out)
+    print(arena.cross_play([args.out, "random", "greedy"], deals=args.deals, workers=1))

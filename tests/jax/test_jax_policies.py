@@ -1,0 +1,89 @@
+"""Opponents inside JAX against their NumPy selves, and the example on several devices."""
+
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import cascade_env
+from cascade_env.agents import features
+from cascade_env.agents.checkpoint import Checkpoint, weight_shapes
+from cascade_env.errors import CheckpointError, InputError
+from places import ROOT
+from recorded import random_batch
+
+jax = pytest.importorskip("jax", reason="needs the jax extra")
+
+from cascade_env.jax import Cascade, encode, load_policy
+
+
+def views(players, **options):
+    """Every turn of three rounds, at a seat that changes."""
+    batch, rng = random_batch(players, 0, games=24, rounds=3, **options), np.random.default_rng(0)
+    while not batch.done:
+        yield batch.view(batch.turn % players)
+        batch.advance(batch.random_picks(rng))
+
+
+def untrained(observation, encoder, players):
+    rng, shapes = np.random.default_rng(0), weight_shapes(encoder, observation, (16,))
+    weights = {name: rng.normal(0, 0.2, shape).astype(np.float32) for name, shape in shapes.items()}
+    return Checkpoint(weights, observation, encoder, (16,), (players,))
+
+
+@pytest.mark.parametrize("encoder", ["kinds", "cards"])
+@pytest.mark.parametrize(("players", "kind"), list(enumerate(["history", "minimal", "match"], 3)))
+def test_features_equal_numpys(players, kind, encoder):
+    rows = np.concatenate([view.observe(kind) for view in views(players)])
+    found = jax.jit(encode, static_argnums=(1, 2))(rows, kind, encoder)
+    expected = features.encode(encoder, kind, rows)
+    np.testing.assert_allclose(found.features, expected.features, atol=1e-6)
+    assert (found.legal == expected.legal).all()
+    sets = np.take_along_axis(expected.choices, np.asarray(found.choice_of), 1)
+    assert (((sets >> np.arange(52)) & 1) | (rows[:, :52] == 0)).all()
+
+
+@pytest.mark.parametrize(
+    ("players", "spec"),
+    [(3, "Random"), (4, "greedy"), (6, "ppo"), (5, "train-v1-values"), (4, "a.safetensors:argmax")],
+)
+def test_probabilities_equal_numpys(players, spec, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    untrained("minimal", "cards", 4).save("a.safetensors")
+    policy, original = load_policy(spec, Cascade(players)), cascade_env.load_policy(spec)
+    rows = np.stack([view.observe("match") for view in views(players)])
+    expected = np.stack([original.probabilities(view) for view in views(players)])
+    rows[0, 0, :52] = expected[0, 0] = 0  # an empty hand
+    both = jax.jit(lambda key: (policy.probabilities(rows), policy(key, rows)))
+    chances, cards = both(jax.random.key(0))
+    np.testing.assert_allclose(chances, expected, atol=2e-5)
+    assert np.take_along_axis(expected, np.asarray(cards)[..., None], -1).ravel()[1:].all()
+
+
+def test_what_cannot_play_is_refused(tmp_path):
+    path = tmp_path / "a.safetensors"
+    untrained("match", "kinds", 4).save(path)
+    with pytest.raises(InputError, match="heuristic cannot play inside JAX"):
+        load_policy("heuristic", Cascade())
+    with pytest.raises(InputError, match="observation='match'"):
+        load_policy(path, Cascade(observation="history"))
+    with pytest.raises(CheckpointError, match="4 players, not 5"):
+        load_policy(path, Cascade(5, observation="match"))
+    assert load_policy(f"{path}:any-size", Cascade(5, observation="match"))
+
+
+def test_the_example_learns_on_four_devices_and_the_arena_seats_it(tmp_path):
+    pytest.importorskip("optax", reason="needs the jax extra")
+    out = tmp_path / "agent.safetensors"
+    command = [sys.executable, ROOT / "examples/jax_ppo.py", "--steps", "150000", "--out", out]
+    devices = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "4"}
+    run = subprocess.run(
+        [*command, "--deals", "2"], env=os.environ | devices, capture_output=True, text=True
+    )
+    assert run.returncode == 0, run.stderr
+    assert json.loads(run.stdout.splitlines()[0].partition(": ")[2]) == [64] * 4
+    table = cascade_env.arena.play_table([out, *["random"] * 3], deals=50, workers=1)
+    assert table.entrants[0].times_par.low > 2
