@@ -100,20 +100,6 @@ def store_bytes(_: Any, out: Any, offset: Any, word: Any) -> Any:
 
 
 @intrinsic
-def prefetch(_: Any, out: Any, offset: Any) -> Any:
-    """Say that an int8 array will be written at a flat `offset`, which may lie past its end."""
-
-    def generate(context: Any, builder: Any, _s: Any, args: Any) -> Any:
-        place = builder.gep(context.make_array(out)(context, builder, args[0]).data, [args[1]])
-        kind = ir.FunctionType(ir.VoidType(), [place.type, _I32, _I32, _I32])
-        hint = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
-        builder.call(hint, [place, _I32(1), _I32(3), _I32(1)])
-        return context.get_dummy_value()
-
-    return types.none(out, types.int64), generate
-
-
-@intrinsic
 def load_plane(_: Any, source: Any, offset: Any) -> Any:
     """The set whose 52 bytes stand at a flat `offset` of a C-contiguous int8 array."""
 

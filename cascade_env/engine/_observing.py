@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cascade_env.engine._bits import int64, prefetch, store_bytes, store_plane, store_wide, uint64
+from cascade_env.engine._bits import int64, store_bytes, store_plane, store_wide, uint64
 from cascade_env.engine._dealing import left_of
 from cascade_env.engine._jit import inline, kernel
 from cascade_env.game.cards import NUM_CARDS
@@ -27,8 +27,6 @@ BLOCK = 32
 #: The rows of a block's sets: the pile, all cards seen, and then the hands passed on.
 _PILE, _SEEN, _PASSED = range(3)
 SETS = _PASSED + MAX_PLAYERS - 1
-#: Bytes by which fetching runs ahead of writing. Large batches wait for memory otherwise.
-_AHEAD = 4096
 
 
 @inline
@@ -75,8 +73,6 @@ def write_observations(
     for index in range(uint64(last - first)):
         row = uint64(first) + index  # unsigned indices need no wrap-around check
         at, hand, pile = int64(row) * width, hands[now, row], sets[_PILE, index]
-        for line in range(0, width, 64):
-            prefetch(out, at + _AHEAD + line)
         store_wide(out, at + HAND_AT, hand)
         if width == TOTALS_AT:
             store_bytes(out, at + TOTALS_AT - 8, entries << 24)

@@ -29,6 +29,8 @@ from cascade_env.game.layouts import LAST_PILES_AT, SIZES, check_kind, clock_fie
 from cascade_env.game.rules import REWARDS, Rules
 
 MAX_THREADS = 256
+#: Picking or playing this many rows takes about twice as long as waking a thread.
+_LIGHT_ROWS = 1 << 18
 _INT8 = np.dtype(np.int8)
 
 
@@ -275,7 +277,7 @@ class BatchEnv:
         """`step` without observations. Returns the (games, players) rewards."""
         cards = self._check_actions(actions)
         picks = self._played[self._round]
-        if not self._run(loops.play, self._held, picks, cards, self._turn):
+        if not self._run_light(loops.play, self._held, picks, cards, self._turn):
             self._refuse(np.asarray(actions))
         self._turn += 1
         if self._turn < self._rules.hand_size:
@@ -297,7 +299,7 @@ class BatchEnv:
         self.require_live()
         cards = np.empty_like(self._totals)
         draws = rng.random(out=np.empty(cards.shape))
-        self._run(loops.pick_at_random, self._held, self._turn, draws, cards)
+        self._run_light(loops.pick_at_random, self._held, self._turn, draws, cards)
         return cards
 
     def view(self, seat: Any, games: Any = None) -> View:
@@ -390,6 +392,10 @@ class BatchEnv:
 
     def _run(self, loop: Any, *args: Any) -> bool:
         return run_split(loop, self._games, self._threads, *args)
+
+    def _run_light(self, loop: Any, *args: Any) -> bool:
+        threads = min(self._threads, 1 + self._totals.size // _LIGHT_ROWS)
+        return run_split(loop, self._games, threads, *args)
 
     def _score(self, round_index: int) -> np.ndarray:
         scores = self._round_scores[round_index]

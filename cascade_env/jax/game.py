@@ -11,7 +11,7 @@ import jax
 from cascade_env.errors import InputError, check_choice, shown
 from cascade_env.game.cards import NUM_CARDS
 from cascade_env.game.layouts import LAYOUTS, SIZES, TENTHS, TOTAL_BASE, check_kind
-from cascade_env.game.rules import MAX_PLAYERS, MAX_TURNS, REWARDS, Rules
+from cascade_env.game.rules import MAX_TURNS, REWARDS, Rules
 from cascade_env.jax import scoring, sets
 from jax import Array
 
@@ -115,7 +115,7 @@ class Cascade:
         players, deals = self.num_players, self._check_deals(deal)
         shapes: dict[str, tuple[int, ...]] = {}
         if self.observation != "minimal":
-            shapes |= {"passed": (players - 1,), "seen": ()}
+            shapes |= {"passed": (players - 1,), "taken": (), "unseen": ()}
         if self.observation == "history":
             shapes |= {"held": (MAX_TURNS,), "picked": (MAX_TURNS,)}
         if self.observation == "match":
@@ -136,10 +136,12 @@ class Cascade:
         picked = state.hands & sets.single(jnp.where(illegal, lowest, cards))
         passed, piles, known = state.hands & ~picked, state.piles | picked, dict(state.known)
         hands = jnp.roll(passed, 1, axis=0)
-        if "seen" in known:
+        if "unseen" in known:
             moved = jnp.concatenate([passed[:, None], known["passed"][:, :-1]], 1)
             known["passed"] = jnp.where(is_live, moved, known["passed"])
-            known["seen"] |= hands
+            known["unseen"] &= ~hands
+            placed = hands | piles | sets.union(known["passed"]) | known["unseen"]
+            known["taken"] = sets.constant(self.rules.deck_set) & ~placed
         if "held" in known:
             ago = state.turn - np.arange(MAX_TURNS)[:, None]
             known["picked"] |= (ago == 0) * picked[:, None]
@@ -171,24 +173,19 @@ class Cascade:
         names = "turn", "hand_size", "num_players", "round", "rounds"
         parts = {name: jnp.full(players, entry) for name, entry in zip(names, clock, strict=True)}
         parts |= known | {"hand": state.hands, "pile": state.piles}
-        if "seen" in known:
-            placed = state.hands | state.piles | sets.union(known["passed"])
-            parts |= {
-                "totals": _from_each_seat(jnp.stack(jnp.divmod(state.totals, TOTAL_BASE), 1)),
-                "passed": _padded(known["passed"], MAX_PLAYERS - 1),
-                "taken": known["seen"] & ~placed,
-                "unseen": sets.constant(rules.deck_set) & ~known["seen"],
-            }
+        parts["totals"] = _from_each_seat(jnp.stack(jnp.divmod(state.totals, TOTAL_BASE), 1))
         if "shown" in known:
             finished = jnp.maximum(state.round + self.is_done(state), 1)
             means = _from_each_seat((TENTHS * known["shown"] + finished // 2) // finished)
             parts |= {"mean_piles": means[:, :, 0], "mean_openings": means[:, :, 1]}
             parts["last_piles"] = _from_each_seat(known["last_piles"])
-        sections = (
-            sets.flags(parts[one.name]) if one.shape[-1] == NUM_CARDS else parts[one.name]
-            for one in LAYOUTS[self.observation]
-        )
-        return jnp.concatenate([part.astype(jnp.int8).reshape(players, -1) for part in sections], 1)
+        columns = []
+        for section in LAYOUTS[self.observation]:
+            part = parts[section.name]
+            part = sets.flags(part) if section.shape[-1] == NUM_CARDS else part.astype(jnp.int8)
+            absent = np.zeros((players, section.size - part[0].size), np.int8)
+            columns += [part.reshape(players, -1), absent]
+        return jnp.concatenate(columns, 1)
 
     def _end_round(self, state: State) -> tuple[State, Array]:
         scores, known = scoring.score(sets.flags(state.piles)), dict(state.known)
@@ -216,7 +213,7 @@ class Cascade:
         return self._deal(state, hands)
 
     def _shuffled(self, state: State) -> Array:
-        """Cards are drawn one by one, which takes a CPU a tenth of the time of a sort."""
+        """Cards are drawn one by one, which takes a CPU far less time than a sort."""
 
         def draw(stock: Array, bits: Array) -> tuple[Array, Array]:
             card = sets.single(sets.draw(stock, bits))
@@ -232,8 +229,8 @@ class Cascade:
             name: value if name in ("last_piles", "shown") else jnp.zeros_like(value)
             for name, value in state.known.items()
         }
-        if "seen" in known:
-            known["seen"] = hands
+        if "unseen" in known:
+            known["unseen"] = sets.constant(self.rules.deck_set) & ~hands
         if "held" in known:
             known["held"] = known["held"].at[:, 0].set(hands)
         return state._replace(
@@ -267,12 +264,6 @@ def _as_cards(value: Any, what: str, *shapes: tuple[int, ...]) -> Array:
     return cards.astype(jnp.int32)
 
 
-def _padded(rows: Array, size: int) -> Array:
-    """Zeros for absent seats, on the second axis."""
-    return jnp.pad(rows, [(0, (size - n) * (axis == 1)) for axis, n in enumerate(rows.shape)])
-
-
 def _from_each_seat(rows: Array) -> Array:
-    """(players, ...) -> (players, 6, ...), in which each seat starts with itself and goes left."""
-    turned = [jnp.roll(rows, -place, axis=0) for place in range(len(rows))]
-    return _padded(jnp.stack(turned, 1), MAX_PLAYERS)
+    """(players, ...) -> (players, players, ...): each seat starts with itself and goes left."""
+    return jnp.stack([jnp.roll(rows, -place, axis=0) for place in range(len(rows))], 1)

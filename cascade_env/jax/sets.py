@@ -8,7 +8,6 @@ from cascade_env.game.cards import NUM_CARDS
 from jax import Array
 
 _HALF = NUM_CARDS // 2
-_WORD_OF, _BIT_OF = np.divmod(np.arange(NUM_CARDS, dtype=np.int32), _HALF)
 
 
 def constant(cards: int) -> np.ndarray:
@@ -28,9 +27,11 @@ def union(sets: Array) -> Array:
 
 
 def flags(sets: Array) -> Array:
-    """(..., 2) -> (..., 52) int8."""
-    words = jnp.where(_WORD_OF == 0, sets[..., :1], sets[..., 1:])
-    return ((words >> _BIT_OF) & 1).astype(jnp.int8)
+    """(..., 2) -> (..., 52) int8. On a CPU it is several times slower for sets that XLA has
+    yet to work out, which is why the state holds every set that an observation shows.
+    """
+    bits = (sets[..., None] >> np.arange(_HALF, dtype=np.int32)) & 1
+    return bits.astype(jnp.int8).reshape(*sets.shape[:-1], NUM_CARDS)
 
 
 def nth(sets: Array, n: Array) -> Array:
