@@ -5,6 +5,8 @@ import pytest
 # Tests run side by side, so a library that spread over all cores would only slow the others.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# The JAX tests spend their time compiling.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 
 
 @pytest.fixture

@@ -173,3 +173,11 @@ def test_any_damaged_block_is_noticed(tmp_path):
         path.write_bytes(data)
         with pytest.raises(CheckpointError, match=r"checksum|not a Cascade"):
             load_policy(path)
+
+
+def test_huge_weights_give_an_error_and_not_nan_chances(tmp_path, view):
+    shapes = weight_shapes("kinds", "memory", (8,))
+    weights = {name: np.full(shape, 1e30, np.float32) for name, shape in shapes.items()}
+    Checkpoint(weights, "memory", "kinds", (8,), (4,)).save(tmp_path / "huge.safetensors")
+    with pytest.raises(CheckpointError, match="no finite output"):
+        load_policy(tmp_path / "huge.safetensors").probabilities(view)

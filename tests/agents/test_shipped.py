@@ -7,10 +7,12 @@ import pytest
 
 from cascade_env import BatchEnv, load_policy
 from cascade_env.agents.checkpoint import load_checkpoint
-from cascade_env.agents.shipped import shipped_files
+from cascade_env.agents.shipped import MEMBERS, POPULATIONS, shipped_files
 from cascade_env.arena import play_table
+from cascade_env.bots import BOTS
 from cascade_env.errors import CheckpointError
 from cascade_training.recipe import load_recipe
+from places import ROOT
 from reference import TABLE_SIZES
 
 #: Published results rest on these bytes. Other weights need another name.
@@ -20,6 +22,22 @@ SHA256 = {
     "ppo-v0-5p": "0722d329d0488c2b",
     "ppo-v0-6p": "0291369f5d25b963",
     "ppo-v0-base": "42641da1241eebea",
+    "test-v1-aloof": "322d23b05c10e364",
+    "test-v1-base": "5130adc2e55132a1",
+    "test-v1-clubs": "2ef7d88006d97577",
+    "test-v1-courts": "b86c7a2dc0748a93",
+    "test-v1-selfish": "688aacf686abd639",
+    "test-v1-spades": "1b46dd8941d4d0b4",
+    "test-v1-values": "e84306d314c6b4c2",
+    "test-v1-young": "272439b264fcf752",
+    "train-v1-aces": "1fbeb050965c29f4",
+    "train-v1-base": "7871e87e10420a8a",
+    "train-v1-diamonds": "2ef26bda27fe4e6c",
+    "train-v1-hearts": "62260e98c19b80d8",
+    "train-v1-mixed": "aa093c397d43dd56",
+    "train-v1-spades": "3636fe2dae7e5a86",
+    "train-v1-values": "f2e28648d6805316",
+    "train-v1-young": "0a3873ee7cb92c6b",
 }
 HELD_OUT = {"search", "clubs", "hearts", "faces"}
 
@@ -34,7 +52,28 @@ def test_each_file_was_made_by_the_whole_recipe_of_its_name(name):
     checkpoint, recipe = load_checkpoint(shipped_files()[name]), load_recipe(name)
     assert recipe.from_dict(checkpoint.recipe) == recipe
     assert recipe.steps <= checkpoint.steps < recipe.steps + 2 * recipe.rollout
-    assert not HELD_OUT & {*recipe.bots, *recipe.opponents, *recipe.eval_against}
+    if name.startswith("ppo-v0"):
+        assert not HELD_OUT & {*recipe.bots, *recipe.opponents, *recipe.eval_against}
+
+
+def test_the_populations_are_apart_small_and_play_every_size():
+    seeds = []
+    for population, members in POPULATIONS.items():
+        assert len(members) >= 8
+        for checkpoint in (load_checkpoint(shipped_files()[member]) for member in members):
+            recipe = checkpoint.recipe
+            met = [recipe["init"], *recipe["bots"], *recipe["opponents"], *recipe["eval_against"]]
+            assert {name for name in met if name and not name.startswith(population)} <= set(BOTS)
+            assert list(checkpoint.table_sizes) == list(TABLE_SIZES) and not checkpoint.graph
+            seeds.append(checkpoint.seed)
+    assert len(set(seeds)) == len(seeds)
+    assert sum(shipped_files()[member].stat().st_size for member in MEMBERS) <= 8_000_000
+
+
+def test_nothing_else_learns_from_the_strangers_or_models_them():
+    files = [*ROOT.glob("training/*/*.toml"), *ROOT.glob("cascade_env/search/*.py")]
+    users = {file.stem for file in files if "test-v1" in file.read_text()}
+    assert users and users <= set(POPULATIONS["test-v1"])
 
 
 @pytest.mark.parametrize("players", TABLE_SIZES)

@@ -4,6 +4,8 @@ import csv
 import io
 import json
 import shlex
+import subprocess
+import sys
 
 import pytest
 from click.testing import CliRunner
@@ -176,3 +178,31 @@ def test_long_names_wrap_between_their_words(tmp_path):
     with open_page(tmp_path / "a.html") as page:
         lines = page.eval_on_selector_all(".heat th, .name", lines_of_each_word)
     assert len(lines) > 5 * len(names) and set(lines) == {1}
+
+
+def test_a_records_folder_never_mixes_two_runs(tmp_path):
+    def contents():
+        return {file.name: file.read_bytes() for file in (tmp_path / "games").iterdir()}
+
+    table = "--table greedy,random,random --deals 2 --records games"
+    cascade(f"{table} --record-deals 2")
+    first = contents()
+    assert "records of another run" in cascade(f"{table} --seed 1", code=1).stderr
+    assert contents() == first
+    cascade(f"{table} --record-deals 2 --seed 1")
+    assert contents().keys() == first.keys() and not contents().items() & first.items()
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    cascade("--table random,random,random --deals 2 --csv=~/a.csv --report=~/b.html --records=~/c")
+    assert sorted(path.name for path in tmp_path.glob("*/*")) == ["a.csv", "b.html", "c"]
+
+
+def test_what_an_entrant_writes_stays_out_of_the_json(tmp_path):
+    chatty = "os.write(1, b'native'), print('python'), view.action_mask.argmax(1)"
+    (tmp_path / "bot.py").write_text(f"import os\npick = lambda view, rng: ({chatty})[-1]")
+    line = "-m cascade_env arena --table bot.py:pick,random,random --deals 3 --workers 1 --json"
+    run = subprocess.run([sys.executable, *line.split()], capture_output=True, text=True)
+    assert json.loads(run.stdout)["kind"] == "table"
+    assert "native" in run.stderr and "python" in run.stderr

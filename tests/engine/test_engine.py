@@ -182,7 +182,8 @@ def test_one_deal_per_game():
 
 
 @pytest.mark.parametrize("threads", [2, 3])
-def test_threads_change_no_result(threads):
+def test_threads_change_no_result(threads, monkeypatch):
+    monkeypatch.setattr("cascade_env.engine.batch._LIGHT_ROWS", 1)
     one, many = (BatchEnv(101, 5, rounds=2, reward="score", threads=n) for n in (1, threads))
     for first, second in zip(play_randomly(one, 3)[0], play_randomly(many, 3)[0], strict=True):
         assert all(map(np.array_equal, first, second))

@@ -16,18 +16,27 @@ print(c.card_name(c.load_policy("greedy")(view, np.random.default_rng(0))[0]))
 """
 
 
-def test_an_edit_to_another_file_recompiles_and_only_compiling_is_announced(tmp_path):
+def test_damage_or_an_edit_to_another_file_recompiles_and_only_that_is_announced(tmp_path):
     package = tmp_path / "cascade_env"
     source = Path(cascade_env.__file__).parent
     shutil.copytree(source, package, ignore=shutil.ignore_patterns("__pycache__"))
     settings = {key: value for key, value in os.environ.items() if key != "NUMBA_CACHE_DIR"}
 
-    def run():
+    def run(**variables):
         command = [sys.executable, "-B", "-c", SCRIPT]
-        done = subprocess.run(command, cwd=tmp_path, env=settings, capture_output=True, text=True)
+        done = subprocess.run(
+            command, cwd=tmp_path, env=settings | variables, capture_output=True, text=True
+        )
         assert done.returncode == 0, done.stderr
         return done.stdout.strip(), done.stderr.count("compiling")
 
+    assert run(NUMBA_DISABLE_JIT="1") == ("KC", 1)
+    indices, (code, *_) = list(package.rglob("*.nbi")), package.rglob("simple.*.nbc")
+    data = code.read_bytes()
+    code.write_bytes(data[:1000] + bytes(1000) + data[2000:])
+    for index in indices:
+        if not index.name.startswith("simple."):
+            index.write_bytes(b"")
     assert run() == ("KC", 1)
     assert run() == ("KC", 0)
     scoring = package / "engine" / "scoring.py"

@@ -190,3 +190,10 @@ def test_a_policy_cannot_widen_its_hand_by_writing_into_the_view():
 
     with pytest.raises(PolicyError, match="not in its hand"):
         ask(forger, "forger", after(0), 0, np.random.default_rng(0))
+
+
+@pytest.mark.parametrize("name", ["random", "heuristic", "search", "clubs", "ppo", "guided:ppo"])
+def test_nobody_picks_from_an_empty_hand(name):
+    view = cascade_env.View.first_round(cascade_env.Rules(), [[0]], [[]])
+    with pytest.raises(InputError, match="game 0 is empty|wrong number of cards"):
+        cascade_env.load_policy(name)(view, np.random.default_rng(0))

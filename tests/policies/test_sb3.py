@@ -106,3 +106,56 @@ def test_what_is_not_a_cascade_model(tmp_path):
     (tmp_path / "notes.zip").write_text("not a zip")
     with pytest.raises(InputError, match="not a saved MaskablePPO model"):
         cascade_env.load_policy(f"sb3:{tmp_path / 'notes.zip'}")
+
+
+def chances_in_training(model, seen, view):
+    with torch.no_grad():
+        found = model.policy.get_distribution(model.policy.obs_to_tensor(seen)[0])
+    weights = found.distribution.probs.numpy() * view.action_mask
+    return weights / weights.sum(1, keepdims=True)
+
+
+@pytest.mark.parametrize("form", ["plain", "flattened", "normalised"])
+def test_a_model_is_played_on_the_inputs_that_it_learned_from(form, view, tmp_path):
+    seen = {"observation": view.observe(), "action_mask": view.action_mask}
+    env = make(mask_in="observation" if form == "flattened" else "info", on_illegal="substitute")
+    if form == "flattened":
+        rows = [{key: array[row] for key, array in seen.items()} for row in range(len(view))]
+        env = gymnasium.wrappers.FlattenObservation(env)
+        seen = np.stack([env.observation(row) for row in rows])
+    else:
+        seen = seen["observation"]
+    if form == "normalised":
+        env = vec_env.VecNormalize(vec_env.DummyVecEnv([lambda table=env: table]))
+    with pytest.warns(UserWarning, match="not in the hand"):
+        model = sb3.A2C("MlpPolicy", env, device="cpu", seed=0).learn(20)
+    expected = chances_in_training(
+        model, env.normalize_obs(seen) if form == "normalised" else seen, view
+    )
+    np.testing.assert_allclose(cascade_env.from_sb3(model).probabilities(view), expected, atol=1e-6)
+    model.save(tmp_path / "model.zip")
+    if form == "normalised":  # the zip lacks the statistics
+        with pytest.raises(InputError, match="VecNormalize"):
+            cascade_env.load_policy(f"sb3:{tmp_path}/model.zip")
+    else:
+        loaded = cascade_env.load_policy(f"sb3:{tmp_path}/model.zip")
+        np.testing.assert_allclose(loaded.probabilities(view), expected, atol=1e-6)
+
+
+def test_a_model_of_values_takes_the_best_card_in_hand(view, tmp_path):
+    model = sb3.DQN("MlpPolicy", make(mask_in="info"), buffer_size=1, device="cpu")
+    model.save(tmp_path / "model.zip")
+    values = model.q_net(torch.tensor(view.observe())).detach().numpy()
+    cards = cascade_env.load_policy(f"sb3:{tmp_path}/model.zip")(view, np.random.default_rng(0))
+    assert np.array_equal(cards, np.where(view.action_mask, values, -np.inf).argmax(1))
+
+
+def test_a_refusal_blames_the_algorithm_or_the_wrapper(tmp_path):
+    stacked = gymnasium.wrappers.FrameStackObservation(make(mask_in="info"), 2)
+    for model, cause in [
+        (contrib.RecurrentPPO("MlpLstmPolicy", make(mask_in="info"), device="cpu"), "algorithm"),
+        (sb3.PPO("MlpPolicy", stacked, device="cpu"), "wrapper"),
+    ]:
+        model.save(tmp_path / "model.zip")
+        with pytest.raises(InputError, match=cause):
+            cascade_env.load_policy(f"sb3:{tmp_path}/model.zip")

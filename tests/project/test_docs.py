@@ -15,11 +15,12 @@ PAGES = ["README.md", "checkpoints/README.md"]
 PAGES += sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))
 PUBLIC = ["cascade_env", "cascade_training"]
 PUBLIC += [
-    f"cascade_env.{name}" for name in ("arena", "exact", "integrations", "policies", "search")
+    f"cascade_env.{name}"
+    for name in ("arena", "exact", "integrations", "policies", "search", "jax")
 ]
 OPTIONAL = (
     "torch|stable_baselines3|sb3_contrib|tensorboard|filelock|tomli_w|matplotlib|PIL|pygame"
-    "|moviepy|pyspiel|open_spiel|torchrl|tensordict|tianshou|onnx|onnxruntime"
+    "|moviepy|pyspiel|open_spiel|torchrl|tensordict|tianshou|onnx|onnxruntime|jax|optax|supersuit"
 )
 MISSING_LIBRARY = re.compile(
     rf"^(ModuleNotFoundError: No module named '({OPTIONAL})'"
@@ -97,6 +98,8 @@ def test_the_reference_lists_every_exported_class_and_function(package):
     reference = read("docs/api.md")
     listed = set(re.findall(r"^::: .*\.(\w+)$", reference, re.MULTILINE))
     listed |= set(re.findall(r"`cascade_env\.(\w+)`", reference))
+    if package.endswith("jax"):
+        pytest.importorskip("jax", reason="needs the jax extra")
     exported = set(importlib.import_module(package).__all__)
     assert exported - listed <= {"arena", "search", "PolicySpec", "measure_speed"}
 

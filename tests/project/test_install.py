@@ -35,7 +35,8 @@ CORE_ONLY = """
 import sys
 from importlib.machinery import PathFinder
 HIDDEN = '''torch stable_baselines3 sb3_contrib tensorboard filelock tomli_w matplotlib PIL pygame
-    moviepy pyspiel open_spiel torchrl tensordict tianshou onnx onnxruntime onnxscript'''.split()
+    moviepy pyspiel open_spiel torchrl tensordict tianshou onnx onnxruntime onnxscript
+    jax'''.split()
 class Finder(PathFinder):
     @classmethod
     def find_spec(cls, name, *rest):
@@ -169,6 +170,7 @@ def test_a_missing_extra_says_what_to_install_and_writes_nothing(tmp_path):
         "from cascade_env.integrations import TianshouPPO": "tianshou",
         "env = cascade_env.env(render_mode='rgb_array'); env.reset(); env.render()": "render",
         "import cascade_env.envs.openspiel": "openspiel",
+        "import cascade_env.jax": "jax",
         f"cascade_env.load_policy('{FIXTURES}/run-v2/best.safetensors')": "onnx",
     }
     script = f"""{CORE_ONLY}

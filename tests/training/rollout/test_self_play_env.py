@@ -1,3 +1,4 @@
+import gymnasium
 import numpy as np
 import pytest
 
@@ -96,3 +97,15 @@ def test_stock_maskable_ppo_trains_on_it():
     assert {episode["l"] for episode in model.ep_info_buffer} == {13}
     view = env.unwrapped.tables.batch.view(0)
     assert np.array_equal(from_sb3(model).probabilities(view) > 0, view.action_mask)
+
+
+def test_settings_take_effect_or_raise():
+    env = SelfPlayVecEnv(1, 3, deck="2S KC 2D", render_mode="ansi")
+    env.set_options({"deal": [["2D"], ["2S"], ["KC"]]})
+    assert env.reset()["action_mask"].argmax(1).tolist() == [13, 39, 11]
+    assert "♠" in env.render()
+    assert list(env.observation_space) == list(gymnasium.make("Cascade-v0").observation_space)
+    with pytest.raises(InputError, match="rounds is fixed"):
+        env.set_attr("rounds", 2)
+    with pytest.raises(InputError, match="no option 'on_illegal'"):
+        SelfPlayVecEnv(1, on_illegal="substitute")
