@@ -45,8 +45,11 @@ nav:
   - docs/installation.md
   - docs/rules.md
   - docs/environment.md
+  - docs/jax.md
   - docs/bots.md
   - docs/evaluation.md
+  - docs/leaderboard.md
+  - docs/populations.md
   - docs/search.md
   - docs/training.md
   - docs/extending.md

@@ -11,8 +11,10 @@ PATTERNS = (
     "CITATION.cff",
     "checkpoints/README.md",
     "docs/**/*.*",
+    "benchmarks/cards/*.json",
     "examples/*.py",
-    "training/recipes/*.toml",
+    "training/*.py",
+    "training/*/*.toml",
 )
 
 

@@ -195,5 +195,5 @@ def test_a_policy_cannot_widen_its_hand_by_writing_into_the_view():
 @pytest.mark.parametrize("name", ["random", "heuristic", "search", "clubs", "ppo", "guided:ppo"])
 def test_nobody_picks_from_an_empty_hand(name):
     view = cascade_env.View.first_round(cascade_env.Rules(), [[0]], [[]])
-    with pytest.raises(InputError, match="game 0 is empty|wrong number of cards"):
+    with pytest.raises(InputError, match=r"game 0 is empty|wrong number of cards"):
         cascade_env.load_policy(name)(view, np.random.default_rng(0))
