@@ -6,6 +6,7 @@ cascade arena runs/jax_ppo.safetensors greedy
 
 import argparse
 import functools
+import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -140,7 +141,14 @@ if __name__ == "__main__":
     args = parser.parse_args()
     if min(args.steps, args.deals) < 1:
         parser.error("--steps and --deals must be at least 1.")
+    if args.out.is_dir():
+        parser.error(f"{args.out} is a folder. Give --out a file, such as runs/mine.safetensors.")
     if GAMES % (MINIBATCHES * jax.device_count()):
         parser.error(f"Set GAMES to a multiple of {MINIBATCHES * jax.device_count()}.")
+    try:
+        (out := args.out.expanduser()).parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=out.parent).close()
+    except OSError as error:
+        parser.error(f"Cannot write {args.out} ({error.strerror}). Give --out another file.")
     train(args.steps, args.seed).save(args.out)
     print(arena.cross_play([args.out, "random", "greedy"], deals=args.deals, workers=1))

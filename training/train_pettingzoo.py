@@ -6,6 +6,7 @@ cascade arena runs/pettingzoo/final.safetensors greedy heuristic
 
 import argparse
 import itertools
+import tempfile
 from pathlib import Path
 
 import torch
@@ -86,6 +87,11 @@ if __name__ == "__main__":
         parser.error("--steps and --deals must be at least 1, and --seed from 0 to 2**32 - 1.")
     if out.is_file() or any(out.glob("*.safetensors")):
         parser.error(f"{out} is a file, or already holds a run. Give --out a new folder.")
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=out).close()
+    except OSError as error:
+        parser.error(f"Cannot write to {out} ({error.strerror}). Give --out another folder.")
     torch.set_num_threads(1)
     train(args.steps, args.seed, out)
     print(arena.play_table([out / "final.safetensors", *["greedy"] * 3], deals=args.deals, seed=1))

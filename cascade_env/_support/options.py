@@ -25,12 +25,32 @@ class Fixed:
         return own[self._name] if self._name in own else self._read(instance)
 
     def __set__(self, instance: Any, value: Any) -> None:
-        if type(instance).__module__.startswith(("cascade_env.", "cascade_training.")):
-            raise InputError(
-                f"{self._name} is fixed when an environment is made. Make a new one, with "
-                f"{self._name}=... among its options."
-            )
-        instance.__dict__[self._name] = value
+        if is_subclassed(instance):
+            instance.__dict__[self._name] = value
+        else:
+            self._write(instance, value)
+
+    def _write(self, instance: Any, value: Any) -> None:
+        raise InputError(
+            f"{self._name} is fixed when an environment is made. Make a new one, with "
+            f"{self._name}=... among its options."
+        )
+
+
+class Settable(Fixed):
+    """An option that can be set, except on a user's subclass, where the name is the user's."""
+
+    def __init__(self, read: Callable[[Any], Any], write: Callable[[Any, Any], None]) -> None:
+        super().__init__(read)
+        self._apply = write
+
+    def _write(self, instance: Any, value: Any) -> None:
+        self._apply(instance, value)
+        instance.__dict__.pop(self._name, None)  # as the first release pickled it
+
+
+def is_subclassed(instance: Any) -> bool:
+    return not type(instance).__module__.startswith(("cascade_env.", "cascade_training."))
 
 
 class GameOptions:

@@ -1,9 +1,11 @@
 """Benchmark 1's scenarios, and the card that sums them up."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from cascade_env.agents.network import NetworkPolicy
 from cascade_env.arena.blocks import Matchup
 from cascade_env.arena.entrants import Entrant
 from cascade_env.arena.exploitability import DEFAULTS, check_searchable, exploit_by_search
@@ -12,10 +14,13 @@ from cascade_env.arena.headlines import headline
 from cascade_env.arena.intervals import UNKNOWN, Estimate, mean_of
 from cascade_env.arena.run import MAX_DEALS, Run
 from cascade_env.arena.tally import Tally
-from cascade_env.errors import InputError, check_choice
+from cascade_env.errors import InputError, PolicyError, check_choice
 from cascade_env.game.rules import Rules
+from cascade_env.policies.population import Population
+from cascade_env.search import Guided
 
 STRANGERS = "test-v1"
+_NAMES_STRANGERS = re.compile(rf"(?<![\w-]){STRANGERS}\b", re.IGNORECASE)
 #: The scenarios that `overall` averages, those of a standard card, and all.
 SCORED = ("bots", "strangers", "adaptation")
 STANDARD = ("bots", "challengers", "strangers", "adaptation")
@@ -44,11 +49,21 @@ def check_scenarios(version: int, scenarios: Any, rounds: int, deck: Any) -> lis
 
 def knows_the_strangers(entrant: Entrant) -> bool:
     """Whether its spec or its checkpoint's recipe names `test-v1`. Other uses are unseen."""
-    policy = getattr(entrant.policy, "policy", entrant.policy)
-    recipe = getattr(getattr(policy, "checkpoint", None), "recipe", None) or {}
-    used = [recipe.get(key) for key in ("init", "bots", "opponents", "eval_against")]
-    named = [name for name in entrant.files([4]) if name.startswith(f"{STRANGERS}-")]
-    return bool(named) or STRANGERS in str(used).lower()
+    named = any(name.startswith(f"{STRANGERS}-") for name in entrant.files([4]))
+    return named or any(map(_NAMES_STRANGERS.search, _sources(entrant.policy)))
+
+
+def _sources(policy: Any) -> Iterator[str]:
+    """The policies that this one trained with or models, as far as it tells."""
+    if isinstance(policy, Population):
+        yield from (text for member in policy.policies for text in _sources(member))
+    elif isinstance(policy, Guided):
+        yield from _sources(policy.policy)
+        for name, model in policy._rivals.others:
+            yield from (name, *_sources(model))
+    elif isinstance(policy, NetworkPolicy):
+        recipe = policy.checkpoint.recipe or {}
+        yield from (str(recipe.get(key)) for key in ("init", "bots", "opponents", "eval_against"))
 
 
 class Card:
@@ -122,8 +137,8 @@ class Card:
                 )
                 bounds[players] = bound.win_share.times(players)
                 run.stop = KeyboardInterrupt() if bound.interrupted else None
-            except KeyboardInterrupt as interrupt:
-                run.stop = interrupt
+            except (KeyboardInterrupt, PolicyError) as error:
+                run.stop = error
         return bounds
 
 

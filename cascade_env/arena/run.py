@@ -25,7 +25,15 @@ from cascade_env.arena.logs import CsvLog, RecordFolder
 from cascade_env.arena.ratings import RESAMPLES
 from cascade_env.arena.tally import Tally
 from cascade_env.arena.workers import Job, play_blocks
-from cascade_env.errors import InputError, check_int, heed_interrupt, is_interrupt, plain, shown
+from cascade_env.errors import (
+    InputError,
+    PolicyError,
+    check_int,
+    heed_interrupt,
+    is_interrupt,
+    plain,
+    shown,
+)
 from cascade_env.game.cards import FULL_DECK, set_names
 from cascade_env.game.rules import Rules
 from cascade_env.policies import check_rules
@@ -142,8 +150,8 @@ class Run:
     def play(self, setup: Setup) -> dict[Matchup, Tally]:
         """Play every table, and write the CSV and the records on the way.
 
-        After Ctrl-C or a failed write it returns what was finished, if anything was, and `deliver`
-        raises. The CSV of an interrupted run is kept.
+        After Ctrl-C, a player's failure or a failed write it returns what was finished, if anything
+        was, and `deliver` raises. The CSV is kept too, unless a write failed.
         """
         tallies = {table: Tally.empty(table) for table in self.tables}
         try:
@@ -195,10 +203,12 @@ class Run:
                         folder.add(numbers[table], block, games)
                     bar.update(block.size * self._cost(table))
             except BaseException as error:
-                if not (is_interrupt(error) and any(t.deals for t in tallies.values())):
+                stop = KeyboardInterrupt() if is_interrupt(error) else error
+                has_deals = any(tally.deals for tally in tallies.values())
+                if not (has_deals and isinstance(stop, KeyboardInterrupt | PolicyError)):
                     heed_interrupt(error)
                     raise
-                self.stop = KeyboardInterrupt()
+                self.stop = stop
 
     def wins(self, tallies: dict[Matchup, Tally]) -> np.ndarray:
         """These tables' resampled wins together, indexed by the run's entrants."""

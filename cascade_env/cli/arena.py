@@ -10,6 +10,7 @@ import click
 from cascade_env._support.files import check_writable, user_path
 from cascade_env.cli.options import deck_option, echo_json, json_option, rounds_option, seed_option
 from cascade_env.cli.running import INTERRUPTED, guarded_output, terminate_as_interrupt
+from cascade_env.errors import PolicyError
 
 
 @click.command("arena")
@@ -61,8 +62,8 @@ def command(
     cascade arena --table A,B,C,D   one exact line-up
 
     An entrant is a bot, ppo, a checkpoint, module:attribute, file.py:attribute or sb3:model.zip.
-    It can also be a population, such as train-v1. LABEL=ENTRANT gives it a name. After Ctrl-C the
-    finished deals are reported.
+    It can also be a population, such as train-v1. LABEL=ENTRANT gives it a name. After Ctrl-C or a
+    player's failure, the finished deals are reported.
     """
     if csv == "-" and as_json:
         raise click.UsageError("--json and --csv - both need standard output. Give --csv a file.")
@@ -86,7 +87,7 @@ def command(
             result = play(
                 progress=sys.stderr.isatty(), csv=output if csv == "-" else csv, **options
             )
-    except (KeyboardInterrupt, OSError) as error:
+    except (KeyboardInterrupt, OSError, PolicyError) as error:
         if (result := getattr(error, "result", None)) is None:
             raise
         stop = error

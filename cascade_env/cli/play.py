@@ -21,6 +21,7 @@ from cascade_env.errors import InputError, check_int, plain
 from cascade_env.game.cards import card_name
 from cascade_env.game.rules import Rules
 from cascade_env.policies import Spec, check_rules, load_policy, policy_name
+from cascade_env.policies.population import Population
 from cascade_env.policies.seating import Seated, ask, ask_all
 from cascade_env.records import Record
 
@@ -49,8 +50,8 @@ def command(
     """Take a seat and play in the terminal.
 
     Name one OPPONENT for all other seats, or one for each, in seat order. An opponent is a bot,
-    an agent, a checkpoint or module:attribute. Opponents and hints default to ppo, and to
-    heuristic with a deck that ppo cannot play.
+    an agent, a checkpoint, module:attribute or a population. Opponents and hints default to ppo,
+    and to heuristic with a deck that ppo cannot play.
     """
     if players is None:
         players = len(opponents) + 1 if len(opponents) > 1 else 4
@@ -64,16 +65,17 @@ def command(
     others = [other for other in range(players) if other != seat]
     named = [Spec.parse(spec) for spec in opponents or [_default_policy(rules)]]
     specs = dict(zip(others, named * (len(others) // len(named)), strict=True))
-    policies = {other: load_policy(spec) for other, spec in specs.items()}
+    seed = secrets.randbelow(10**9) if seed is None else seed
+    drawn = {other: _drawn(spec, rules, seed, other) for other, spec in specs.items()}
+    policies = {other: load_policy(spec) for other, spec in drawn.items()}
     for policy in policies.values():
         check_rules(policy, rules)
     adviser = Adviser.load(agent or _default_policy(rules), rules)
     if record:
         check_writable(record)
-    _rehearse(rules, named, adviser)
+    _rehearse(rules, drawn.values(), adviser)
 
     names = [name if place == seat else specs[place].label for place in range(players)]
-    seed = secrets.randbelow(10**9) if seed is None else seed
     seated = [
         Seated(names[other], policy, None, other, derive_rng(seed, "play", other))
         for other, policy in policies.items()
@@ -106,6 +108,15 @@ def command(
     if saved:
         console.say(f"The record is in {plain(record)}; cascade replay makes a page of it.")
     sys.exit(status)
+
+
+def _drawn(spec: Spec, rules: Rules, seed: int, seat: int) -> Spec:
+    """`spec`, or the member of that population who sits here unannounced."""
+    if spec.kind != "population":
+        return spec
+    pool = Population(spec)
+    pool.check_rules(rules)
+    return spec.source[derive_rng(seed, "line-up", seat).choice(len(pool), p=pool.weights)][0]
 
 
 def _default_policy(rules: Rules) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cascade_env._support.options import Fixed, GameOptions
+from cascade_env._support.options import Fixed, GameOptions, Settable
 from cascade_env.display import RENDER_FPS, RENDER_MODES, Renderer
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.envs import spaces
@@ -49,6 +49,10 @@ class BaseEnv(GameOptions):
     mask_in = Fixed(lambda env: MASK_PLACES[env._plain])
     on_illegal = Fixed(lambda env: ON_ILLEGAL[env._raises])
     render_seat = Fixed(lambda env: env._render_seat)
+    render_mode: Any = Settable(
+        lambda env: env._renderer.mode if env._renderer else None,
+        lambda env, mode: env._set_render_mode(mode),
+    )
 
     def __init__(
         self,
@@ -65,15 +69,10 @@ class BaseEnv(GameOptions):
         if render_seat is not None:
             render_seat = check_int("render_seat", render_seat, 0, batch.num_players - 1)
         self._render_seat = render_seat
-        self.render_mode = render_mode
+        self._set_render_mode(render_mode)
         self.state_space = spaces.state_space()
 
-    @property
-    def render_mode(self) -> str | None:
-        return self._renderer.mode if self._renderer else None
-
-    @render_mode.setter
-    def render_mode(self, mode: str | None) -> None:
+    def _set_render_mode(self, mode: str | None) -> None:
         renderer = None if mode is None else Renderer(mode)
         self._close_renderer()
         self._renderer = renderer

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cascade_env._support.options import Settable
 from cascade_env._support.seeding import derive_rng, derive_seed
 from cascade_env.engine.arguments import check_deals
 from cascade_env.engine.batch import BatchEnv
@@ -26,6 +27,8 @@ class GymnasiumBase(BaseEnv):
 
     #: Whether `reset` has been given a seed.
     _was_seeded = True
+    #: As they were given, a list as a tuple. New ones sit down when the next match starts.
+    opponents = Settable(lambda env: env._opponents, lambda env, new: env._invite(new))
 
     def __init__(
         self,
@@ -38,7 +41,7 @@ class GymnasiumBase(BaseEnv):
     ) -> None:
         super().__init__(batch, on_illegal, render_mode, render_seat, mask_in)
         self._was_seeded = False
-        self.opponents = opponents
+        self._invite(opponents)
         self._rngs: list[np.random.Generator] = []
         self._lineup_key = derive_seed(None)
         self._draw_lineup()
@@ -53,18 +56,13 @@ class GymnasiumBase(BaseEnv):
             )
             self._draw_lineup()
 
-    @property
-    def opponents(self) -> Any:
-        """As they were given. New ones sit down when the next match starts."""
-        return self._opponents
-
-    @opponents.setter
-    def opponents(self, opponents: Opponents) -> None:
+    def _invite(self, opponents: Opponents) -> None:
         others = self._batch.num_players - 1
         if not isinstance(opponents, Sequence) or isinstance(opponents, str | bytes):
             specs, seats = [opponents], [0] * others
         elif len(opponents) == others:
             specs, seats = list(opponents), list(range(others))
+            opponents = tuple(specs)
         else:
             raise InputError(
                 f"opponents lists {len(opponents)} policies. Give one policy, not in a list, or "

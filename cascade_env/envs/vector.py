@@ -6,6 +6,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from cascade_env._support.options import Fixed
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.envs import spaces
 from cascade_env.envs.base import METADATA, check_action
@@ -32,6 +33,7 @@ class CascadeVectorEnv(GymnasiumBase, VectorEnv):
         **METADATA,
         "autoreset_mode": AutoresetMode.NEXT_STEP,
     }
+    num_envs: Any = Fixed(lambda env: env._batch.num_games)
 
     def __init__(
         self,
@@ -50,10 +52,10 @@ class CascadeVectorEnv(GymnasiumBase, VectorEnv):
         autoreset_mode: str | AutoresetMode = "next_step",
         mask_in: str = "observation",
     ) -> None:
-        self.num_envs = check_int("num_envs", num_envs, 1)
+        num_envs = check_int("num_envs", num_envs, 1)
         self.autoreset_mode = autoreset_mode
         rules = Rules(num_players, rounds, deck, version)
-        batch = BatchEnv.from_rules(rules, self.num_envs, reward=reward, observation=observation)
+        batch = BatchEnv.from_rules(rules, num_envs, reward=reward, observation=observation)
         super().__init__(batch, opponents, on_illegal, render_mode, render_seat, mask_in)
         self.single_observation_space = self._observation_space()
         self.single_action_space = spaces.action_space()

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 from pettingzoo.utils.wrappers import BaseParallelWrapper, BaseWrapper
 
-from cascade_env._support.options import Fixed, GameOptions
+from cascade_env._support.options import Fixed, GameOptions, Settable
 from cascade_env._support.seeding import derive_rng, derive_seed
-from cascade_env.agents.shipped import POPULATIONS
 from cascade_env.envs.aec import CascadeAECEnv
 from cascade_env.envs.parallel import CascadeParallelEnv
 from cascade_env.errors import InputError, shown
-from cascade_env.policies import check_rules, policy_name
+from cascade_env.policies import Spec, check_rules, policy_name
 from cascade_env.policies.population import Opponent, Population, Roster, load_opponent
 from cascade_env.policies.seating import ask_all
 
@@ -38,7 +37,7 @@ def with_opponents(
 
 def _listed(opponents: Any, seats: int, most: int) -> list[Opponent]:
     """`opponents` as a list. A population fills `seats` of them."""
-    if isinstance(opponents, str) and opponents.strip().lower() in POPULATIONS:
+    if isinstance(opponents, str) and Spec.parse(opponents).kind == "population":
         opponents = Population(opponents)
     if isinstance(opponents, Population):
         return [opponents] * seats
@@ -55,7 +54,10 @@ class _Seated(GameOptions):
 
     mask_in = Fixed(lambda wrapper: wrapper.env.mask_in)
     on_illegal = Fixed(lambda wrapper: wrapper.env.on_illegal)
-    render_mode = Fixed(lambda wrapper: wrapper.env.render_mode)
+    render_mode = Settable(
+        lambda wrapper: wrapper.env.render_mode,
+        lambda wrapper, mode: setattr(wrapper.env, "render_mode", mode),
+    )
     render_seat = Fixed(lambda wrapper: wrapper.env.render_seat)
     #: Seat -> opponent and name, from the next match on, if they have been replaced.
     _next: dict[int, tuple[Any, str]] | None = None
@@ -75,8 +77,8 @@ class _Seated(GameOptions):
         return self.env._batch
 
     @property
-    def opponents(self) -> list[Any]:
-        return [opponent for opponent, _ in (self._next or self._opponents).values()]
+    def opponents(self) -> tuple[Any, ...]:
+        return tuple(opponent for opponent, _ in (self._next or self._opponents).values())
 
     @opponents.setter
     def opponents(self, opponents: Any) -> None:

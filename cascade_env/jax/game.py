@@ -113,22 +113,16 @@ class Cascade:
     def start(self, key: Array, deal: Any = None) -> State:
         """`reset` without observations."""
         players, deals = self.num_players, self._check_deals(deal)
-        shapes: dict[str, tuple[int, ...]] = {}
-        if self.observation != "minimal":
-            shapes |= {"passed": (players - 1,), "taken": (), "unseen": ()}
-        if self.observation == "history":
-            shapes |= {"held": (MAX_TURNS,), "picked": (MAX_TURNS,)}
-        if self.observation == "match":
-            shapes |= {"opening": (), "last_piles": ()}
-        known = {k: jnp.zeros((players, *shape, 2), jnp.int32) for k, shape in shapes.items()}
-        if self.observation == "match":
-            known["shown"] = jnp.zeros((players, 2, 8), jnp.int32)
+        known = {name: jnp.zeros(shape, jnp.int32) for name, shape in self._known_shapes().items()}
         zero, none = jnp.int32(0), jnp.zeros((players, 2), jnp.int32)
-        state = State(key, deals[1:], zero, zero, jnp.zeros(players, jnp.int32), none, none, known)
+        state = State(
+            check_key(key), deals[1:], zero, zero, jnp.zeros(players, jnp.int32), none, none, known
+        )
         return self._deal(state, deals[0] if len(deals) else self._shuffled(state))
 
     def advance(self, state: State, cards: Any) -> tuple[State, Array, Array]:
         """`step` without observations: the state, the rewards and the illegal picks."""
+        self._check_state(state)
         cards = _as_cards(cards, "cards", (self.num_players,))
         is_live = ~self.is_done(state)
         illegal = ~(state.hands & sets.single(cards)).any(1)
@@ -157,7 +151,9 @@ class Cascade:
 
     def random_picks(self, key: Array, state: State) -> Array:
         """(players,) uniformly random legal cards."""
-        return sets.draw(state.hands, jax.random.bits(key, (self.num_players,), jnp.uint32))
+        self._check_state(state)
+        bits = jax.random.bits(check_key(key), (self.num_players,), jnp.uint32)
+        return sets.draw(state.hands, bits)
 
     def is_done(self, state: State) -> Array:
         return state.turn == self.rules.hand_size
@@ -168,6 +164,7 @@ class Cascade:
 
     def observe(self, state: State) -> Array:
         """(players, features) int8: what each seat sees."""
+        self._check_state(state)
         rules, players, known = self.rules, self.num_players, state.known
         clock = state.turn, rules.hand_size, players, state.round, rules.rounds
         names = "turn", "hand_size", "num_players", "round", "rounds"
@@ -237,6 +234,24 @@ class Cascade:
             turn=jnp.int32(0), hands=hands, piles=jnp.zeros_like(hands), known=known
         )
 
+    def _known_shapes(self) -> dict[str, tuple[int, ...]]:
+        shapes: dict[str, tuple[int, ...]] = {}
+        if self.observation != "minimal":
+            shapes |= {"passed": (self.num_players - 1, 2), "taken": (2,), "unseen": (2,)}
+        if self.observation == "history":
+            shapes |= {"held": (MAX_TURNS, 2), "picked": (MAX_TURNS, 2)}
+        if self.observation == "match":
+            shapes |= {"opening": (2,), "last_piles": (2,), "shown": (2, 8)}
+        return {name: (self.num_players, *shape) for name, shape in shapes.items()}
+
+    def _check_state(self, state: Any) -> None:
+        shapes = isinstance(state, State) and {k: jnp.shape(v) for k, v in state.known.items()}
+        if shapes != self._known_shapes() or jnp.shape(state.hands) != (self.num_players, 2):
+            raise InputError(
+                "state is not that of one game of this Cascade. Give the first part of what its "
+                "reset or step returned. For several games, use jax.vmap."
+            )
+
     def _check_deals(self, deal: Any) -> Array:
         """The hands of the fixed rounds."""
         shape = self.num_players, self.rules.hand_size
@@ -248,6 +263,18 @@ class Cascade:
             for one in np.reshape(deal, deals.shape):
                 self.rules.check_deal(one)
         return sets.union(sets.single(deals))
+
+
+def check_key(key: Any) -> Array:
+    """One key, typed or as raw words."""
+    is_typed = isinstance(key, Array) and jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
+    is_raw = getattr(key, "dtype", None) == np.dtype(np.uint32)
+    if not ((is_typed or is_raw) and key.ndim == is_raw):
+        raise InputError(
+            f"key must be one random key, not {shown(key)}. Make it with jax.random.key(seed). For "
+            "several games, use jax.vmap."
+        )
+    return key
 
 
 def _as_cards(value: Any, what: str, *shapes: tuple[int, ...]) -> Array:

@@ -11,13 +11,16 @@ import jax
 from cascade_env._support.files import PathLike, user_path
 from cascade_env.agents.checkpoint import Checkpoint, load_checkpoint
 from cascade_env.agents.shipped import AGENTS, MEMBERS, agent_path, split_flags
-from cascade_env.errors import InputError, plain, shown
+from cascade_env.errors import CheckpointError, InputError, plain, shown
 from cascade_env.game.cards import NUM_CARDS
 from cascade_env.game.layouts import HAND_AT, PILE_AT
 from cascade_env.jax.features import encode, narrowed
-from cascade_env.jax.game import Cascade
+from cascade_env.jax.game import Cascade, check_key
 from cascade_env.jax.scoring import gains, join_suits
 from jax import Array
+
+#: No encoded feature is further from 0.
+_LARGEST_FEATURE = 128.0
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,9 @@ def sample(key: Array, weights: Array) -> Array:
     """One index of the last axis, in proportion to `weights`. It needs one draw for each."""
     up_to = np.tri(weights.shape[-1], dtype=np.float32).T
     passed = jnp.matmul(weights.astype(jnp.float32), up_to, precision="highest")
-    target = passed[..., -1:] * jax.random.uniform(key, (*weights.shape[:-1], 1), jnp.float32)
+    target = passed[..., -1:] * jax.random.uniform(
+        check_key(key), (*weights.shape[:-1], 1), jnp.float32
+    )
     possible = jnp.where(weights > 0, np.arange(weights.shape[-1], dtype=np.int32), 0)
     # Rounding must never choose a weight of zero.
     last = possible.max(-1, keepdims=True)
@@ -85,6 +90,15 @@ _BOTS = {"random": _random, "greedy": _greedy}
 
 def _network(checkpoint: Checkpoint, argmax: bool) -> Callable[[Array], Array]:
     layers = [*(f"hidden.{depth}" for depth in range(len(checkpoint.hidden))), "head"]
+    reach = np.full(checkpoint.weights[f"{layers[0]}.weight"].shape[1], _LARGEST_FEATURE)
+    for layer in layers:
+        weight, bias = (abs(checkpoint.weights[f"{layer}.{part}"]) for part in ("weight", "bias"))
+        reach = weight @ reach + bias
+        if reach.max() > np.finfo(np.float32).max / 2:
+            raise CheckpointError(
+                "This agent's weights are so large that its outputs may overflow, which compiled "
+                "code could not report. Train it with a lower learning_rate."
+            )
 
     def probabilities(observation: Array) -> Array:
         encoded = encode(observation, checkpoint.observation, checkpoint.encoder)

@@ -38,6 +38,9 @@ class AutoReset:
 
     env: Cascade
 
+    def __post_init__(self) -> None:
+        _check_plain(self.env)
+
     def reset(self, key: Array, deal: Any = None) -> tuple[State, AutoResetStep]:
         """As `Cascade.reset`. A `deal` holds for the first match only."""
         state, step = self.env.reset(key, deal)
@@ -48,6 +51,11 @@ class AutoReset:
         state = when(ending.done, lambda old: _next_match(self.env, old), state)
         seen = self.env.report(state, ending.reward, ending.illegal_action)
         return state, AutoResetStep(*seen[:2], *ending[2:], ending.observation)
+
+
+def _check_plain(env: Any) -> None:
+    if not isinstance(env, Cascade):
+        raise InputError(f"Wrap a plain Cascade, not {shown(env)}. Each wrapper deals anew itself.")
 
 
 def _next_match(env: Cascade, state: State) -> State:
@@ -92,6 +100,7 @@ class MultiAgent:
     name = "Cascade"
 
     def __init__(self, env: Cascade) -> None:
+        _check_plain(env)
         self.env, self.num_agents = env, env.num_players
         self.agents = [f"player_{seat}" for seat in range(self.num_agents)]
         self.agent_classes = {"players": list(self.agents)}

@@ -1,5 +1,6 @@
 """What an SB3 model saw in training, so that it is played on the same."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -26,16 +27,27 @@ class ModelInputs:
                 "actions, or write a policy that repeats the wrapper."
             )
         self.kind, self.keys = found
-        last = getattr(model, "_last_obs", None)
-        if (
-            last is not None
-            and not self.normalizer
-            and not _is_real(self._features(last), self.kind)
-        ):
+        self._check_last_observations()
+
+    def _check_last_observations(self) -> None:
+        model = self._model
+        last, raw = (getattr(model, name, None) for name in ("_last_obs", "_last_original_obs"))
+        seen = raw if self.normalizer or last is None else last
+        if seen is not None and not _is_real(self._features(seen), self.kind):
             raise InputError(
                 "This model learned from observations that VecNormalize or another wrapper had "
                 "changed, and would be played on others. Load it into its VecNormalize and give it "
-                "to from_sb3, or train it on plain observations."
+                "to from_sb3, train it on plain observations, or write a policy that repeats the "
+                "wrapper."
+            )
+        # Loading with an env forgets `last`. On policy, only VecNormalize leaves `raw` behind.
+        was_wrapped = raw is not None and not hasattr(model, "replay_buffer")
+        if last is None and was_wrapped and model.get_vec_normalize_env() is None:
+            warnings.warn(
+                "This model learned inside a VecNormalize that it now lacks, and gets plain "
+                "observations. Load it into that VecNormalize, or without an env to have it "
+                "checked.",
+                stacklevel=2,
             )
 
     @property

@@ -90,6 +90,11 @@ class Rivals:
             self._others.append(_Model(name, model, weight))
         self._models: dict[Rules, Models] = {}
 
+    @property
+    def others(self) -> list[tuple[str, Policy]]:
+        """The models besides the own policy, with their names."""
+        return [(model.name, model.policy) for model in self._others]
+
     def models(self, rules: Rules) -> Models:
         """Those for one game. Default models that cannot play it are left out."""
         if rules not in self._models:

@@ -20,10 +20,13 @@ from browser import open_page
 from cascade_env import Population, arena, load_policy, score
 from cascade_env.agents.checkpoint import load_checkpoint
 from cascade_env.arena import card, contests
+from cascade_env.arena.card import knows_the_strangers
+from cascade_env.arena.entrants import load_entrants
 from cascade_env.cli import main
 from cascade_env.engine.scoring import win_shares
 from cascade_env.game.cards import GROUPS
 from cascade_env.records import Record
+from cascade_env.search import Guided
 
 
 @pytest.fixture(autouse=True)
@@ -107,6 +110,10 @@ def test_an_entrant_that_knows_the_strangers_or_skips_sizes_is_not_standard(tmp_
     assert changed(path) == ["players", "deals", "scenarios"]
     replace(load_checkpoint(path), recipe={"opponents": ["test-v1"]}).save(path)
     assert changed(path)[-1] == changed("test-v1-young")[-1] == "knows test-v1"
+    hidden = f"population:greedy+{path}", Guided(path), Guided("heuristic", rivals="test-v1")
+    assert all(map(knows_the_strangers, load_entrants(hidden)))
+    replace(load_checkpoint(path), recipe={"init": "runs/latest-v1/final.safetensors"}).save(path)
+    assert not any(map(knows_the_strangers, load_entrants([path, Guided(path)])))
 
 
 class Contrarian:

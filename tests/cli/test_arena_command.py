@@ -206,3 +206,17 @@ def test_what_an_entrant_writes_stays_out_of_the_json(tmp_path):
     run = subprocess.run([sys.executable, *line.split()], capture_output=True, text=True)
     assert json.loads(run.stdout)["kind"] == "table"
     assert "native" in run.stderr and "python" in run.stderr
+
+
+def test_a_player_that_fails_late_costs_no_finished_deal(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "def act(view, rng):\n"
+        "    assert view.rules.num_players == 3, 'too many'\n"
+        "    return view.action_mask.argmax(axis=1)\n"
+    )
+    line = "mine.py:act --benchmark 1 --scenario strangers --deals 1 --json --csv games.csv"
+    failed = cascade(line, code=1)
+    card = json.loads(failed.stdout)
+    assert "too many" in failed.stderr and card["interrupted"] and not card["standard"]
+    assert [one["deals"] for one in card["scenarios"]["strangers"]["pairings"]] == [4, 0, 0, 0]
+    assert "mine.py:act" in (tmp_path / "games.csv").read_text("utf-8")

@@ -170,3 +170,9 @@ def test_a_guided_hint_shows_the_searchs_pick_and_its_belief():
     assert [f"spades #{seat} plays like" in last for seat in (1, 2, 3)] == [True] * 3
     assert re.search(r"like: spades \d+%\n  Pile  \w+:\d+%", last)
     assert max(map(columns, screen.replace("Your pick: ", "").splitlines())) <= 80
+
+
+def test_a_population_seats_its_members_unnamed(tmp_path):
+    arguments = "pool=population:greedy+random", *BOTS[1:], "--record", tmp_path / "game.json"
+    assert play(EVERY_CARD * 13, *arguments).exit_code == 0
+    assert list(Record.load(tmp_path / "game.json").players) == ["you", "pool", "pool", "pool"]

@@ -29,7 +29,7 @@ def test_an_option_reads_as_it_was_given_and_cannot_be_set(form):
             setattr(env, name, value)
 
 
-@pytest.mark.parametrize("form", ["parallel", "aec", "single"])
+@pytest.mark.parametrize("form", ["parallel", "aec", "single", "seated"])
 def test_a_render_mode_can_be_set_later(form):
     env = MAKERS[form]()
     env.reset(seed=0)
@@ -120,3 +120,32 @@ def test_a_tensor_of_floats_is_refused_as_an_action(form):
     for action in torch.ones(shape, requires_grad=True), torch.ones(shape, dtype=torch.bfloat16):
         with pytest.raises(InputError):
             env.step(dict.fromkeys(env.agents, action) if form == "parallel" else action)
+
+
+@pytest.mark.parametrize("form", ["single", "vector"])
+def test_a_subclass_keeps_its_own_opponents_and_render_mode(form):
+    class Curriculum(type(MAKERS[form]())):
+        def __init__(self):
+            self.opponents = ["easy"]
+            super().__init__(opponents="greedy")
+            self.opponents += ["hard"]
+            self.render_mode = "my own"
+
+    env = Curriculum()
+    env.reset(seed=0)
+    assert (env.opponents, env.render_mode) == (["easy", "hard"], "my own")
+    assert env.lineup_names == ("greedy",)
+
+
+def test_what_cannot_take_effect_cannot_be_changed():
+    env = gymnasium.make_vec("Cascade-v0", 2, opponents=["greedy"] * 3)
+    with pytest.raises(InputError, match="num_envs is fixed"):
+        env.num_envs = 3
+    for one in env, MAKERS["seated"]():
+        with pytest.raises(TypeError):
+            one.opponents[0] = "random"
+
+
+def test_a_population_as_text_fills_a_pettingzoo_table():
+    env = with_opponents(cascade_env.parallel_env(), "population:greedy+random")
+    assert (env.possible_agents, env.lineup_names) == (["player_0"], ("greedy", "random"))

@@ -163,3 +163,17 @@ print(step.scores.dtype, *sys.modules.keys() & {"numba", "torch"})
 """
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert run.stdout.strip() == "int32", run.stderr
+
+
+def test_a_wrong_key_state_or_wrapper_is_named():
+    env, key = Cascade(3), jax.random.key(0)
+    for wrong in 0, np.int32(0), jax.random.split(key, 2):
+        with pytest.raises(InputError, match="one random key"):
+            env.reset(wrong)
+    state = jax.eval_shape(env.start, jax.random.PRNGKey(0))
+    many = jax.eval_shape(jax.vmap(env.start), jax.random.split(key, 3))
+    for game, wrong in (env, many), (Cascade(3, observation="match"), state), (env, (state, state)):
+        with pytest.raises(InputError, match="one game of this Cascade"):
+            jax.eval_shape(game.step, wrong, np.arange(3))
+    with pytest.raises(InputError, match="plain Cascade"):
+        MultiAgent(AutoReset(env))

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -73,6 +74,10 @@ def test_what_cannot_play_is_refused(tmp_path):
     with pytest.raises(CheckpointError, match="4 players, not 5"):
         load_policy(path, Cascade(5, observation="match"))
     assert load_policy(f"{path}:any-size", Cascade(5, observation="match"))
+    sane = untrained("memory", "kinds", 4)
+    replace(sane, weights={k: v * 1e30 for k, v in sane.weights.items()}).save(path)
+    with pytest.raises(CheckpointError, match="overflow"):
+        load_policy(path, Cascade())
 
 
 def test_the_example_learns_on_four_devices_and_the_arena_seats_it(tmp_path):

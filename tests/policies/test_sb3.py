@@ -159,3 +159,18 @@ def test_a_refusal_blames_the_algorithm_or_the_wrapper(tmp_path):
         model.save(tmp_path / "model.zip")
         with pytest.raises(InputError, match=cause):
             cascade_env.load_policy(f"sb3:{tmp_path}/model.zip")
+
+
+def test_changed_observations_do_not_hide_behind_vec_normalize(tmp_path):
+    def learned(wrap):
+        env = vec_env.VecNormalize(vec_env.DummyVecEnv([lambda: wrap(make(mask_in="info"))]))
+        model = contrib.MaskablePPO("MlpPolicy", env, n_steps=2, batch_size=2, device="cpu")
+        return model.learn(2)
+
+    with pytest.raises(InputError, match="another wrapper"):
+        cascade_env.from_sb3(
+            learned(lambda env: gymnasium.wrappers.TransformObservation(env, np.flip, None))
+        )
+    learned(lambda env: env).save(tmp_path / "model")
+    with pytest.warns(UserWarning, match="VecNormalize that it now lacks"):
+        cascade_env.from_sb3(contrib.MaskablePPO.load(tmp_path / "model", make(mask_in="info")))

@@ -79,6 +79,8 @@ def test_a_second_try_goes_on_from_the_table_that_failed():
         if failures:
             with pytest.raises(PolicyError):
                 env.step(cards)
+            with pytest.raises(StateError, match="Repeat their actions"):
+                env.step(51 - env.action_masks()[:, ::-1].argmax(1))
         return env.step(cards)[0]
 
     assert np.array_equal(play([True, False]), play([]))
@@ -91,6 +93,12 @@ def test_settings_reach_the_tables_or_raise():
     env.set_attr("opponents", ["greedy"], indices=[3])
     seated = [type(rival).__name__ for (rival,) in env.get_attr("opponents", [0, 2])]
     assert seated == ["RandomBot", "GreedyBot"]
+    env.opponents, env.render_mode = ["hearts"], "ansi"
+    assert {(type(one.opponents[0]).__name__, one.env.render_mode) for one in env.envs} == {
+        ("HeartsBot", "ansi")
+    }
+    with pytest.raises(InputError, match="has no 'oponents'"):
+        env.set_attr("oponents", ["greedy"])
     with pytest.raises(InputError, match="rounds is fixed"):
         env.set_attr("rounds", 2)
     env.set_options({"deal": [["2D"], ["2S"], ["KC"]]})
@@ -113,3 +121,7 @@ def test_the_script_leaves_an_agent_that_has_learned_and_keeps_it(tmp_path, monk
     with pytest.raises(SystemExit):
         runpy.run_path(script, run_name="__main__")
     assert "already holds a run" in capsys.readouterr().err
+    sys.argv[-1] += "/final.safetensors/run"
+    with pytest.raises(SystemExit):
+        runpy.run_path(script, run_name="__main__")
+    assert "Cannot write" in capsys.readouterr().err

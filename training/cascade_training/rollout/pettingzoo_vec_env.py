@@ -27,6 +27,11 @@ class _Seen(NamedTuple):
     done: bool = False
 
 
+def _at_every_table(name: str) -> Any:
+    """An attribute that is read at the first table, and set at all."""
+    return property(lambda env: env.get_attr(name)[0], lambda env, new: env.set_attr(name, new))
+
+
 class PettingZooVecEnv(VecEnv):
     """`num_games` tables made by `make_env()`, with one SB3 environment for each of their agents.
 
@@ -35,8 +40,12 @@ class PettingZooVecEnv(VecEnv):
     its own cards, from `seed`, and is dealt again when its match ends. That step's infos are the
     ended match's, with its `score` and the `terminal_observation`.
 
-    If a table raises, those before it have played. A second try goes on from the one that raised.
+    If a table raises, those before it have played. A second try, which repeats their actions, goes
+    on from the one that raised.
     """
+
+    opponents = _at_every_table("opponents")
+    render_mode = _at_every_table("render_mode")
 
     def __init__(
         self, make_env: Callable[[], ParallelEnv], num_games: int = 8, seed: int | None = None
@@ -54,7 +63,8 @@ class PettingZooVecEnv(VecEnv):
         if any(pair != pairs[0] for pair in pairs):
             raise InputError("The agents' spaces differ. Give every table the same wrappers.")
         self._seen: list[_Seen] = []
-        self._played: list[list[_Seen]] = []
+        #: The picks and their results at the tables that have played a step that then failed.
+        self._played: list[tuple[dict[str, int], list[_Seen]]] = []
         super().__init__(len(self.slots), *pairs[0])
         self.seed(seed)
 
@@ -85,9 +95,15 @@ class PettingZooVecEnv(VecEnv):
         by_table: list[dict[str, int]] = [{} for _ in self.envs]
         for (table, agent), pick in zip(self.slots, picks, strict=True):
             by_table[table][agent] = pick
-        for table in range(len(self._played), len(self.envs)):
-            self._played.append(_play(self.envs[table], by_table[table]))
-        self._seen, self._played = [seen for table in self._played for seen in table], []
+        played = len(self._played)
+        if [picks for picks, _ in self._played] != by_table[:played]:
+            raise StateError(
+                f"The last step failed at table {played}, and the tables before it have played. "
+                "Repeat their actions, or call reset()."
+            )
+        for env, cards in zip(self.envs[played:], by_table[played:], strict=True):
+            self._played.append((cards, _play(env, cards)))
+        self._seen, self._played = [seen for _, table in self._played for seen in table], []
         _, _, infos, rewards, dones = zip(*self._seen, strict=True)
         return self._observations(), np.array(rewards, np.float32), np.array(dones), list(infos)
 
@@ -112,8 +128,14 @@ class PettingZooVecEnv(VecEnv):
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
         """Set it on the wrapper or env that has it, at these environments' tables."""
-        for table in dict.fromkeys(self._tables(indices)):
-            setattr(_owner(self.envs[table], attr_name), attr_name, value)
+        owners = [_owner(self.envs[t], attr_name) for t in dict.fromkeys(self._tables(indices))]
+        if not all(hasattr(owner, attr_name) for owner in owners):
+            raise InputError(
+                f"A table has no {shown(attr_name)}, so setting it would change nothing. Check the "
+                "name, and the wrappers in make_env."
+            )
+        for owner in owners:
+            setattr(owner, attr_name, value)
 
     def env_method(
         self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any

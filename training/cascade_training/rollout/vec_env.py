@@ -1,5 +1,6 @@
 """Self-play as a Stable-Baselines3 `VecEnv`."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
 
-from cascade_env._support.options import Fixed, GameOptions
+from cascade_env._support.options import Fixed, GameOptions, Settable, is_subclassed
 from cascade_env._support.seeding import derive_seed
 from cascade_env.display import Renderer
 from cascade_env.engine._bits import to_planes
@@ -28,6 +29,10 @@ class _UnknownOptionError(InputError, TypeError):
     pass
 
 
+def _listed(opponents: Any) -> Any:
+    return opponents if isinstance(opponents, list | tuple) else [opponents]
+
+
 class SelfPlayVecEnv(GameOptions, VecEnv):
     """`num_games` tables on one `BatchEnv`, with one SB3 environment per learning seat.
 
@@ -45,7 +50,17 @@ class SelfPlayVecEnv(GameOptions, VecEnv):
     mixed_share = Fixed(lambda env: env._mixing[0])
     learners = Fixed(lambda env: env._mixing[1])
     threads = Fixed(lambda env: env._batch.threads)
+    num_games = Fixed(lambda env: env._batch.num_games)
+    opponents = Settable(
+        lambda env: tuple(env.tables.opponents), lambda env, new: env.set_opponents(_listed(new))
+    )
+    render_mode: Any = Settable(
+        lambda env: env._renderer.mode if env._renderer else None,
+        lambda env, mode: env._set_render_mode(mode),
+    )
     _renderer: Renderer | None = None
+    #: Whether every seat learns only because the constructor was given no opponents.
+    _is_full_by_default = False
 
     def __init__(
         self,
@@ -64,10 +79,10 @@ class SelfPlayVecEnv(GameOptions, VecEnv):
                 f"SelfPlayVecEnv has no option {shown(min(unknown))}. For the game it takes "
                 f"{', '.join(_GAME_OPTIONS)}; for PettingZoo's others, use PettingZooVecEnv."
             )
-        self.render_mode = render_mode
-        pool: Any = opponents if isinstance(opponents, list | tuple) else [opponents]
+        self._set_render_mode(render_mode)
+        pool = _listed(opponents)
         if mixed_share is None:
-            mixed_share = 0.5 if pool else 0.0
+            mixed_share, self._is_full_by_default = (0.5 if pool else 0.0), not pool
         self.tables = Tables(BatchEnv(num_games, num_players, **game), mixed_share, learners)
         self._mixing = mixed_share, learners
         self.set_opponents(pool)
@@ -79,23 +94,10 @@ class SelfPlayVecEnv(GameOptions, VecEnv):
     def _batch(self) -> BatchEnv:
         return self.tables.batch
 
-    @property
-    def render_mode(self) -> str | None:
-        return self._renderer.mode if self._renderer else None
-
-    @render_mode.setter
-    def render_mode(self, mode: str | None) -> None:
+    def _set_render_mode(self, mode: str | None) -> None:
         renderer = None if mode is None else Renderer(mode)
-        self.close()
+        SelfPlayVecEnv.close(self)
         self._renderer = renderer
-
-    @property
-    def opponents(self) -> list[Any]:
-        return self.tables.opponents
-
-    @opponents.setter
-    def opponents(self, opponents: Any) -> None:
-        self.set_opponents(opponents if isinstance(opponents, list | tuple) else [opponents])
 
     def set_options(self, options: Any = None) -> None:
         """Give the next `reset` the options of `BatchEnv.reset`, such as a deal for each table."""
@@ -109,6 +111,12 @@ class SelfPlayVecEnv(GameOptions, VecEnv):
     ) -> None:
         """Replace the opponents and their relative odds, from the next match on."""
         self.tables.set_opponents(opponents, weights)
+        if self._is_full_by_default and self.tables.opponents:
+            warnings.warn(
+                "These opponents have no seat, since every seat learns. Give the first ones to "
+                "SelfPlayVecEnv(opponents=...).",
+                stacklevel=2,
+            )
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
         """Make the next `reset` start the series of matches that `seed` names."""
@@ -134,7 +142,7 @@ class SelfPlayVecEnv(GameOptions, VecEnv):
         done = self.tables.batch.done
         infos = self._final_infos() if done else [{} for _ in range(self.num_envs)]
         observation = self._next_match() if done else self._observe()
-        if self.render_mode == "human":
+        if self._renderer and self._renderer.mode == "human":
             self.render()
         return observation, rewards, np.full(self.num_envs, done), infos
 
@@ -179,6 +187,8 @@ class SelfPlayVecEnv(GameOptions, VecEnv):
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
         if indices is not None:
             raise InputError("All seats share one environment. Call set_attr without indices.")
+        if attr_name in ("mask_in", "on_illegal", "render_seat") and not is_subclassed(self):
+            raise InputError(f"SelfPlayVecEnv has no {attr_name}. For that, use PettingZooVecEnv.")
         setattr(self, attr_name, value)
 
     def env_method(

@@ -77,8 +77,8 @@ def check_code(start: Start) -> None:
     )
     if changed := [name for name, old in start.inputs.code.items() if found.get(name, old) != old]:
         raise InputError(
-            f"{plain(changed[0])} has changed since the run began. Put it back, or resume with "
-            "--allow-changes to go on with the new one."
+            f"{plain(changed[0])} has changed since the run began. Put it back, or go on with the "
+            "new one by cascade train --resume DIR --allow-changes."
         )
     start.inputs.code = found | start.inputs.code
 

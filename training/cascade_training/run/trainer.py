@@ -238,7 +238,8 @@ class _Run:
                 if isinstance(error, PolicyError):
                     raise PolicyError(
                         f"{error}\nThe run is saved at {self.model.num_timesteps:,} steps. Mend "
-                        f"the policy, then add --resume {plain(self.folder.path)} --allow-changes."
+                        "the policy, then go on with cascade train --resume "
+                        f"{plain(self.folder.path)} --allow-changes."
                     ) from error
             raise
 
