@@ -21,10 +21,10 @@ from cascade_env import Population, arena
 from cascade_env.integrations import with_opponents
 from cascade_training import PettingZooVecEnv, export
 
-BOTS = {"greedy": 2, "heuristic": 1}
+BOTS = {"greedy": 6, "heuristic": 1}
 #: Opponents at each table, in turn. Self-play with none at all tends to collapse.
-OPPONENT_SEATS = (0, 2, 3, 1, 0, 3)
-TABLES, SNAPSHOTS = 48, 4
+OPPONENT_SEATS = (0, 2, 3, 2, 3, 3)
+TABLES, SNAPSHOTS = 48, 3
 
 
 class League(BaseCallback):
@@ -60,12 +60,12 @@ def train(steps: int, seed: int, out: Path) -> None:
         VecNormalize(PettingZooVecEnv(make_env, TABLES, seed=seed), norm_obs=False, gamma=1.0),
         learning_rate=lambda remaining: 2e-4 + 2e-3 * remaining,
         n_steps=26,
-        batch_size=468,
+        batch_size=286,
         n_epochs=3,
         gamma=1.0,
         gae_lambda=0.8,
-        ent_coef=0.02,
-        policy_kwargs={"net_arch": [128, 128], "activation_fn": torch.nn.ReLU},
+        ent_coef=0.01,
+        policy_kwargs={"net_arch": [128], "activation_fn": torch.nn.ReLU},
         seed=seed,
         device="cpu",
     )
@@ -77,7 +77,7 @@ def train(steps: int, seed: int, out: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--steps", type=int, default=400_000, help="picks to learn from")
+    parser.add_argument("--steps", type=int, default=200_000, help="picks to learn from")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--deals", type=int, default=1000, help="deals in the closing arena")
     parser.add_argument("--out", type=Path, default="runs/pettingzoo", help="a new folder")

@@ -61,6 +61,7 @@ class _Seated(GameOptions):
     render_seat = Fixed(lambda wrapper: wrapper.env.render_seat)
     #: Seat -> opponent and name, from the next match on, if they have been replaced.
     _next: dict[int, tuple[Any, str]] | None = None
+    _lineup: tuple[Roster, np.ndarray] | None = None
 
     def __init__(self, env: Any, opponents: Any) -> None:
         self.env: Any = env
@@ -105,7 +106,7 @@ class _Seated(GameOptions):
     def lineup(self) -> np.ndarray:
         if self._key is None:
             self._batch.require_live()
-        return self._drawn()[1][0]
+        return self._drawn()[1][0].copy()
 
     def _roster(self) -> tuple[Roster, np.ndarray]:
         """The distinct opponents, and which of them each of the (1, players) seats has."""
@@ -117,16 +118,18 @@ class _Seated(GameOptions):
 
     def _drawn(self) -> tuple[Roster, np.ndarray]:
         """This match's line-up, which follows from its key."""
-        roster, seats = self._roster()
-        uniforms = roster.draws and derive_rng(self._key, "line-up").random(seats.shape)
-        return roster, roster.draw(seats, uniforms)
+        if self._lineup is None:
+            roster, seats = self._roster()
+            uniforms = roster.draws and derive_rng(self._key, "line-up").random(seats.shape)
+            self._lineup = roster, roster.draw(seats, uniforms)
+        return self._lineup
 
     def _own(self, by_agent: Mapping[str, Any]) -> dict[str, Any]:
         return {agent: by_agent[agent] for agent in self.possible_agents if agent in by_agent}
 
     def _start(self, seed: int | None, options: dict[str, Any] | None) -> Any:
         result = self.env.reset(seed, options)
-        self._opponents = self._next or self._opponents
+        self._opponents, self._lineup = self._next or self._opponents, None
         self._key = derive_seed(self._key if seed is None else seed, "opponents")
         return result
 
