@@ -59,7 +59,7 @@ def _less(first: dict[str, float], second: dict[str, float]) -> dict[str, float]
 
 def tables(cards: dict[str, Card]) -> dict[str, str]:
     """Each table of the page, from the cards by their files' names."""
-    order = sorted(cards, key=lambda file: -(cards[file]["overall"]["mean"] or math.inf))
+    order = sorted(cards, key=lambda file: -(cards[file]["overall"]["mean"] or 0))
 
     def name(file: str) -> str:
         changed = ", ".join(cards[file]["changed"])
@@ -75,17 +75,20 @@ def tables(cards: dict[str, Card]) -> dict[str, str]:
     def standing(file: str) -> list[str]:
         card = cards[file]
         figures = [card["overall"], *(row(file, one).get("times_par") for one in SCORED)]
-        figures += [row(file, "adaptation")["rise"], card["best_challenger"]["times_par"]]
+        figures += [
+            row(file, "adaptation").get("rise"),
+            (card["best_challenger"] or {}).get("times_par"),
+        ]
         return [name(file), *map(_cell, figures)]
 
     def commands(card: Card) -> str:
         return ", then ".join(f"`{c}`" for c in (card["after"], card["setup"]["command"]) if c)
 
     distances = []
-    for scenario in SCORED[1:]:
+    for scenario in (one for one in SCORED[1:] if CEILING in cards and row(CEILING, one)):
         top = by_size(CEILING, scenario)
         distances.append([f"`{scenario}`: the ceiling", *map(_cell, top)])
-        for file in "guided-ppo-v0", "ppo-v0":
+        for file in (one for one in ("guided-ppo-v0", "ppo-v0") if one in cards):
             gaps = map(_less, top, by_size(file, scenario))
             distances.append([f"Its lead over {cards[file]['name']}", *map(_cell, gaps)])
     columns = "Overall", "Bots", "Strangers", "Adaptation", "Rise", "Best challenger"

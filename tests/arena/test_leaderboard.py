@@ -20,7 +20,7 @@ def test_the_page_shows_the_committed_cards():
 
 
 def test_part_of_a_card_repeats():
-    card = json.loads((TOOL["CARDS"] / "greedy.json").read_bytes())
+    card = json.loads((TOOL["CARDS"] / "ppo-v0.json").read_bytes())
     part = "--scenario strangers --players 3 --workers 1 --json"
     run = CliRunner().invoke(main, shlex.split(f"{card['setup']['command']} {part}")[1:])
     found, kept = (
