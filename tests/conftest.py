@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -7,6 +8,22 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # The JAX tests spend their time compiling.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+
+
+def pytest_collection_modifyitems(items):
+    """Of two workers, one starts in the middle. There it finds the tests that need the fewest
+    kernels, so that both do not compile the same ones.
+    """
+    light = [item for item in items if item.path.parent.name in ("jax", "game", "integrations")]
+    rest = [item for item in items if item not in light]
+    half = len(items) // 2
+    items[:] = rest[:half] + light + rest[half:]
+
+
+def pytest_collection_finish():
+    """The libraries hold millions of objects, which the collector would walk again and again."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture

@@ -16,6 +16,7 @@ from cascade_env.policies import load_policy
 from cascade_env.policies.seating import play_out
 
 WORLDS = 8192
+SHORT, LONG = 10, 100
 Match = Callable[[], object]
 
 
@@ -59,13 +60,13 @@ def matches(settings: Settings) -> list[Figure]:
         makers["training"] = one_update
     figures = []
     for name, make in makers.items():
-        short, long = (make(settings.players, rounds) for rounds in (10, 100))
+        short, long = (make(settings.players, rounds) for rounds in (SHORT, LONG))
         short()
         laps = [
             _seconds(long) / np.median([_seconds(short) for _ in range(3)])
             for _ in range(min(settings.repeats, 3))
         ]
-        figures.append(Figure.of(f"100 rounds / 10 rounds: {name}", "x", laps))
+        figures.append(Figure.of(f"{LONG} rounds / {SHORT} rounds: {name}", "x", laps))
     return figures
 
 

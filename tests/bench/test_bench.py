@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import pytest
 from click.testing import CliRunner
@@ -25,9 +26,16 @@ def test_workloads_count_decisions():
 @pytest.mark.parametrize(
     "parts", [[], ["positions", "matches", "search", "networks", "train"]], ids=str
 )
-def test_bench_reports_each_part(parts):
+def test_bench_reports_each_part(parts, monkeypatch):
     if parts:
         pytest.importorskip("sb3_contrib")
+        from cascade_env.bench import growth, searching, training
+
+        small = {"hidden": [8], "minibatch": 64, "eval_deals": 2}
+        monkeypatch.setattr(training, "load_recipe", partial(training.load_recipe, **small))
+        monkeypatch.setattr(searching, "Guided", partial(searching.Guided, worlds=2))
+        monkeypatch.setattr(growth, "SHORT", 1)
+        monkeypatch.setattr(growth, "LONG", 2)
     result = CliRunner().invoke(main, ["bench", *parts, "--seconds=0", "--repeats=1", "--json"])
     report = json.loads(result.stdout)
     for part in parts or ["engine", "envs", "startup", "memory"]:

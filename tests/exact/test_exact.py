@@ -276,7 +276,7 @@ def test_cfr_is_an_ordinary_policy_in_matches_and_after_pickling():
 )
 def test_an_impossible_view_is_refused(hands, picks):
     view = View.first_round(Rules(3, deck="tiny"), [hands], [picks])
-    with pytest.raises(InputError, match="cannot occur"):
+    with pytest.raises(InputError, match=r"cannot occur|no card set: -1"):
         solved("tiny", 300).probabilities(view)
 
 

@@ -2,6 +2,7 @@
 
 import importlib
 import re
+import runpy
 import subprocess
 import sys
 from urllib.parse import unquote, urlsplit
@@ -66,11 +67,16 @@ def broken_links(path):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if (ROOT / page).exists() and "```python" in read(page)]
 )
-def test_the_examples_run(page, tmp_path):
+def test_the_examples_run(page, tmp_path, monkeypatch):
     script, folder = tmp_path / "page.py", tmp_path / "empty"
     script.write_text(script_of(read(page)), encoding="utf-8")
     assert script.read_text(encoding="utf-8").strip()
     folder.mkdir()
+    if "cascade_training" in read(page) and page != "README.md":  # torch loads slowly, so share it
+        pytest.importorskip("sb3_contrib")
+        monkeypatch.chdir(folder)
+        runpy.run_path(str(script), run_name="__main__")
+        return
     command = [sys.executable, "-X", "utf8", script]
     run = subprocess.run(command, cwd=folder, input="", capture_output=True, encoding="utf-8")
     if run.returncode and (missing := MISSING_LIBRARY.search(run.stderr)):

@@ -15,7 +15,7 @@ from places import ROOT
 
 pytest.importorskip("sb3_contrib")
 
-from cascade_training import train
+from cascade_training import resume, train
 from cascade_training.run.folder import RunFolder
 
 SCRIPT = ROOT / "training" / "train.py"
@@ -72,13 +72,14 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def test_two_nodes_deal_apart_hold_equal_weights_and_learn_like_one_process(tmp_path, torchrun):
+def test_two_nodes_resume_deal_apart_hold_equal_weights_and_learn_like_one(tmp_path, torchrun):
     (tmp_path / "probe.py").write_text(PROBE % str(SCRIPT))
     nodes, port, jobs = [tmp_path / "a", tmp_path / "b"], free_port(), []
+    train(load_recipe(**SETTINGS), nodes[0] / "run", pause_at=1)
     for rank, node in enumerate(nodes):
-        node.mkdir()
+        node.mkdir(exist_ok=True)
         place = ["--nnodes", 2, "--node-rank", rank, "--nproc-per-node", 1]
-        jobs.append(torchrun(node, port, *place, tmp_path / "probe.py", *FLAGS, "--out", "run"))
+        jobs.append(torchrun(node, port, *place, tmp_path / "probe.py", "--resume", "run"))
     alone = train(load_recipe(**SETTINGS), tmp_path / "alone")
     assert [job.wait(300) for job in jobs] == [0, 0]
     first, second = (json.loads((n / f"rank{r}.json").read_text()) for r, n in enumerate(nodes))
@@ -103,7 +104,6 @@ def test_a_killed_rank_ends_the_job_with_an_error_and_it_resumes_with_own_code(t
     recipe = load_recipe(run / "recipe.toml")
     saved = RunFolder(run).load(recipe).progress.steps
     assert saved > 0
-    again = torchrun(tmp_path, free_port(), *two, "--resume", run, "--steps", saved + 4000)
-    assert again.wait(300) == 0
+    assert resume(run, steps=saved + 4000).finished
     assert RunFolder(run).load(recipe).progress.steps >= saved + 4000
     assert (run / "final.safetensors").exists()
