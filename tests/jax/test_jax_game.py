@@ -11,7 +11,8 @@ from cascade_env import BatchEnv, observation_sections
 from cascade_env.errors import InputError
 from cascade_env.game.cards import cards_in
 
-jax = pytest.importorskip("jax", reason="needs the jax extra")
+pytest.importorskip("jax.numpy", reason="needs the jax extra")  # plain jax would find this folder
+jax = pytest.importorskip("jax")
 
 from cascade_env.jax import AutoReset, Cascade, MultiAgent, sample
 

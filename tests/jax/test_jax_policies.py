@@ -16,7 +16,8 @@ from cascade_env.errors import CheckpointError, InputError
 from places import ROOT
 from recorded import random_batch
 
-jax = pytest.importorskip("jax", reason="needs the jax extra")
+pytest.importorskip("jax.numpy", reason="needs the jax extra")  # plain jax would find this folder
+jax = pytest.importorskip("jax")
 
 from cascade_env.jax import Cascade, encode, load_policy
 

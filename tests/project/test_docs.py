@@ -105,7 +105,7 @@ def test_the_reference_lists_every_exported_class_and_function(package):
     listed = set(re.findall(r"^::: .*\.(\w+)$", reference, re.MULTILINE))
     listed |= set(re.findall(r"`cascade_env\.(\w+)`", reference))
     if package.endswith("jax"):
-        pytest.importorskip("jax", reason="needs the jax extra")
+        pytest.importorskip("jax.numpy", reason="needs the jax extra")
     exported = set(importlib.import_module(package).__all__)
     assert exported - listed <= {"arena", "search", "PolicySpec", "measure_speed"}
 

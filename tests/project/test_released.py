@@ -53,10 +53,18 @@ def test_every_module_keeps_its_names_and_their_parameters(name):
 
 @pytest.mark.parametrize("former", HOMES)
 def test_a_former_name_is_the_very_object_in_its_home(former):
-    old, new = (
-        needing_extras(lambda n=n: pkgutil.resolve_name(n)) for n in (former, HOMES[former])
-    )
+    old, new = (needing_extras(lambda n=n: resolved(n)) for n in (former, HOMES[former]))
     assert old is new or public(new).items() <= vars(old).items()
+
+
+def resolved(name):
+    """`resolve_name` alone would hide a missing extra."""
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if not error.name.startswith("cascade"):
+            raise
+    return pkgutil.resolve_name(name)
 
 
 def public(module):
