@@ -91,10 +91,11 @@ def tables(cards: dict[str, Card]) -> dict[str, str]:
         for file in (one for one in ("guided-ppo-v0", "ppo-v0") if one in cards):
             gaps = map(_less, top, by_size(file, scenario))
             distances.append([f"Its lead over {cards[file]['name']}", *map(_cell, gaps)])
+    sizes = [f"{size} players" for size in SIZES]
     columns = "Overall", "Bots", "Strangers", "Adaptation", "Rise", "Best challenger"
     return {
         "standings": _table(["Player", *columns], map(standing, order)),
-        "distance": _table(["", *(f"{size} players" for size in SIZES)], distances),
+        "distance": _table(["", *sizes], distances) if distances else "",
         "commands": _table(
             ["Player", "Command"], ([cards[f]["name"], commands(cards[f])] for f in order)
         ),
