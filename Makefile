@@ -8,13 +8,16 @@ SETUP := pyproject.toml constraints.txt
 # Python compiles only the modules that get imported, and must keep the result.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: train test lint docs bench test-lowest check-install venv
+.PHONY: train test test-slow lint docs bench test-lowest check-install venv
 
 train: .venv/has-train
 	$(BIN)/cascade train $(ARGS)
 
 test: .venv/has-all
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal -m "not slow" $(ARGS)
+
+test-slow: .venv/has-all
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal -m slow $(ARGS)
 
 lint: .venv/has-all
 	$(BIN)/ruff check .

@@ -72,7 +72,10 @@ def test_the_card_in_a_browser(tmp_path):
     assert shares[1::2] == [f"{share['mean']:.2f}" for share in rounds]
 
 
-@pytest.mark.parametrize("scenario", ["adaptation", "Challengers", "exploitability"])
+@pytest.mark.parametrize(
+    "scenario",
+    ["adaptation", "Challengers", pytest.param("exploitability", marks=pytest.mark.slow)],
+)
 def test_part_of_a_card_has_no_overall_and_repeats_by_its_command(scenario):
     line = f"greedy --benchmark 1 --scenario {scenario} --players 3 --deals 2 --report a.html"
     data = json.loads(cascade(f"{line} --json").stdout)

@@ -19,6 +19,7 @@ def test_the_page_shows_the_committed_cards():
     assert all(f"cards/{file.name})" in page for file in TOOL["CARDS"].iterdir())
 
 
+@pytest.mark.slow
 def test_part_of_a_card_repeats():
     card = json.loads((TOOL["CARDS"] / "ppo-v0.json").read_bytes())
     part = "--scenario strangers --players 3 --workers 1 --json"

@@ -24,7 +24,14 @@ def test_workloads_count_decisions():
 
 
 @pytest.mark.parametrize(
-    "parts", [[], ["positions", "matches", "search", "networks", "train"]], ids=str
+    "parts",
+    [
+        [],
+        pytest.param(
+            ["positions", "matches", "search", "networks", "train"], marks=pytest.mark.slow
+        ),
+    ],
+    ids=str,
 )
 def test_bench_reports_each_part(parts, monkeypatch):
     if parts:

@@ -22,6 +22,7 @@ def test_the_recorded_playthrough(players):
     assert playthrough(players) == recorded(players)
 
 
+@pytest.mark.slow
 def test_another_process_compiled_for_a_generic_cpu_plays_the_same(tmp_path):
     settings = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
     command = [sys.executable, TESTS / "playthrough.py"]

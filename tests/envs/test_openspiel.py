@@ -299,6 +299,7 @@ def highest_kind(view):
     return (view.action_mask * KIND_OF).max(axis=1, keepdims=True) == KIND_OF
 
 
+@pytest.mark.slow
 def test_our_best_response_on_a_named_deck_earns_as_much_as_openspiels():
     """Seat 0 knows its first hand, so each such hand is a best-response problem of its own."""
     game = pyspiel.load_game_as_turn_based("cascade", TINY)

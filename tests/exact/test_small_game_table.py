@@ -12,6 +12,7 @@ from places import ROOT
 SCRIPT = ROOT / "tools" / "small_game_table.py"
 
 
+@pytest.mark.slow
 def test_a_short_run_fills_every_row(tmp_path, monkeypatch, capsys):
     pytest.importorskip("sb3_contrib")
     options = (

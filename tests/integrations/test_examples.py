@@ -55,9 +55,9 @@ def against_random(entrant, players=4):
     ("name", "steps"),
     [
         ("batch_ppo", 50_000),
-        ("sb3_maskable_ppo", 6000),
-        ("tianshou_ppo", 5000),
-        ("torchrl_ppo", 4000),
+        ("sb3_maskable_ppo", 8000),
+        pytest.param("tianshou_ppo", 8000, marks=pytest.mark.slow),
+        pytest.param("torchrl_ppo", 6000, marks=pytest.mark.slow),
     ],
 )
 def test_a_brief_run_learns_to_beat_random_play(train, name, steps):

@@ -81,6 +81,7 @@ def test_what_cannot_play_is_refused(tmp_path):
         load_policy(path, Cascade())
 
 
+@pytest.mark.slow
 def test_the_example_learns_on_four_devices_and_the_arena_seats_it(tmp_path):
     pytest.importorskip("optax", reason="needs the jax extra")
     out = tmp_path / "agent.safetensors"

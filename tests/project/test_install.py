@@ -127,6 +127,7 @@ def test_the_core_asks_for_no_torch_and_admits_rllibs_gymnasium(wheel):
     assert "1.2.2" in core["gymnasium"]
 
 
+@pytest.mark.slow
 def test_a_read_only_install_plays_without_torch_and_compiles_once(installed, tmp_path):
     page, records = tmp_path / "arena.html", tmp_path / "records"
     arena = ["arena", "ppo", "greedy", "--deals", "20", "--workers", "1", "--json"]

@@ -108,6 +108,7 @@ def test_specs_name_it(text):
     assert set(Spec.parse(text).files([3])) == {"ppo-v0-3p.safetensors", "imitation.safetensors"}
 
 
+@pytest.mark.slow
 def test_it_plays_in_the_arena_with_any_number_of_workers_and_pickles(tmp_path):
     path = save_checkpoint(tmp_path / "agent.safetensors", (6,))
     lineup = [f"guided:worlds=4:{path}"] + ["greedy"] * 5

@@ -28,6 +28,7 @@ def test_an_imitation_learns_its_bots_picks(tmp_path):
         load_policy(path).check_rules(Rules(players))
 
 
+@pytest.mark.slow
 def test_the_tables_have_their_figures():
     gain = run(
         "search_tables.py", "gain", "greedy", "--policy", "random", "--deals", "2", "--players", "6"

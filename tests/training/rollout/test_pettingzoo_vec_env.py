@@ -110,6 +110,7 @@ def test_settings_reach_the_tables_or_raise():
             PettingZooVecEnv(make, 2)
 
 
+@pytest.mark.slow
 def test_the_script_leaves_an_agent_that_has_learned_and_keeps_it(tmp_path, monkeypatch, capsys):
     arguments = ["--steps", "8000", "--deals", "2", "--seed", "0", "--out", str(tmp_path)]
     monkeypatch.setattr(sys, "argv", ["script", *arguments])

@@ -72,6 +72,7 @@ def free_port():
         return listener.getsockname()[1]
 
 
+@pytest.mark.slow
 def test_two_nodes_resume_deal_apart_hold_equal_weights_and_learn_like_one(tmp_path, torchrun):
     (tmp_path / "probe.py").write_text(PROBE % str(SCRIPT))
     nodes, port, jobs = [tmp_path / "a", tmp_path / "b"], free_port(), []
@@ -91,6 +92,7 @@ def test_two_nodes_resume_deal_apart_hold_equal_weights_and_learn_like_one(tmp_p
     assert together.metrics[-1]["worst"] > max(0.55, alone.metrics[-1]["worst"] - 0.08)
 
 
+@pytest.mark.slow
 def test_a_killed_rank_ends_the_job_with_an_error_and_it_resumes_with_own_code(tmp_path, torchrun):
     run, two = tmp_path / "run", ["--nproc-per-node", 2, SCRIPT]
     own = ["--network", f"{ROOT}/tests/training/own_code.py:Noisy"]

@@ -111,6 +111,7 @@ def test_a_full_disk_at_any_write_leaves_a_run_that_resumes(whole, tmp_path, mon
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.slow
 def test_signals_leave_a_save_and_two_runs_cannot_share_a_folder(whole, tmp_path, number):
     out = tmp_path / "run"
     flags = ["--recipe", whole / "recipe.toml", "--steps", "1000M", "--out", out]

@@ -39,6 +39,7 @@ algorithm = "dmc"
 """
 
 
+@pytest.mark.slow
 def test_a_study_trains_judges_compares_and_continues(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "mine.toml").write_text(STUDY.replace("\n", "\r\n"), "utf-8-sig")
