@@ -153,7 +153,7 @@ def play_one_game(
     deck: int,
 ) -> bool:
     """`play_and_observe` with the cheapest arguments. `packed` has six bits for each card."""
-    cards = np.empty(totals.shape, np.int64)
+    cards: np.ndarray = np.empty(totals.shape, np.int64)
     for seat in range(cards.shape[1]):
         cards[0, seat] = (packed >> (6 * seat)) & 63
     clock = Clock(turn, len(hands) - 1, cards.shape[1], round_index, len(rounds), deck)

@@ -79,9 +79,9 @@ def _encode(row: Array, kind: str, merges: bool) -> Encoded:
     more, better = gains(part["pile"])
     if merges:
         added = by_choice(more * (numbered[1] > 0), better * courts[1])
-        choice_of = join_suits(_SUITS, 4 + 4 * place[:, None] + _SUITS)
+        choice_of = join_suits(jnp.asarray(_SUITS), jnp.asarray(4 + 4 * place[:, None] + _SUITS))
     else:
-        added, choice_of = join_suits(more, better) * hand, np.arange(NUM_CARDS, dtype=np.int32)
+        added, choice_of = join_suits(more, better) * hand, jnp.arange(NUM_CARDS, dtype=np.int32)
     features = [counts(planes), added * np.float32(0.2), *_extras(part, numbered, courts)]
     if kind == "match":
         means = jnp.concatenate([part["mean_piles"], part["mean_openings"]])

@@ -166,7 +166,7 @@ class Cascade:
         """(players, features) int8: what each seat sees."""
         self._check_state(state)
         rules, players, known = self.rules, self.num_players, state.known
-        clock = state.turn, rules.hand_size, players, state.round, rules.rounds
+        clock: list[Array | int] = [state.turn, rules.hand_size, players, state.round, rules.rounds]
         names = "turn", "hand_size", "num_players", "round", "rounds"
         parts = {name: jnp.full(players, entry) for name, entry in zip(names, clock, strict=True)}
         parts |= known | {"hand": state.hands, "pile": state.piles}
@@ -176,7 +176,7 @@ class Cascade:
             means = _from_each_seat((TENTHS * known["shown"] + finished // 2) // finished)
             parts |= {"mean_piles": means[:, :, 0], "mean_openings": means[:, :, 1]}
             parts["last_piles"] = _from_each_seat(known["last_piles"])
-        columns = []
+        columns: list[Array | np.ndarray] = []
         for section in LAYOUTS[self.observation]:
             part = parts[section.name]
             part = sets.flags(part) if section.shape[-1] == NUM_CARDS else part.astype(jnp.int8)

@@ -72,7 +72,7 @@ def load_policy(spec: PathLike, env: Cascade) -> JaxPolicy:
             "as ppo-v0, or a checkpoint of the network mlp."
         )
     checkpoint.check_rules(env.rules, text, "any_size" in flags)
-    narrowed(np.zeros(env.num_features, np.int8), checkpoint.observation)
+    narrowed(jnp.zeros(env.num_features, np.int8), checkpoint.observation)
     return JaxPolicy(_network(checkpoint, "argmax" in flags or checkpoint.argmax))
 
 
