@@ -1,4 +1,4 @@
-"""A checkpoint as a policy: through NumPy for `mlp`, and otherwise through onnxruntime."""
+"""A checkpoint as a policy: through a kernel for `mlp`, and otherwise through onnxruntime."""
 
 import functools
 
@@ -7,10 +7,11 @@ import numpy as np
 from cascade_env.agents.checkpoint import Checkpoint
 from cascade_env.agents.features import Encoded, encode, spread
 from cascade_env.agents.graph import run_graph
+from cascade_env.agents.layers import Layers
 from cascade_env.agents.recurrence import States
 from cascade_env.engine._bits import choose_from
 from cascade_env.engine.policy import Traits
-from cascade_env.engine.sampling import sample_rows
+from cascade_env.engine.sampling import less_highest, sample_rows
 from cascade_env.engine.view import View
 from cascade_env.errors import CheckpointError, plain
 from cascade_env.game.rules import Rules
@@ -48,6 +49,10 @@ class NetworkPolicy:
             for layer in [*(f"hidden.{i}" for i in range(len(checkpoint.hidden))), "head"]
         ]
 
+    @functools.cached_property
+    def _mlp(self) -> Layers:
+        return Layers(self._layers)
+
     @property
     def traits(self) -> Traits:
         return Traits(mixes_seats=True, merges_kinds=self.checkpoint.encoder == "kinds")
@@ -68,8 +73,8 @@ class NetworkPolicy:
     def probabilities(self, view: View) -> np.ndarray:
         """(B, 52) the chance of each pick."""
         view.require_pick()
-        chances = spread(*self._weights(view), view.hand)
-        return chances / chances.sum(axis=1, keepdims=True)
+        weights, choices = self._weights(view)
+        return spread(weights / weights.sum(1, np.float64, keepdims=True), choices, view.hand)
 
     def value(self, view: View) -> np.ndarray:
         """(B,) for `mlp`, its expected share of the win among those it trained with.
@@ -86,13 +91,7 @@ class NetworkPolicy:
         encoded = self._encode(view)
         if self.checkpoint.graph:
             return self._graph_outputs(view, encoded), encoded
-        signal = encoded.features
-        with np.errstate(over="ignore", invalid="ignore"):
-            for depth, (weight, bias) in enumerate(self._layers):
-                if depth:
-                    np.maximum(signal, 0, out=signal)
-                signal = signal @ weight
-                signal += bias
+        signal = self._mlp(encoded.features)
         if not np.isfinite(signal).all():
             raise self._diverged()
         return signal, encoded
@@ -127,6 +126,5 @@ class NetworkPolicy:
     def _weights(self, view: View) -> tuple[np.ndarray, np.ndarray]:
         """Unnormalised chances of the choices, and the choices' card sets."""
         outputs, (_, choices, legal) = self._forward(view)
-        logits = np.where(legal, outputs[:, : legal.shape[1]], -np.inf)
-        logits -= logits.max(axis=1, keepdims=True)
+        logits = less_highest(outputs, legal)
         return (logits == 0).astype(np.float32) if self.argmax else np.exp(logits), choices

@@ -20,3 +20,17 @@ def sample_rows(weights: np.ndarray, draws: np.ndarray) -> np.ndarray:
             passed += weights[row, choice]
         out[row] = chosen
     return out
+
+
+@kernel
+def less_highest(logits: np.ndarray, legal: np.ndarray) -> np.ndarray:
+    """(N, choices) each legal logit less its row's highest, and -inf for the others."""
+    out = np.empty(legal.shape, logits.dtype)
+    for row in range(len(legal)):
+        highest = -np.inf
+        for choice in range(legal.shape[1]):
+            out[row, choice] = logits[row, choice] if legal[row, choice] else -np.inf
+            highest = max(highest, out[row, choice])
+        for choice in range(legal.shape[1]):
+            out[row, choice] -= highest
+    return out
