@@ -14,8 +14,9 @@ def pytest_collection_modifyitems(items):
     """Of two workers, one starts in the middle. There it finds the tests that need the fewest
     kernels, so that both do not compile the same ones.
     """
-    light = [item for item in items if item.path.parent.name in ("jax", "game", "integrations")]
-    rest = [item for item in items if item not in light]
+    folders = "jax", "game", "integrations"
+    light = [item for item in items if item.path.parent.name in folders]
+    rest = [item for item in items if item.path.parent.name not in folders]
     half = len(items) // 2
     items[:] = rest[:half] + light + rest[half:]
 

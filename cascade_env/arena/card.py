@@ -59,7 +59,7 @@ def _sources(policy: Any) -> Iterator[str]:
         yield from (text for member in policy.policies for text in _sources(member))
     elif isinstance(policy, Guided):
         yield from _sources(policy.policy)
-        for name, model in policy._rivals.others:
+        for name, model in policy.models:
             yield from (name, *_sources(model))
     elif isinstance(policy, NetworkPolicy):
         recipe = policy.checkpoint.recipe or {}

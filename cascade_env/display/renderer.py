@@ -3,6 +3,7 @@
 import sys
 from typing import TYPE_CHECKING, Any
 
+from cascade_env._support.options import Settable
 from cascade_env.errors import check_choice, require
 
 if TYPE_CHECKING:
@@ -76,3 +77,23 @@ def _pixels(scene: "Scene") -> "np.ndarray":
     from cascade_env.display.picture import table_picture
 
     return np.array(table_picture(scene))
+
+
+class Rendered:
+    """An environment's `render_mode`, and the renderer behind it."""
+
+    # Set here, since Gymnasium 1.2 also closes a vector env whose constructor raised.
+    _renderer: Renderer | None = None
+    render_mode: Any = Settable(
+        lambda env: env._renderer.mode if env._renderer else None,
+        lambda env, mode: env._set_render_mode(mode),
+    )
+
+    def _set_render_mode(self, mode: str | None) -> None:
+        renderer = None if mode is None else Renderer(mode)
+        self._close_renderer()
+        self._renderer = renderer
+
+    def _close_renderer(self) -> None:
+        if self._renderer is not None:
+            self._renderer.close()

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from cascade_env._support.options import Fixed, GameOptions, Settable
-from cascade_env.display import RENDER_FPS, RENDER_MODES, Renderer
+from cascade_env._support.options import Fixed, GameOptions
+from cascade_env.display import RENDER_FPS, RENDER_MODES, Rendered
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.envs import spaces
 from cascade_env.errors import IllegalPickError, InputError, check_choice, check_int, shown
@@ -38,21 +38,15 @@ def check_action(action: Any, who: str) -> int:
     )
 
 
-class BaseEnv(GameOptions):
+class BaseEnv(GameOptions, Rendered):
     """The base of the environments."""
 
-    # Set here, since Gymnasium 1.2 also closes a vector env whose constructor raised.
-    _renderer: Renderer | None = None
     #: Whether observations are plain arrays, and the masks are in the infos.
     _plain = False
 
     mask_in = Fixed(lambda env: MASK_PLACES[env._plain])
     on_illegal = Fixed(lambda env: ON_ILLEGAL[env._raises])
     render_seat = Fixed(lambda env: env._render_seat)
-    render_mode: Any = Settable(
-        lambda env: env._renderer.mode if env._renderer else None,
-        lambda env, mode: env._set_render_mode(mode),
-    )
 
     def __init__(
         self,
@@ -71,11 +65,6 @@ class BaseEnv(GameOptions):
         self._render_seat = render_seat
         self._set_render_mode(render_mode)
         self.state_space = spaces.state_space()
-
-    def _set_render_mode(self, mode: str | None) -> None:
-        renderer = None if mode is None else Renderer(mode)
-        self._close_renderer()
-        self._renderer = renderer
 
     def _observation_space(self) -> Any:
         both = spaces.observation_space(self._batch.observation_kind)
@@ -117,7 +106,3 @@ class BaseEnv(GameOptions):
         """The "human" mode draws each position without being asked."""
         if self._renderer and self._renderer.mode == "human":
             self._draw()
-
-    def _close_renderer(self) -> None:
-        if self._renderer is not None:
-            self._renderer.close()

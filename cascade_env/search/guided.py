@@ -11,7 +11,7 @@ from cascade_env._support.seeding import check_rng
 from cascade_env.bots.search.winning import match_temperature
 from cascade_env.engine._bits import choose_from
 from cascade_env.engine.history import check_view
-from cascade_env.engine.policy import Traits
+from cascade_env.engine.policy import Policy, Traits
 from cascade_env.engine.sampling import sample_rows
 from cascade_env.engine.view import View
 from cascade_env.engine.worlds import draw_keys
@@ -83,6 +83,11 @@ class Guided:
         #: The policy that guides it.
         self.policy = self._rivals.policy
         self.name = f"guided:{self._rivals.name}"
+
+    @property
+    def models(self) -> list[tuple[str, Policy]]:
+        """The names and policies of its models of the rivals, besides its own policy."""
+        return self._rivals.others
 
     def check_rules(self, rules: Rules) -> None:
         """Raise an `InputError` if the policy, or a rival that was named, cannot play this game."""

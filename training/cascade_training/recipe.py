@@ -116,6 +116,10 @@ class Recipe:
     bias: tuple[str, ...] = _setting(
         (), "Points of reward for each card picked from a group, as in hearts=2.", groups=GROUPS
     )
+    match_lengths: tuple[int, ...] = _setting(
+        (), "Train on matches of these lengths, in place of rounds.", 1, MAX_ROUNDS, sizes=True
+    )
+    keep: float = _setting(1.0, "Share of steps to learn from, favouring large gradients.", 0.01, 1)
 
     def __post_init__(self) -> None:
         for spec in fields(self):
@@ -123,6 +127,8 @@ class Recipe:
             self.__dict__[spec.name] = value
         if self.players not in self.sizes:
             self.__dict__["players"] = self.sizes[0]
+        if self.match_lengths and self.rounds not in self.match_lengths:
+            self.__dict__["rounds"] = self.match_lengths[0]
         Rules(self.sizes[-1], self.rounds, self.deck or None)
         check_int("learners", self.learners, 0, self.sizes[0] - 1)
         if not self.eval_against:
@@ -151,6 +157,11 @@ class Recipe:
     def by_size(self) -> list["Recipe"]:
         """This recipe at each of its table sizes."""
         return [replace(self, players=players) for players in self.sizes]
+
+    def by_game(self) -> list["Recipe"]:
+        """This recipe at each of its table sizes and match lengths."""
+        lengths = self.match_lengths or (self.rounds,)
+        return [replace(one, rounds=rounds) for one in self.by_size() for rounds in lengths]
 
     def as_dict(self) -> dict[str, Any]:
         """Plain data for TOML or JSON, which `from_dict` reads."""

@@ -20,6 +20,7 @@ from cascade_training.algorithms.batch import Batch
 from cascade_training.algorithms.objective import Objective, check_behaviour
 from cascade_training.algorithms.predicting import predict_cards
 from cascade_training.algorithms.ranks import Team, find_device
+from cascade_training.algorithms.thinning import thin, weighted
 from cascade_training.networks.contract import check_parameters, is_recurrent
 from cascade_training.networks.policy import AgentPolicy
 from cascade_training.plugins import blaming, seeded
@@ -60,7 +61,8 @@ class Learner(MaskablePPO):
         self.is_whole = True
         self._objective = Objective(recipe)
         gae_lambda = self._objective.algorithm.gae_lambda
-        envs = [make_env(one, self.team.size * len(recipe.sizes)) for one in recipe.by_size()]
+        games = recipe.by_game()
+        envs = [make_env(one, self.team.size * len(games)) for one in games]
         super().__init__(
             AgentPolicy,
             envs[0],
@@ -76,6 +78,8 @@ class Learner(MaskablePPO):
             policy_kwargs={"recipe": recipe, "extras": self._objective.modules()},
             device=find_device(recipe.device),
         )
+        if recipe.keep < 1 and is_recurrent(self.policy.agent):
+            raise InputError("A recurrent network learns from whole matches. Leave keep at 1.")
         # Plain PPO on a feed-forward network needs neither whole matches nor the hidden cards.
         self._by_match = bool(
             recipe.algorithm != "ppo" or recipe.loss or is_recurrent(self.policy.agent)
@@ -192,7 +196,7 @@ class Learner(MaskablePPO):
             return acted
 
         with seeded(derive_seed(self.recipe.seed, "rehearsal"), self.device):
-            for recipe in self.recipe.by_size():
+            for recipe in self.recipe.by_game():
                 collector = self._collector(LearnerEnv(recipe, 2, 0.0))
                 self.policy.set_training_mode(False)
                 collector.play(act, self.league, 0, lambda _: None)
@@ -255,10 +259,14 @@ class Learner(MaskablePPO):
         return Acted(outputs.logits, probs, outputs.value, outputs.state)
 
     def _minibatches(self) -> list[list[Tensors]]:
-        """For each gradient step, a slice of the matches at each table size."""
+        """For each gradient step, a slice of the matches of each table size and length."""
         matches = [collector.tensors() for collector in self._collectors]
-        if not self._by_match:
+        keep = self.recipe.keep
+        if not self._by_match or keep < 1:
             matches = [{k: v.flatten(0, 1)[:, None] for k, v in match.items()} for match in matches]
+        if keep < 1:
+            rng = derive_rng(self.recipe.seed, "thinning", self.updates, self.team.rank)
+            matches = [thin(match, keep, rng) for match in matches]
         parts = round(self.steps_per_update / self.team.size / (self.batch_size or 1))
         parts = max(min(parts, *(len(match["action"]) for match in matches)), 1)
         return [
@@ -270,6 +278,8 @@ class Learner(MaskablePPO):
         features = given.pop("all_features")
         with self._blaming_the_network():
             outputs = self.policy.outputs(features)
+        if (weight := given.pop("weight", None)) is not None:
+            outputs = outputs._make(x if x is None else weighted(x, weight) for x in outputs)
         return Batch(
             logits=outputs.logits,
             value=outputs.own_value,

@@ -151,13 +151,16 @@ class AgentPolicy(MaskableActorCriticPolicy):
         return Checkpoint(weights, **about)
 
     def start_from(self, checkpoint: Checkpoint) -> None:
-        """Take its weights. Features that its observation lacked get the weight 0."""
+        """Take its weights. It plays as before: they give new features and units the weight 0."""
         weights = {name: torch.tensor(array) for name, array in checkpoint.weights.items()}
         known = feature_size(checkpoint.encoder, checkpoint.observation)
         for name, own in self.agent.state_dict().items():
             given = weights.get(name, own)
-            if (given.shape[-1:], own.shape[-1:]) == ((known,), (self.own_features,)):
-                weights[name] = nn.functional.pad(given, (0, self.own_features - known))
+            more = isinstance(self.agent, Perceptron) and given.shape != own.shape
+            if more or (given.shape[-1:], own.shape[-1:]) == ((known,), (self.own_features,)):
+                if given.ndim == 2:
+                    given = nn.functional.pad(given, (0, own.shape[1] - given.shape[1]))
+                weights[name] = torch.cat([given, own[len(given) :].cpu()])
         try:
             self.agent.load_state_dict(weights)
         except RuntimeError as error:

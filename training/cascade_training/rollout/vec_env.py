@@ -11,7 +11,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
 
 from cascade_env._support.options import Fixed, GameOptions, Settable, is_subclassed
 from cascade_env._support.seeding import derive_seed
-from cascade_env.display import Renderer
+from cascade_env.display import Rendered
 from cascade_env.engine._bits import to_planes
 from cascade_env.engine.arguments import check_deals
 from cascade_env.engine.batch import BatchEnv
@@ -33,7 +33,7 @@ def _listed(opponents: Any) -> Any:
     return opponents if isinstance(opponents, list | tuple) else [opponents]
 
 
-class SelfPlayVecEnv(GameOptions, VecEnv):
+class SelfPlayVecEnv(GameOptions, Rendered, VecEnv):
     """`num_games` tables on one `BatchEnv`, with one SB3 environment per learning seat.
 
     Without `opponents` every seat learns. With them, `mixed_share` of the tables have `learners`
@@ -54,11 +54,6 @@ class SelfPlayVecEnv(GameOptions, VecEnv):
     opponents = Settable(
         lambda env: tuple(env.tables.opponents), lambda env, new: env.set_opponents(_listed(new))
     )
-    render_mode: Any = Settable(
-        lambda env: env._renderer.mode if env._renderer else None,
-        lambda env, mode: env._set_render_mode(mode),
-    )
-    _renderer: Renderer | None = None
     #: Whether every seat learns only because the constructor was given no opponents.
     _is_full_by_default = False
 
@@ -93,11 +88,6 @@ class SelfPlayVecEnv(GameOptions, VecEnv):
     @property
     def _batch(self) -> BatchEnv:
         return self.tables.batch
-
-    def _set_render_mode(self, mode: str | None) -> None:
-        renderer = None if mode is None else Renderer(mode)
-        SelfPlayVecEnv.close(self)
-        self._renderer = renderer
 
     def set_options(self, options: Any = None) -> None:
         """Give the next `reset` the options of `BatchEnv.reset`, such as a deal for each table."""
@@ -178,8 +168,7 @@ class SelfPlayVecEnv(GameOptions, VecEnv):
         return [self.render("rgb_array")]
 
     def close(self) -> None:
-        if self._renderer is not None:
-            self._renderer.close()
+        self._close_renderer()
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
         return [getattr(self, attr_name)] * len(list(self._get_indices(indices)))

@@ -1,7 +1,9 @@
 """The policies that a recipe names, loaded and checked before a run writes anything."""
 
+import operator
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 from cascade_env.agents.checkpoint import Checkpoint
 from cascade_env.agents.encoders import RAW
@@ -45,7 +47,7 @@ def load_init(spec: str, players: int) -> Checkpoint:
 def read_inputs(recipe: Recipe) -> Inputs:
     inputs = Inputs(load_init(recipe.init, recipe.players) if recipe.init else None)
     for key, value in architecture(inputs.init).items() if inputs.init else ():
-        if getattr(recipe, key) != value and (value, getattr(recipe, key)) != ("memory", "match"):
+        if getattr(recipe, key) != value and not _extends(recipe, key, value):
             raise InputError(
                 f"init names a network whose {key} is {value!r}, but the recipe has "
                 f"{getattr(recipe, key)!r}. Make them equal."
@@ -54,7 +56,7 @@ def read_inputs(recipe: Recipe) -> Inputs:
         for spec in getattr(recipe, key):
             try:
                 opponent = load_opponent(spec)
-                for one in recipe.by_size():
+                for one in recipe.by_game():
                     check_rules(opponent, one.rules)
             except InputError as error:
                 raise InputError(f"In the recipe's {key}: {error}") from error
@@ -66,6 +68,14 @@ def read_inputs(recipe: Recipe) -> Inputs:
                 if isinstance(policy, NetworkPolicy):
                     inputs.opponents[text] = policy.checkpoint
     return inputs
+
+
+def _extends(recipe: Recipe, key: str, old: Any) -> bool:
+    """Whether the recipe's setting only adds to that of the weights that it starts from."""
+    new = getattr(recipe, key)
+    if key == "hidden" and recipe.network == "mlp":
+        return len(new) == len(old) and all(map(operator.ge, new, old))
+    return (old, new) == ("memory", "match")
 
 
 def check_code(start: Start) -> None:
