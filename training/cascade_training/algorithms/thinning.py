@@ -22,7 +22,8 @@ def thin(steps: dict[str, Tensor], share: float, rng: np.random.Generator) -> di
     rows = np.flatnonzero(drawn)
     weight = torch.from_numpy(drawn[rows] / expected[rows] * len(rows) / len(sizes))[:, None]
     kept = torch.from_numpy(rows).to(doubt.device)
-    return {name: all_[kept] for name, all_ in steps.items()} | {"weight": weight.to(doubt)}
+    chosen = {name: values.index_select(0, kept) for name, values in steps.items()}
+    return chosen | {"weight": weight.to(doubt)}
 
 
 def weighted(output: Tensor, weight: Tensor) -> Tensor:

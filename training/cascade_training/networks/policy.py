@@ -116,7 +116,8 @@ class AgentPolicy(MaskableActorCriticPolicy):
                 logits, own_value, win, seen = logits.float(), own_value.float(), None, own
             value = own_value
             if self.critic is not None:
-                value = own_value.detach() + self.critic(torch.cat([seen, hidden], -1))[0][..., 0]
+                both = torch.cat([seen, hidden.to(seen.dtype)], -1)
+                value = own_value.detach() + self.critic(both)[0][..., 0]
         return Outputs(
             logits, win, own_value, value, latent if latent is None else latent.float(), state
         )
