@@ -17,9 +17,10 @@ _RESERVED = "steps", "updates", "seconds", "worst"
 class Batch:
     """N seats' whole matches of T turns, at tables of one size, with the network's fresh outputs.
 
-    C counts the encoder's choices, and R the rivals, from the seat's left. Without added losses,
-    the shipped `ppo` gets a feed-forward network's turns apart, with T = 1. The next update writes
-    into the same memory, so `clone` what you keep.
+    C counts the encoder's choices, and R the rivals, from the seat's left. The turns come apart,
+    with T = 1, if the recipe's `keep` is below 1, or if the shipped `ppo` trains a feed-forward
+    network without added losses. The next update writes into the same memory, so `clone` what you
+    keep.
     """
 
     #: (N, T, C) the network's outputs, not masked.
