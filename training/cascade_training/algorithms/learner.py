@@ -22,7 +22,7 @@ from cascade_training.algorithms.predicting import predict_cards
 from cascade_training.algorithms.ranks import Team, find_device
 from cascade_training.algorithms.thinning import thin, weighted
 from cascade_training.networks.contract import check_parameters, is_recurrent
-from cascade_training.networks.policy import AgentPolicy
+from cascade_training.networks.policy import AgentPolicy, Outputs
 from cascade_training.plugins import blaming, seeded
 from cascade_training.recipe import Recipe, at
 from cascade_training.rollout.collector import Acted, Collector, make_env
@@ -279,7 +279,7 @@ class Learner(MaskablePPO):
         with self._blaming_the_network():
             outputs = self.policy.outputs(features)
         if (weight := given.pop("weight", None)) is not None:
-            outputs = outputs._make(x if x is None else weighted(x, weight) for x in outputs)
+            outputs = Outputs._make(x if x is None else weighted(x, weight) for x in outputs)
         return Batch(
             logits=outputs.logits,
             value=outputs.own_value,
