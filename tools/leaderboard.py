@@ -59,7 +59,9 @@ def _less(first: dict[str, float], second: dict[str, float]) -> dict[str, float]
 
 def tables(cards: dict[str, Card]) -> dict[str, str]:
     """Each table of the page, from the cards by their files' names."""
-    order = sorted(cards, key=lambda file: -(cards[file]["overall"]["mean"] or 0))
+    order = sorted(
+        cards, key=lambda file: (file != CEILING, -(cards[file]["overall"]["mean"] or 0))
+    )
 
     def name(file: str) -> str:
         changed = ", ".join(cards[file]["changed"])
