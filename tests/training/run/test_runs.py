@@ -154,7 +154,7 @@ def test_an_existing_folder_is_never_overwritten(whole, tmp_path):
         (["--opponent", "gredy"], "opponents.*greedy"),
         (["--players", "5", "--opponent", FIXTURE / "best.safetensors"], "4 players, not 5"),
         (["--init", "greedy"], "no weights"),
-        (["--init", FIXTURE / "best.safetensors", "--hidden", "9"], "hidden"),
+        (["--init", FIXTURE / "best.safetensors", "--hidden", "2"], "hidden"),
         (["--device", "abacus"], "device"),
         (["--rollout", "1e13"], "memory"),
         (["--recipe", "defualt"], "default"),
