@@ -3,17 +3,22 @@
 AGENT is a shipped name, or the path of an mlp's checkpoint in which {} stands for the table size.
 """
 
+import csv
+import io
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import click
+import numpy as np
 
 from cascade_env import load_policy
 from cascade_env.agents.encoders import round_features
 from cascade_env.agents.network import NetworkPolicy
 from cascade_env.agents.shipped import ShippedAgent
 from cascade_env.arena import Estimate, play_table
+from cascade_env.arena.intervals import Sample
 
 SIZES = 3, 4, 5, 6
 
@@ -31,22 +36,35 @@ def without_totals(agent: str, players: int) -> NetworkPolicy:
     )
 
 
-def _among(alone: Any, others: Any, players: int) -> list[Any]:
-    return [alone] + [others] * (players - 1)
+def times_par(alone: Any, others: Any, size: int, **settings: Any) -> Estimate:
+    return play_table([alone] + [others] * (size - 1), **settings).entrants[0].times_par
 
 
-#: Each row's line-up for an agent and a table size, and its rounds. The first seat is measured.
-ROWS: dict[str, tuple[Callable[[str, int], list[Any]], int]] = {
-    "among-ppo-v0": (lambda agent, size: _among(agent, "ppo-v0", size), 1),
-    "ppo-v0-alone": (lambda agent, size: _among("ppo-v0", agent, size), 1),
-    "among-heuristic": (lambda agent, size: _among(agent, "heuristic", size), 1),
-    "matches": (lambda agent, size: _among(agent, "ppo-v0", size), 5),
-    "matches-without-totals": (
-        lambda agent, size: _among(without_totals(agent, size), "ppo-v0", size),
-        5,
-    ),
-    "among-search": (lambda agent, size: _among(agent, "search", size), 1),
-    "search-alone": (lambda agent, size: _among("search", agent, size), 1),
+def gain_from_totals(agent: str, size: int, **settings: Any) -> Estimate:
+    """Matches among ppo-v0, less the same without the totals: deal by deal, with the same luck."""
+
+    def by_deal(entrant: Any) -> np.ndarray:
+        games = io.BytesIO()
+        table = play_table([entrant] + ["ppo-v0"] * (size - 1), csv=games, **settings)
+        wins = np.zeros(table.deals)
+        for row in csv.DictReader(games.getvalue().decode().splitlines()):
+            if row["seat"] == row["rotation"]:
+                wins[int(row["deal"])] += float(row["win_share"])
+        return wins
+
+    gains = by_deal(agent) - by_deal(without_totals(agent, size))
+    return Sample(len(gains), gains.sum(), gains @ gains).unbounded()
+
+
+#: Each row's measure of an agent at a table size.
+ROWS: dict[str, Callable[..., Estimate]] = {
+    "among-ppo-v0": lambda agent, **more: times_par(agent, "ppo-v0", **more),
+    "ppo-v0-alone": lambda agent, **more: times_par("ppo-v0", agent, **more),
+    "among-heuristic": lambda agent, **more: times_par(agent, "heuristic", **more),
+    "matches": lambda agent, **more: times_par(agent, "ppo-v0", rounds=5, **more),
+    "gain-from-totals": partial(gain_from_totals, rounds=5),
+    "among-search": lambda agent, **more: times_par(agent, "search", **more),
+    "search-alone": lambda agent, **more: times_par("search", agent, **more),
 }
 
 
@@ -61,14 +79,9 @@ ROWS: dict[str, tuple[Callable[[str, int], list[Any]], int]] = {
 def main(
     agent: str, rows: list[str], sizes: list[int], deals: int, search_deals: int, **more: Any
 ) -> None:
-    def measure(row: str, size: int) -> Estimate:
-        seats, rounds = ROWS[row]
-        lineup = seats(agent.replace("{}", str(size)), size)
-        count = search_deals if "search" in lineup else deals
-        return play_table(lineup, deals=count, rounds=rounds, **more).entrants[0].times_par
-
     for row in rows:
-        figures = (measure(row, size) for size in sizes)
+        more["deals"] = search_deals if "search" in row else deals
+        figures = (ROWS[row](agent.replace("{}", str(size)), size=size, **more) for size in sizes)
         cells = (f"{one.mean:.3f} ({one.low:.3f}–{one.high:.3f})" for one in figures)
         click.echo(f"| {row} | {' | '.join(cells)} |")
 

@@ -23,7 +23,7 @@ POPULATIONS = {
     }.items()
 }
 #: Each name, and the files that it stands for. A name never moves to other weights.
-AGENTS = {"ppo": "ppo-v0", "ppo-v0": "ppo-v0"}
+AGENTS = {"ppo": "ppo-v0", "ppo-v0": "ppo-v0", "ppo-v1": "ppo-v1"}
 MEMBERS = tuple(member for members in POPULATIONS.values() for member in members)
 _FLAG = re.compile(r"(.*):(argmax|any[-_]size)", re.DOTALL | re.IGNORECASE)
 
@@ -60,7 +60,7 @@ class ShippedAgent:
         """Seeded results rest on `ppo-v0` being asked seat by seat."""
         from cascade_env.engine.policy import Traits
 
-        return Traits(mixes_seats=self._agent in MEMBERS, merges_kinds=True)
+        return Traits(mixes_seats=AGENTS.get(self._agent) != "ppo-v0", merges_kinds=True)
 
     def network(self, num_players: int) -> "NetworkPolicy":
         """The network for this table size, read on first use."""

@@ -61,7 +61,7 @@ def command(
     cascade arena A B [C ...]       cross-play, and ratings from mixed tables
     cascade arena --table A,B,C,D   one exact line-up
 
-    An entrant is a bot, ppo, a checkpoint, module:attribute, file.py:attribute or sb3:model.zip.
+    An entrant is a bot, ppo-v1, a checkpoint, module:attribute, file.py:attribute or sb3:model.zip.
     It can also be a population, such as train-v1. LABEL=ENTRANT gives it a name. After Ctrl-C or a
     player's failure, the finished deals are reported.
     """

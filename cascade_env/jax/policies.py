@@ -69,7 +69,7 @@ def load_policy(spec: PathLike, env: Cascade) -> JaxPolicy:
     if checkpoint is None or checkpoint.graph:
         raise InputError(
             f"{plain(text)} cannot play inside JAX. Use {', '.join(_BOTS)}, a shipped agent such "
-            "as ppo-v0, or a checkpoint of the network mlp."
+            "as ppo-v1, or a checkpoint of the network mlp."
         )
     checkpoint.check_rules(env.rules, text, "any_size" in flags)
     narrowed(jnp.zeros(env.num_features, np.int8), checkpoint.observation)

@@ -19,8 +19,9 @@ def load_policy(spec: PolicySpec) -> Policy:
     """The policy that `spec` names. A policy itself is returned as it is.
 
     - A bot: `greedy`, `search:samples=256`.
-    - A shipped agent, `ppo`, or the path of a checkpoint. They sample their picks; add
-      `:argmax` for the likeliest pick, and `:any-size` for a table size that was not trained.
+    - A shipped agent, `ppo-v1` or `ppo-v0` (also `ppo`), or the path of a checkpoint. They sample
+      their picks; add `:argmax` for the likeliest pick, and `:any-size` for a table size that was
+      not trained.
     - `module:attribute` or `file.py:attribute`: a policy, or a class that makes one. Arguments
       follow as `:key=value`. This runs the module.
     - `sb3:model.zip`: a MaskablePPO model. This unpickles the file, so trust it first.

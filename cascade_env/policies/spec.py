@@ -154,7 +154,7 @@ def _named(text: str) -> Spec | None:
         if is_late or guide.strip().lower().startswith("guided:") or not guide.strip():
             raise InputError(
                 f"After guided: comes one policy with probabilities, not {shown(guide)}. Write it "
-                "as in guided:ppo-v0, or with a budget as in guided:worlds=512:ppo-v0."
+                "as in guided:ppo-v1, or with a budget as in guided:worlds=512:ppo-v1."
             )
         return Spec(text, text, "guided", Spec.parse(guide), options=_arguments(budget.lower()))
     agent, flags = split_flags(text)

@@ -41,3 +41,14 @@ def test_hiding_the_totals_hides_nothing_else(tool, tmp_path):
     level = replace(view, totals=np.full_like(view.totals, 10))
     assert not np.allclose(seeing.value(view), seeing.value(level))
     assert np.allclose(blind.value(view), seeing.value(level), atol=1e-6)
+
+
+def test_the_gain_from_the_totals_is_the_difference_of_two_tables(tool):
+    settings = {"size": 3, "deals": 60, "rounds": 3, "workers": 1}
+    seeing, blind = (
+        tool.times_par(agent, "ppo-v0", **settings).mean
+        for agent in ("ppo-v1", tool.without_totals("ppo-v1", 3))
+    )
+    gain = tool.gain_from_totals("ppo-v1", **settings)
+    assert gain.mean == pytest.approx(seeing - blind) and gain.low < gain.mean < gain.high
+    assert tool.gain_from_totals("ppo-v0", **settings).high == 0

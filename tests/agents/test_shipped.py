@@ -7,7 +7,7 @@ import pytest
 
 from cascade_env import BatchEnv, load_policy
 from cascade_env.agents.checkpoint import load_checkpoint
-from cascade_env.agents.shipped import MEMBERS, POPULATIONS, shipped_files
+from cascade_env.agents.shipped import MEMBERS, POPULATIONS, agent_path, shipped_files
 from cascade_env.arena import play_table
 from cascade_env.bots import BOTS
 from cascade_env.errors import CheckpointError
@@ -22,6 +22,10 @@ SHA256 = {
     "ppo-v0-5p": "0722d329d0488c2b",
     "ppo-v0-6p": "0291369f5d25b963",
     "ppo-v0-base": "42641da1241eebea",
+    "ppo-v1-3p": "c53fa82e2f080be0",
+    "ppo-v1-4p": "6475b8ca716afc3b",
+    "ppo-v1-5p": "d8eaa76f8964d852",
+    "ppo-v1-6p": "fcba44db8858526c",
     "test-v1-aloof": "322d23b05c10e364",
     "test-v1-base": "5130adc2e55132a1",
     "test-v1-clubs": "2ef7d88006d97577",
@@ -39,7 +43,7 @@ SHA256 = {
     "train-v1-values": "f2e28648d6805316",
     "train-v1-young": "0a3873ee7cb92c6b",
 }
-HELD_OUT = {"search", "clubs", "hearts", "faces"}
+HELD_OUT = {"search", "random", "clubs", "hearts", "faces"}
 
 
 def test_the_files_stay_as_they_are():
@@ -52,8 +56,26 @@ def test_each_file_was_made_by_the_whole_recipe_of_its_name(name):
     checkpoint, recipe = load_checkpoint(shipped_files()[name]), load_recipe(name)
     assert recipe.from_dict(checkpoint.recipe) == recipe
     assert recipe.steps <= checkpoint.steps < recipe.steps + 2 * recipe.rollout
-    if name.startswith("ppo-v0"):
-        assert not HELD_OUT & {*recipe.bots, *recipe.opponents, *recipe.eval_against}
+
+
+@pytest.mark.parametrize(
+    "file", sorted(ROOT.glob("training/recipes/ppo-v*.toml")), ids=lambda f: f.stem
+)
+def test_no_stage_of_an_agent_meets_the_held_out_bots(file):
+    recipe = load_recipe(file)
+    met = " ".join([*recipe.bots, *recipe.opponents, *recipe.eval_against])
+    assert "heuristic" in met and not [bot for bot in HELD_OUT if bot in met]
+
+
+@pytest.mark.parametrize("players", TABLE_SIZES)
+def test_the_second_stage_of_ppo_v1_starts_from_the_first(players):
+    first, second = (load_recipe(f"ppo-v1-{players}p{stage}") for stage in ("-base", ""))
+    assert second.init == f"runs/ppo-v1-{players}p-base/final.safetensors"
+    assert (first.players, first.hidden) == (second.players, second.hidden)
+
+
+def test_ppo_v1_is_small():
+    assert sum(agent_path("ppo-v1", size).stat().st_size for size in TABLE_SIZES) <= 5_000_000
 
 
 def test_the_populations_are_apart_small_and_play_every_size():
@@ -77,8 +99,9 @@ def test_nothing_else_learns_from_the_strangers_or_models_them():
 
 
 @pytest.mark.parametrize("players", TABLE_SIZES)
-def test_both_names_give_the_same_chances_and_values_throughout_a_match(players):
-    agent, fixed = load_policy("ppo"), load_policy("ppo-v0")
+@pytest.mark.parametrize(("name", "files"), [("ppo", "ppo-v0"), ("ppo-v1", "ppo-v1")])
+def test_a_name_gives_its_files_chances_and_values_throughout_a_match(name, files, players):
+    agent, fixed = load_policy(name), load_policy(shipped_files()[f"{files}-{players}p"])
     batch, rng = BatchEnv(16, players, rounds=2), np.random.default_rng(0)
     batch.start(0)
     while not batch.done:
@@ -91,15 +114,17 @@ def test_both_names_give_the_same_chances_and_values_throughout_a_match(players)
 
 
 @pytest.mark.parametrize("players", TABLE_SIZES)
-def test_it_beats_greedy_in_both_directions(players):
+@pytest.mark.parametrize("name", ["ppo", "ppo-v1"])
+def test_it_beats_greedy_in_both_directions(name, players):
     def times_par(alone, others):
         table = play_table([alone] + [others] * (players - 1), deals=100, seed=1, workers=1)
         return table.entrants[0].times_par
 
-    assert times_par("ppo", "greedy").low > 2
-    assert times_par("greedy", "ppo").high < 1
+    assert times_par(name, "greedy").low > 2
+    assert times_par("greedy", name).high < 1
 
 
-def test_it_refuses_a_reduced_deck():
+@pytest.mark.parametrize("name", ["ppo", "ppo-v1"])
+def test_it_refuses_a_reduced_deck(name):
     with pytest.raises(CheckpointError, match="full deck"):
-        load_policy("ppo").check_rules(BatchEnv(1, 3, deck="small").rules)
+        load_policy(name).check_rules(BatchEnv(1, 3, deck="small").rules)

@@ -50,7 +50,14 @@ def test_features_equal_numpys(players, kind, encoder):
 
 @pytest.mark.parametrize(
     ("players", "spec"),
-    [(3, "Random"), (4, "greedy"), (6, "ppo"), (5, "train-v1-values"), (4, "a.safetensors:argmax")],
+    [
+        (3, "Random"),
+        (4, "greedy"),
+        (6, "ppo"),
+        (3, "ppo-v1"),
+        (5, "train-v1-values"),
+        (4, "a.safetensors:argmax"),
+    ],
 )
 def test_probabilities_equal_numpys(players, spec, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
