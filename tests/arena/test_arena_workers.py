@@ -100,7 +100,6 @@ def test_stopping_a_run_stops_its_workers(how, tmp_path):
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     try:
         while not (tmp_path / "playing").exists():
