@@ -5,18 +5,15 @@ Importing the package registers its environments. The names in `__init__.pyi` lo
 
 import lazy_loader
 
-from cascade_env._support import aliases as _aliases
 from cascade_env.envs.registration import register_envs as _register_envs
 
 __version__ = "0.1.0"
 
-_load, _, __all__ = lazy_loader.attach_stub(__name__, __file__)
-__getattr__ = _aliases.with_former_names(__name__, _load)
+__getattr__, _, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 
 def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
 
 
-_aliases.install()
 _register_envs()

@@ -38,7 +38,7 @@ class MissingExtraError(CascadeError, ImportError):
     """An optional library is not installed."""
 
 
-def shown(value: object) -> str:
+def quoted(value: object) -> str:
     """A user's value for a message: short, with control characters escaped."""
     short = reprlib.Repr()
     short.maxstring = short.maxother = 80
@@ -58,7 +58,7 @@ def check_int(name: str, value: Any, low: int, high: int | None = None) -> int:
         number = None
     if number is None or number < low or (high is not None and number > high):
         bounds = f"of at least {low:,}" if high is None else f"from {low:,} to {high:,}"
-        raise InputError(f"{name} must be a whole number {bounds}, not {shown(value)}.")
+        raise InputError(f"{name} must be a whole number {bounds}, not {quoted(value)}.")
     return number
 
 
@@ -67,7 +67,7 @@ def check_weight(name: str, weight: Any, zero: bool = False) -> float:
     is_number = isinstance(weight, numbers.Real) and not isinstance(weight, bool)
     if not (is_number and (1e-9 <= weight <= 1e9 or (zero and weight == 0))):
         raise InputError(
-            f"The weight of {plain(name)} is {shown(weight)}. Give a number from 1e-9 to 1e9."
+            f"The weight of {plain(name)} is {quoted(weight)}. Give a number from 1e-9 to 1e9."
         )
     return float(weight)
 
@@ -78,7 +78,7 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> str:
     if typed is not None and typed in choices:
         return typed
     raise InputError(
-        f"{name} must be one of {', '.join(choices)}, not {shown(value)}."
+        f"{name} must be one of {', '.join(choices)}, not {quoted(value)}."
         + suggestion(typed or "", choices)
     )
 

@@ -7,7 +7,7 @@ from typing import IO, Any
 
 from cascade_env._support.files import PathLike, read_text, write_atomic
 from cascade_env.engine.batch import BatchEnv
-from cascade_env.errors import IllegalPickError, InputError, check_int, plain, shown
+from cascade_env.errors import IllegalPickError, InputError, check_int, plain, quoted
 from cascade_env.game.cards import (
     CARD_NAMES,
     FULL_DECK,
@@ -45,7 +45,7 @@ class Record:
         self, rules: Rules, deals: Any, picks: Any, players: Sequence[str] | None = None
     ) -> None:
         if not isinstance(rules, Rules):
-            raise InputError(f"A record needs a Rules object, not {shown(rules)}.")
+            raise InputError(f"A record needs a Rules object, not {quoted(rules)}.")
         deals = [
             _check_deal(rules, index, deal)
             for index, deal in enumerate(_listed(deals, "deals", rules.rounds, "rounds"))
@@ -94,7 +94,7 @@ class Record:
         version = check_int("format_version", data.get("format_version"), 1)
         if version > FORMAT_VERSION:
             raise InputError(
-                f"The record has format version {shown(version)}, and this release reads up to "
+                f"The record has format version {quoted(version)}, and this release reads up to "
                 f"{FORMAT_VERSION}. Upgrade cascade-env."
             )
         for key in "rules", "deals", "picks":
@@ -104,7 +104,7 @@ class Record:
         if not isinstance(options, dict) or "num_players" not in options or options.keys() - known:
             raise InputError(
                 'The record\'s "rules" must hold num_players, and may hold rounds, deck and '
-                f"version. It is {shown(options)}."
+                f"version. It is {quoted(options)}."
             )
         try:
             rules = Rules(**options)
@@ -186,7 +186,7 @@ def _parse_json(text: str) -> Any:
 def _listed(value: Any, what: str, limit: int, unit: str) -> Sequence[Any]:
     value = value.tolist() if hasattr(value, "tolist") else value
     if not isinstance(value, list | tuple):
-        raise InputError(f"The {what} must be a list of {unit}, not {shown(value)}.")
+        raise InputError(f"The {what} must be a list of {unit}, not {quoted(value)}.")
     if len(value) > limit:
         raise InputError(f"The {what} list {len(value):,} {unit}, but the rules allow {limit}.")
     return value
@@ -250,6 +250,6 @@ def _check_players(rules: Rules, players: Any) -> tuple[str, ...]:
     ):
         raise InputError(
             f"players must list {rules.num_players} names, each a string of at most "
-            f"{MAX_NAME_LENGTH:,} characters, not {shown(players)}."
+            f"{MAX_NAME_LENGTH:,} characters, not {quoted(players)}."
         )
     return tuple(players)

@@ -33,9 +33,9 @@ from cascade_env.bots.search.tallies import (
     suit_states,
     tally,
 )
-from cascade_env.engine._bits import lowest, nth
-from cascade_env.engine._dealing import draw_hand, list_cards, substream
-from cascade_env.engine._jit import kernel
+from cascade_env.engine.bits import lowest, nth
+from cascade_env.engine.dealing import draw_hand, list_cards, substream
+from cascade_env.engine.jit import kernel
 from cascade_env.engine.scoring import score_game, win_share
 from cascade_env.game.cards import FULL_DECK, NUM_CARDS
 from cascade_env.game.rules import MAX_PLAYERS, MIN_PLAYERS

@@ -9,7 +9,7 @@ from cascade_env import BatchEnv, Rules, load_policy
 from cascade_env.arena import Estimate, play_table
 from cascade_env.arena.exploitability import play_and_judge, search_blocks
 from cascade_env.arena.intervals import Sample
-from cascade_env.engine._bits import to_planes
+from cascade_env.engine.bits import to_planes
 from cascade_env.policies.seating import ask_all, seat_by_seat
 from cascade_env.search import Guided
 

@@ -23,9 +23,9 @@ from cascade_env.bots.heuristic import blend, earliness, heaviest, weigh
 from cascade_env.bots.simple import largest_gain
 from cascade_env.bots.specialists import chase
 from cascade_env.bots.terms import NUM_GROUPS, NUM_TERMS, TERMS, describe, make_scratch
-from cascade_env.engine._bits import count, nth
-from cascade_env.engine._dealing import draw_hand, left_of, list_cards, random_below, substream
-from cascade_env.engine._jit import inline, kernel
+from cascade_env.engine.bits import count, nth
+from cascade_env.engine.dealing import draw_hand, left_of, list_cards, random_below, substream
+from cascade_env.engine.jit import inline, kernel
 from cascade_env.engine.scoring import score_game, win_share
 from cascade_env.game.cards import CLUBS, COURTS, DIAMONDS, FULL_DECK, HEARTS, NUM_CARDS, SPADES
 from cascade_env.game.rules import MAX_PLAYERS, MIN_PLAYERS, Game

@@ -5,7 +5,7 @@ import secrets
 
 import numpy as np
 
-from cascade_env.errors import InputError, check_int, shown
+from cascade_env.errors import InputError, check_int, quoted
 
 
 def derive_seed(seed: int | None, *labels: str | int) -> int:
@@ -27,4 +27,4 @@ def derive_rng(seed: int | None, *labels: str | int) -> np.random.Generator:
 
 def check_rng(rng: object) -> None:
     if not isinstance(rng, np.random.Generator):
-        raise InputError(f"rng must come from numpy.random.default_rng, not {shown(rng)}.")
+        raise InputError(f"rng must come from numpy.random.default_rng, not {quoted(rng)}.")

@@ -11,7 +11,7 @@ from cascade_env.agents.encoders import ENCODERS, RAW, feature_size
 from cascade_env.agents.graph import check_graph
 from cascade_env.agents.tensor_files import MAX_BYTES as MAX_BYTES
 from cascade_env.agents.tensor_files import read_tensors, write_tensors
-from cascade_env.errors import CheckpointError, InputError, check_choice, check_int, plain, shown
+from cascade_env.errors import CheckpointError, InputError, check_choice, check_int, plain, quoted
 from cascade_env.game.cards import FULL_DECK, card_set, set_names
 from cascade_env.game.layouts import check_kind
 from cascade_env.game.rules import Rules
@@ -68,7 +68,7 @@ class Checkpoint:
         if unmatched := shapes.keys() ^ self.weights.keys():
             name = min(unmatched)
             problem = "is missing" if name in shapes else "has no place in the network"
-            raise InputError(f"the tensor {shown(name)} {problem}.")
+            raise InputError(f"the tensor {quoted(name)} {problem}.")
         for name, array in self.weights.items():
             if array.shape != shapes[name] or array.dtype != np.float32:
                 raise InputError(

@@ -19,8 +19,8 @@ from cascade_env.agents.encoders import (
     RAW,
     feature_size,
 )
-from cascade_env.engine._bits import count, int64, load_plane, lowest, store_floats
-from cascade_env.engine._jit import inline, kernel
+from cascade_env.engine.bits import count, int64, load_plane, lowest, store_floats
+from cascade_env.engine.jit import inline, kernel
 from cascade_env.engine.scoring import (
     club_points,
     court_points,

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from cascade_env.errors import CheckpointError, InputError, plain, require, shown
+from cascade_env.errors import CheckpointError, InputError, plain, quoted, require
 
 #: An input with this prefix is the weight that the rest of its name names.
 WEIGHT = "network."
@@ -24,9 +24,9 @@ def check_graph(graph: bytes, weights: Mapping[str, np.ndarray], recurrent: bool
     inputs, outputs = _interface(graph)
     given = {"features", *["state"] * recurrent, *(WEIGHT + name for name in weights)}
     if lacking := set(inputs) - given:
-        raise InputError(f"its graph needs the input {shown(min(lacking))}, which it lacks.")
+        raise InputError(f"its graph needs the input {quoted(min(lacking))}, which it lacks.")
     if outputs != ("logits", "value", *["next_state"] * recurrent):
-        raise InputError(f"its graph gives {shown(outputs)}, not logits and a value.")
+        raise InputError(f"its graph gives {quoted(outputs)}, not logits and a value.")
 
 
 @functools.lru_cache(32)
@@ -41,13 +41,13 @@ def _interface(graph: bytes) -> tuple[tuple[str, ...], tuple[str, ...]]:
         raise InputError(f"its graph is not ONNX ({plain(error)}).") from error
     for part in _parts(model):
         if isinstance(part, onnx.TensorProto) and (part.external_data or part.data_location):
-            raise InputError(f"its graph takes the tensor {shown(part.name)} from an outside file.")
+            raise InputError(f"its graph takes the tensor {quoted(part.name)} from another file.")
         is_custom = isinstance(part, onnx.NodeProto) and not (
             part.domain in ("", "ai.onnx") and onnx.defs.has(part.op_type)
         )
         if is_custom or isinstance(part, onnx.FunctionProto):
             name = f"{part.domain}.{part.op_type if is_custom else part.name}".lstrip(".")
-            raise InputError(f"its graph uses the custom operator {shown(name)}.")
+            raise InputError(f"its graph uses the custom operator {quoted(name)}.")
     return tuple(one.name for one in model.graph.input), tuple(
         one.name for one in model.graph.output
     )

@@ -12,8 +12,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from cascade_env.engine._bits import intrinsic
-from cascade_env.engine._jit import inline, kernel
+from cascade_env.engine.bits import intrinsic
+from cascade_env.engine.jit import inline, kernel
 
 #: A tile of weights has as many inputs as a word has bits, and as many outputs as fit in the
 #: vector registers. It stays in the first-level cache while a block of rows passes.

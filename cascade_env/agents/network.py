@@ -9,7 +9,7 @@ from cascade_env.agents.features import Encoded, encode, spread
 from cascade_env.agents.graph import run_graph
 from cascade_env.agents.layers import Layers
 from cascade_env.agents.recurrence import States
-from cascade_env.engine._bits import choose_from
+from cascade_env.engine.bits import choose_from
 from cascade_env.engine.policy import Traits
 from cascade_env.engine.sampling import less_highest, sample_rows
 from cascade_env.engine.view import View

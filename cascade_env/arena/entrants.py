@@ -10,7 +10,7 @@ from cascade_env.agents.network import NetworkPolicy
 from cascade_env.agents.shipped import ShippedAgent
 from cascade_env.bots import BOTS
 from cascade_env.engine.policy import traits_of
-from cascade_env.errors import InputError, shown
+from cascade_env.errors import InputError, quoted
 from cascade_env.policies import PolicySpec, Spec
 from cascade_env.policies.population import Opponent, Population, distinct_names, load_opponent
 
@@ -81,7 +81,7 @@ def _portable(spec: Spec, loaded: Any) -> Spec:
 def check_list(what: str, specs: Any, least: int, most: int) -> list[Opponent]:
     """`specs` as a list of `least` to `most` entries."""
     if isinstance(specs, str | bytes) or not isinstance(specs, Sequence):
-        raise InputError(f"Give {what} as a list of policies, not {shown(specs)}.")
+        raise InputError(f"Give {what} as a list of policies, not {quoted(specs)}.")
     if not least <= len(specs) <= most:
         raise InputError(f"Give {least} to {most} policies as {what}, not {len(specs)}.")
     return list(specs)

@@ -4,7 +4,6 @@ import math
 from dataclasses import fields, is_dataclass
 from typing import Any
 
-from cascade_env._support.aliases import with_former_names
 from cascade_env._support.files import PathLike, write_atomic
 from cascade_env.arena.findings import (
     BenchmarkFindings,
@@ -17,7 +16,6 @@ from cascade_env.arena.report.page import render_report
 from cascade_env.arena.report.text import format_result
 
 FORMAT_VERSION = 1
-__getattr__ = with_former_names(__name__)
 
 
 class Result(Findings):

@@ -32,7 +32,7 @@ from cascade_env.errors import (
     heed_interrupt,
     is_interrupt,
     plain,
-    shown,
+    quoted,
 )
 from cascade_env.game.cards import FULL_DECK, set_names
 from cascade_env.game.rules import Rules
@@ -72,14 +72,14 @@ class Run:
         self._record_deals = check_int("record_deals", record_deals, 1, MAX_RECORD_DEALS)
         binary = hasattr(csv, "write") and not isinstance(csv, io.TextIOBase)
         if not (csv is None or isinstance(csv, str | os.PathLike) or binary):
-            raise InputError(f"csv must be a path or a binary file, not {shown(csv)}.")
+            raise InputError(f"csv must be a path or a binary file, not {quoted(csv)}.")
         if isinstance(csv, str | os.PathLike) and Path(csv).suffix.lower() in _POLICY_SUFFIXES:
             raise InputError(
                 f"{plain(csv)} is named like a policy's file, so no CSV is written over it. "
                 "Name the CSV file, as in games.csv."
             )
         if not (records is None or isinstance(records, str | os.PathLike)):
-            raise InputError(f"records must be the path of a folder, not {shown(records)}.")
+            raise InputError(f"records must be the path of a folder, not {quoted(records)}.")
         self._progress, self._csv, self._records = progress, csv, records
 
     def searches(self, members: Iterable[int]) -> bool:

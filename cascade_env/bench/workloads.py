@@ -10,9 +10,9 @@ import numpy as np
 
 import cascade_env
 from cascade_env.bench.timing import Workload
-from cascade_env.engine._bits import choose_from, load_plane
-from cascade_env.engine._jit import kernel
 from cascade_env.engine.batch import BatchEnv
+from cascade_env.engine.bits import choose_from, load_plane
+from cascade_env.engine.jit import kernel
 from cascade_env.game.cards import NUM_CARDS
 from cascade_env.game.layouts import SIZES
 

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from cascade_env.engine._bits import choose_from, to_planes
+from cascade_env.engine.bits import choose_from, to_planes
 from cascade_env.engine.policy import Traits
 from cascade_env.engine.view import View
 

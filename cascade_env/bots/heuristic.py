@@ -8,8 +8,8 @@ import numpy as np
 
 from cascade_env.bots.base import SCRIPTED, ScriptedBot
 from cascade_env.bots.terms import NUM_GROUPS, NUM_TERMS, TERMS, describe, make_scratch
-from cascade_env.engine._jit import inline, kernel
 from cascade_env.engine.history import check_round, game_of
+from cascade_env.engine.jit import inline, kernel
 from cascade_env.engine.view import View
 from cascade_env.game.cards import NUM_CARDS
 from cascade_env.game.rules import Game

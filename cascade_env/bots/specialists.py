@@ -4,8 +4,8 @@ import numpy as np
 
 from cascade_env.bots.base import SCRIPTED, ScriptedBot
 from cascade_env.bots.simple import largest_gain
-from cascade_env.engine._bits import lowest
-from cascade_env.engine._jit import inline, kernel
+from cascade_env.engine.bits import lowest
+from cascade_env.engine.jit import inline, kernel
 from cascade_env.engine.scoring import face_points
 from cascade_env.engine.view import View
 from cascade_env.game.cards import ACE, CLUBS, COURTS, DIAMONDS, HEARTS, SPADES

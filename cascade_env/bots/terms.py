@@ -6,8 +6,8 @@ IEEE addition, multiplication and division, so every machine gets the same bits.
 
 import numpy as np
 
-from cascade_env.engine._bits import count, lowest
-from cascade_env.engine._jit import inline, kernel
+from cascade_env.engine.bits import count, lowest
+from cascade_env.engine.jit import inline, kernel
 from cascade_env.game.cards import ACE, CLUBS, COURTS, JACK
 from cascade_env.game.rules import Game
 

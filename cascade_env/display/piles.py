@@ -5,7 +5,7 @@ import re
 import unicodedata
 from typing import NamedTuple
 
-from cascade_env.errors import InputError, shown
+from cascade_env.errors import InputError, quoted
 from cascade_env.game.cards import CARD_NAMES, SUIT_SYMBOLS, parse_card, split_cards
 from cascade_env.game.rules import MAX_PLAYERS, MIN_PLAYERS
 
@@ -129,7 +129,7 @@ def _by_column(row: _Row, column: int) -> _Entry:
     if any(map(_meant_as_card, _words([name.replace(":", " ")]))):
         return _by_colon(row)
     raise InputError(
-        f"Line {row.line}: {shown(name)} has no cards. Add them on the same line, or remove it."
+        f"Line {row.line}: {quoted(name)} has no cards. Add them on the same line, or remove it."
     )
 
 
@@ -177,6 +177,6 @@ def _card(entry: _Entry, place: int) -> int:
     if "?" in word or "\ufffd" in word:
         message += " If it had a suit symbol, save the file as UTF-8."
     elif place == 0 and entry.name is None and not _meant_as_card(word):
-        message += f" If {shown(word)} starts a name, end the name with a colon; if it starts a "
+        message += f" If {quoted(word)} starts a name, end the name with a colon; if it starts a "
         message += "note, put # before it."
     raise InputError(message)

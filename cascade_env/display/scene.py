@@ -11,7 +11,7 @@ import numpy as np
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.engine.scoring import SOURCES, points_by_source
 from cascade_env.engine.view import View
-from cascade_env.errors import InputError, check_int, shown
+from cascade_env.errors import InputError, check_int, quoted
 from cascade_env.game.cards import cards_in
 from cascade_env.game.rules import Rules
 
@@ -136,7 +136,7 @@ def seat_scene(view: View, seat: int, players: Sequence[str] | None = None) -> S
     if players is None:
         players = [f"player_{other}" for other in range(size)]
     elif not isinstance(players, list | tuple) or len(players) != size:
-        raise InputError(f"players must list {size} names, not {shown(players)}.")
+        raise InputError(f"players must list {size} names, not {quoted(players)}.")
     held, picks = view.hands[0].tolist(), view.picks[0].tolist()
     passed = [hand & ~(1 << card) for hand, card in zip(held, picks, strict=False)]
     # The player `step` places to the left now has the hand that we passed on `step` turns ago.

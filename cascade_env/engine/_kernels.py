@@ -7,10 +7,10 @@ side: `hands` is (hand_size + 1, rows) card sets and `picks` (hand_size, rows) c
 
 import numpy as np
 
-from cascade_env.engine._bits import int64, nth, store_plane, uint64
-from cascade_env.engine._dealing import draw_hand, left_of, list_cards, substream
-from cascade_env.engine._jit import inline, kernel
 from cascade_env.engine._observing import BLOCK, SETS, write_observations, write_totals
+from cascade_env.engine.bits import int64, nth, store_plane, uint64
+from cascade_env.engine.dealing import draw_hand, left_of, list_cards, substream
+from cascade_env.engine.jit import inline, kernel
 from cascade_env.engine.scoring import score_game
 from cascade_env.game.cards import NUM_CARDS
 from cascade_env.game.layouts import Clock

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from cascade_env.engine._bits import int64, store_bytes, store_plane, store_wide, uint64
-from cascade_env.engine._dealing import left_of
-from cascade_env.engine._jit import inline, kernel
+from cascade_env.engine.bits import int64, store_bytes, store_plane, store_wide, uint64
+from cascade_env.engine.dealing import left_of
+from cascade_env.engine.jit import inline, kernel
 from cascade_env.game.cards import NUM_CARDS
 from cascade_env.game.layouts import (
     CLOCK_AT,

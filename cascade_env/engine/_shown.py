@@ -5,8 +5,8 @@ Running counts are all that is carried from round to round, so every round costs
 
 import numpy as np
 
-from cascade_env.engine._bits import count, store_plane
-from cascade_env.engine._jit import kernel
+from cascade_env.engine.bits import count, store_plane
+from cascade_env.engine.jit import kernel
 from cascade_env.game.cards import GROUPS, NUM_CARDS
 from cascade_env.game.layouts import LAST_PILES_AT, MEANS_AT, TENTHS
 from cascade_env.game.rules import MAX_PLAYERS

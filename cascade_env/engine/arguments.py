@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cascade_env.errors import InputError, check_int, shown
+from cascade_env.errors import InputError, check_int, quoted
 from cascade_env.game.cards import NUM_CARDS
 from cascade_env.game.rules import Rules
 
@@ -15,7 +15,7 @@ def check_deals(options: Mapping[str, Any] | None, rules: Rules, games: int) -> 
     if options is None:
         return []
     if not isinstance(options, Mapping):
-        raise InputError(f"options must be a dict or None, not {shown(options)}.")
+        raise InputError(f"options must be a dict or None, not {quoted(options)}.")
     deal, deals = options.get("deal"), options.get("deals")
     if deal is not None and deals is not None:
         raise InputError("Give options['deal'] or options['deals'], not both.")
@@ -50,7 +50,7 @@ def check_indices(name: str, value: Any, limit: int) -> np.ndarray:
         indices.size
         and (indices.dtype.kind not in "iu" or indices.min() < 0 or indices.max() >= limit)
     ):
-        raise InputError(f"{name} must list whole numbers from 0 to {limit - 1}: {shown(value)}.")
+        raise InputError(f"{name} must list whole numbers from 0 to {limit - 1}: {quoted(value)}.")
     return indices.astype(np.int64)
 
 
@@ -58,7 +58,7 @@ def check_out(out: Any, games: int, players: int, features: int) -> None:
     """Kernels check no bounds, so the arrays that a step writes into must be exactly its own."""
     fix = "Give a Step that this batch returned, or arrays made like it with numpy.empty_like."
     if not isinstance(out, tuple) or len(out) != 5:
-        raise InputError(f"out is {shown(out)}, not a Step. {fix}")
+        raise InputError(f"out is {quoted(out)}, not a Step. {fix}")
     wanted = {
         "observation": (np.int8, (games, players, features)),
         "action_mask": (np.int8, (games, players, NUM_CARDS)),

@@ -6,7 +6,7 @@ import numpy as np
 
 from cascade_env.engine.policy import Policy
 from cascade_env.engine.view import View
-from cascade_env.errors import InputError, PolicyError, plain, shown
+from cascade_env.errors import InputError, PolicyError, plain, quoted
 from cascade_env.game.cards import CARD_NAMES, set_names
 
 #: How far from 1 the chances of a hand's cards may sum: room for single precision.
@@ -35,9 +35,9 @@ def ask_probabilities(policy: Any, name: str, view: View) -> np.ndarray:
         ) from error
     try:
         chances = np.asarray(answer, np.float64)
-        given = f"shape {chances.shape}" if chances.ndim else shown(answer)
+        given = f"shape {chances.shape}" if chances.ndim else quoted(answer)
     except (ValueError, TypeError, RuntimeError):
-        chances, given = np.empty(0), shown(answer)
+        chances, given = np.empty(0), quoted(answer)
     if chances.shape != mask.shape:
         raise PolicyError(
             f"Policy {plain(name)} must return probabilities of shape {mask.shape}, not {given}."
@@ -52,7 +52,7 @@ def ask_probabilities(policy: Any, name: str, view: View) -> np.ndarray:
         row = int(good.argmin())
         listed = {CARD_NAMES[c]: float(f"{p:.5g}") for c, p in enumerate(chances[row]) if p != 0}
         raise PolicyError(
-            f"Policy {plain(name)} gave the probabilities {shown(listed)} after the hands "
+            f"Policy {plain(name)} gave the probabilities {quoted(listed)} after the hands "
             f"{[set_names(hand) for hand in hands[row]]} and the picks "
             f"{[CARD_NAMES[card] for card in picks[row]]}. They must be at least 0, sum to 1, "
             "and be 0 for cards that are not in the last hand."

@@ -22,7 +22,7 @@ from cascade_env.errors import (
     StateError,
     check_choice,
     check_int,
-    shown,
+    quoted,
 )
 from cascade_env.game.cards import CARD_NAMES, NUM_CARDS, as_cards, held_cards, set_names
 from cascade_env.game.layouts import LAST_PILES_AT, SIZES, check_kind, clock_fields, make_clock
@@ -97,7 +97,7 @@ class BatchEnv:
     ) -> Self:
         """A batch that plays these `rules`. Call `reset` first, as on any other."""
         if not isinstance(rules, Rules):
-            raise InputError(f"Give a Rules object, such as view.rules, not {shown(rules)}.")
+            raise InputError(f"Give a Rules object, such as view.rules, not {quoted(rules)}.")
         batch = cls.__new__(cls)
         batch._set_up(rules, num_games, reward, observation, threads)
         return batch
@@ -109,7 +109,7 @@ class BatchEnv:
         `seed` deals the later rounds, so games that the position repeats then differ.
         """
         if not isinstance(position, Position):
-            raise InputError(f"Give a Position, such as batch.position(), not {shown(position)}.")
+            raise InputError(f"Give a Position, such as batch.position(), not {quoted(position)}.")
         if not len(position):
             raise InputError("The position holds no games. Select at least one.")
         batch = cls.from_rules(position.rules, len(position), **options)

@@ -6,12 +6,12 @@ turn `t + j`, and is back at turn `t + players`.
 
 import numpy as np
 
-from cascade_env.engine._bits import count
-from cascade_env.engine._dealing import holds
-from cascade_env.engine._jit import inline, kernel
+from cascade_env.engine.bits import count
+from cascade_env.engine.dealing import holds
+from cascade_env.engine.jit import inline, kernel
 from cascade_env.engine.scoring import points_by_source
 from cascade_env.engine.view import View
-from cascade_env.errors import InputError, shown
+from cascade_env.errors import InputError, quoted
 from cascade_env.game.rules import Game
 
 _FAULTS = (
@@ -114,7 +114,7 @@ def check_round(view: View) -> None:
 def check_view(view: View) -> None:
     """Raise an `InputError` unless some match gives the whole view."""
     if not isinstance(view, View):
-        raise InputError(f"Give a View, such as batch.view(seat), not {shown(view)}.")
+        raise InputError(f"Give a View, such as batch.view(seat), not {quoted(view)}.")
     check_round(view)
     totals = view._engines_totals()  # which spares checking every round again at every turn
     if totals is None:

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from cascade_env.engine._bits import count, int64
-from cascade_env.engine._jit import kernel
+from cascade_env.engine.bits import count, int64
+from cascade_env.engine.jit import kernel
 from cascade_env.engine.recall import frozen
-from cascade_env.errors import InputError, shown
+from cascade_env.errors import InputError, quoted
 from cascade_env.game.cards import NUM_CARDS, set_names
 from cascade_env.game.rules import Rules
 
@@ -30,7 +30,7 @@ class Position:
 
     def __post_init__(self) -> None:
         if not isinstance(self.rules, Rules):
-            raise InputError(f"A Position needs a Rules object, not {shown(self.rules)}.")
+            raise InputError(f"A Position needs a Rules object, not {quoted(self.rules)}.")
         players = self.rules.num_players
         hands = _integers("hands", self.hands, 2, f"(games, {players})", (players,))
         if isinstance(self.picks, list | tuple) and not self.picks:
@@ -97,7 +97,7 @@ class Position:
             rows = np.empty((0, 0))
         if rows.ndim != 1:
             raise _NoSuchGameError(
-                f"Cannot select {shown(games)} from a position of {len(self):,} games. Give an "
+                f"Cannot select {quoted(games)} from a position of {len(self):,} games. Give an "
                 "index, a slice, a list of indices or a mask."
             )
         return Position(self.rules, self.picks.take(rows, axis=1), self.hands[rows])
@@ -126,7 +126,7 @@ def _integers(name: str, value: Any, axes: int, shape: str, tail: tuple[int, ...
         array = np.empty(0, object)
     is_whole = array.dtype.kind in "iu" or not array.size
     if array.ndim != axes or array.shape[1:] != tail or not is_whole:
-        given = shown(value) if array.dtype == object else f"{array.dtype} of shape {array.shape}"
+        given = quoted(value) if array.dtype == object else f"{array.dtype} of shape {array.shape}"
         raise InputError(f"A position's {name} must be integers of shape {shape}, not {given}.")
     return array
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cascade_env.engine._jit import kernel
+from cascade_env.engine.jit import kernel
 
 
 @kernel

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from cascade_env.engine._bits import count, highest, lowest
-from cascade_env.engine._jit import inline, kernel
+from cascade_env.engine.bits import count, highest, lowest
+from cascade_env.engine.jit import inline, kernel
 from cascade_env.errors import check_int
 from cascade_env.game.cards import CLUBS, DIAMONDS, HEARTS, JACK, SPADES, disjoint_sets
 from cascade_env.game.rules import MAX_PLAYERS, MIN_PLAYERS

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cascade_env.engine._bits import to_planes
+from cascade_env.engine.bits import to_planes
 from cascade_env.game.layouts import TOTAL_BASE, Clock
 from cascade_env.game.rules import MAX_PLAYERS
 

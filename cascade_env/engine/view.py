@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cascade_env.engine._bits import to_planes
 from cascade_env.engine._observing import observe_rows
 from cascade_env.engine._shown import count_shown, write_shown
+from cascade_env.engine.bits import to_planes
 from cascade_env.engine.recall import NOTHING, Past, Recall
-from cascade_env.errors import InputError, StateError, check_int, shown
+from cascade_env.errors import InputError, StateError, check_int, quoted
 from cascade_env.game.cards import FULL_DECK
 from cascade_env.game.layouts import LAST_PILES_AT, SIZES, check_kind, make_clock
 from cascade_env.game.rules import Rules
@@ -107,7 +107,7 @@ class View:
         """A copy that holds some of the games: an index, slice, index array or mask."""
         rows = np.atleast_1d(np.arange(len(self))[games])
         if rows.ndim != 1:
-            raise InputError(f"Select a view's games along one axis, not by {shown(games)}.")
+            raise InputError(f"Select a view's games along one axis, not by {quoted(games)}.")
         own = self.__dict__
         arrays = {name: own[name][rows] for name in _ARRAYS if name in own}
         recall = own.get("_recall", NOTHING).select(rows)

@@ -6,10 +6,10 @@ import numpy as np
 
 from cascade_env._support.resources import check_memory
 from cascade_env._support.seeding import check_rng
-from cascade_env.engine._bits import count, nth
-from cascade_env.engine._dealing import left_of, list_cards, random_below, substream
-from cascade_env.engine._jit import inline, kernel
+from cascade_env.engine.bits import count, nth
+from cascade_env.engine.dealing import left_of, list_cards, random_below, substream
 from cascade_env.engine.history import check_view, game_of, lost_from, seen_cards
+from cascade_env.engine.jit import inline, kernel
 from cascade_env.engine.position import Position
 from cascade_env.engine.view import View
 from cascade_env.errors import check_int

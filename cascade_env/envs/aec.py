@@ -7,7 +7,7 @@ from pettingzoo import AECEnv
 from cascade_env.engine.batch import Step
 from cascade_env.envs.base import check_action
 from cascade_env.envs.pettingzoo_base import Observation, PettingZooBase
-from cascade_env.errors import InputError, shown
+from cascade_env.errors import InputError, quoted
 
 
 class CascadeAECEnv(PettingZooBase, AECEnv):
@@ -53,7 +53,7 @@ class CascadeAECEnv(PettingZooBase, AECEnv):
         if self.agents and self._batch.done:
             if action is not None:
                 raise InputError(
-                    f"The game is over, so {self.agent_selection} cannot play {shown(action)}. "
+                    f"The game is over, so {self.agent_selection} cannot play {quoted(action)}. "
                     "Call step(None) to let it leave, or reset() to start another."
                 )
             self._was_dead_step(action)

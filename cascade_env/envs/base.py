@@ -10,7 +10,7 @@ from cascade_env._support.options import Fixed, GameOptions
 from cascade_env.display import RENDER_FPS, RENDER_MODES, Rendered
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.envs import spaces
-from cascade_env.errors import IllegalPickError, InputError, check_choice, check_int, shown
+from cascade_env.errors import IllegalPickError, InputError, check_choice, check_int, quoted
 from cascade_env.game.cards import CARD_NAMES, NUM_CARDS, as_cards, set_names
 from cascade_env.game.rules import Rules
 
@@ -33,7 +33,7 @@ def check_action(action: Any, who: str) -> int:
     if 0 <= card < NUM_CARDS:
         return card
     raise InputError(
-        f"The action of {who} is {shown(action)}, which is not a card. "
+        f"The action of {who} is {quoted(action)}, which is not a card. "
         "Give one whole number from 0 to 51."
     )
 

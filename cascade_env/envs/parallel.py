@@ -8,7 +8,7 @@ from pettingzoo import ParallelEnv
 
 from cascade_env.envs.base import check_action
 from cascade_env.envs.pettingzoo_base import Observation, PettingZooBase
-from cascade_env.errors import IllegalPickError, InputError, shown
+from cascade_env.errors import IllegalPickError, InputError, quoted
 from cascade_env.game.cards import NUM_CARDS
 
 Observations = dict[str, Observation]
@@ -87,10 +87,10 @@ class CascadeParallelEnv(PettingZooBase, ParallelEnv):
         self._batch.require_live()
         fix = f"Give a dict with one card for each of {', '.join(self._seats)}."
         if not isinstance(actions, Mapping):
-            raise InputError(f"The actions are {shown(actions)}, not a dict. {fix}")
+            raise InputError(f"The actions are {quoted(actions)}, not a dict. {fix}")
         for agent in actions:
             if agent not in self._seats:
-                raise InputError(f"There is no agent {shown(agent)}. {fix}")
+                raise InputError(f"There is no agent {quoted(agent)}. {fix}")
         if missing := [agent for agent in self._seats if agent not in actions]:
             raise InputError(f"The action of {', '.join(missing)} is missing. {fix}")
 

@@ -9,7 +9,7 @@ from cascade_env.engine.batch import BatchEnv
 from cascade_env.engine.view import View
 from cascade_env.envs import spaces
 from cascade_env.envs.base import METADATA, BaseEnv
-from cascade_env.errors import InputError, shown
+from cascade_env.errors import InputError, quoted
 from cascade_env.game.rules import Rules
 
 if TYPE_CHECKING:
@@ -89,5 +89,5 @@ class PettingZooBase(BaseEnv):
 
     def _seat_of(self, agent: object) -> int:
         if not isinstance(agent, str) or agent not in self._seats:
-            raise InputError(f"There is no agent {shown(agent)}. Use {', '.join(self._seats)}.")
+            raise InputError(f"There is no agent {quoted(agent)}. Use {', '.join(self._seats)}.")
         return self._seats[agent]

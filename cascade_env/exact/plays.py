@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cascade_env.engine._dealing import left_of
-from cascade_env.engine._jit import kernel
+from cascade_env.engine.dealing import left_of
+from cascade_env.engine.jit import kernel
 from cascade_env.engine.scoring import returns_of, score_game
 from cascade_env.exact.tree import Index, Tree, state_after
 

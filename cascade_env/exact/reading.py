@@ -3,9 +3,9 @@
 import numpy as np
 from tqdm import tqdm
 
-from cascade_env.engine._bits import count, lowest
-from cascade_env.engine._jit import kernel
 from cascade_env.engine.asking import ask_probabilities
+from cascade_env.engine.bits import count, lowest
+from cascade_env.engine.jit import kernel
 from cascade_env.engine.policy import Policy
 from cascade_env.engine.view import View
 from cascade_env.exact.tree import Index, Tree, sequence_of, spans, state_after

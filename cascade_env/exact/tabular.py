@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from cascade_env.engine._bits import count, lowest
-from cascade_env.engine._dealing import holds
-from cascade_env.engine._jit import kernel
+from cascade_env.engine.bits import count, lowest
+from cascade_env.engine.dealing import holds
+from cascade_env.engine.jit import kernel
 from cascade_env.engine.sampling import sample_rows
 from cascade_env.engine.view import View
 from cascade_env.errors import InputError

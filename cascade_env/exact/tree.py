@@ -14,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cascade_env._support.resources import check_memory
-from cascade_env.engine._bits import lowest
-from cascade_env.engine._jit import inline, kernel
+from cascade_env.engine.bits import lowest
+from cascade_env.engine.jit import inline, kernel
 from cascade_env.exact.size import card_groups, count_states
 from cascade_env.game.cards import cards_in
 from cascade_env.game.rules import Rules

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from cascade_env.errors import InputError, shown
+from cascade_env.errors import InputError, quoted
 
 NUM_CARDS = 52
 SUITS = ("clubs", "diamonds", "hearts", "spades")
@@ -58,7 +58,7 @@ def parse_card(card: Any) -> int:
     elif isinstance(card, int | np.integer) and not isinstance(card, bool) and 0 <= card < 52:
         return int(card)
     raise InputError(
-        f"{shown(card)} is not a card. Give a rank (2-10, J, Q, K, A) then a suit (C, D, H, S), "
+        f"{quoted(card)} is not a card. Give a rank (2-10, J, Q, K, A) then a suit (C, D, H, S), "
         "as in 10H" + ("." if isinstance(card, str) else ", or an id from 0 to 51.")
     )
 
@@ -78,7 +78,7 @@ def card_set(cards: Any, what: str = "the list of cards") -> int:
     if isinstance(cards, str):
         cards = split_cards(cards)
     if not isinstance(cards, Iterable) or getattr(cards, "ndim", 1) == 0:
-        raise InputError(f"Give {what} as a list of cards, not {shown(cards)}.")
+        raise InputError(f"Give {what} as a list of cards, not {quoted(cards)}.")
     result = 0
     for card in map(parse_card, cards):
         if (result >> card) & 1:
@@ -91,7 +91,7 @@ def disjoint_sets(lists: Any, what: str) -> list[int]:
     """One card set per seat from one list of cards per seat. `what` is "hand" or "pile"."""
     is_list = isinstance(lists, Iterable) and getattr(lists, "ndim", 1) > 0
     if isinstance(lists, str | dict) or not is_list:
-        raise InputError(f"Give one {what} per seat, as a list of lists, not {shown(lists)}.")
+        raise InputError(f"Give one {what} per seat, as a list of lists, not {quoted(lists)}.")
     sets: list[int] = []
     for seat, cards in enumerate(lists):
         new = card_set(cards, f"seat {seat}'s {what}")
@@ -128,6 +128,6 @@ def as_cards(value: Any, shape: tuple[int, ...], what: str) -> np.ndarray:
     except (ValueError, TypeError, RuntimeError):
         array = np.empty(0, object)
     if array.shape != shape or array.dtype.kind not in "iu":
-        given = shown(value) if array.dtype == object else f"{array.dtype} of shape {array.shape}"
+        given = quoted(value) if array.dtype == object else f"{array.dtype} of shape {array.shape}"
         raise InputError(f"{what} must be integer cards (0 to 51) of shape {shape}, not {given}.")
     return np.asarray(array, np.int64, order="C")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from cascade_env.errors import InputError, check_choice, check_int, shown
+from cascade_env.errors import InputError, check_choice, check_int, quoted
 from cascade_env.game.cards import (
     FULL_DECK,
     NUM_CARDS,
@@ -107,7 +107,7 @@ class Rules:
             if hand & ~self.deck_set:
                 raise InputError(
                     f"Seat {seat} is dealt {set_names(hand & ~self.deck_set)}, which the deck "
-                    f"lacks. Deal from {shown(set_names(self.deck_set))}."
+                    f"lacks. Deal from {quoted(set_names(self.deck_set))}."
                 )
             if hand.bit_count() != self.hand_size:
                 raise InputError(

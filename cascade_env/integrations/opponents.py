@@ -10,7 +10,7 @@ from cascade_env._support.options import Fixed, GameOptions, Settable
 from cascade_env._support.seeding import derive_rng, derive_seed
 from cascade_env.envs.aec import CascadeAECEnv
 from cascade_env.envs.parallel import CascadeParallelEnv
-from cascade_env.errors import InputError, shown
+from cascade_env.errors import InputError, quoted
 from cascade_env.policies import Spec, check_rules, policy_name
 from cascade_env.policies.population import Opponent, Population, Roster, load_opponent
 from cascade_env.policies.seating import ask_all
@@ -29,7 +29,7 @@ def with_opponents(
     """
     if not isinstance(env, CascadeAECEnv | CascadeParallelEnv):
         raise InputError(
-            f"Cannot seat opponents at {shown(env)}. Give the result of cascade_env.env() or "
+            f"Cannot seat opponents at {quoted(env)}. Give the result of cascade_env.env() or "
             "cascade_env.parallel_env(), and add other wrappers afterwards."
         )
     return (_AEC if isinstance(env, CascadeAECEnv) else _Parallel)(env, opponents)
@@ -44,7 +44,7 @@ def _listed(opponents: Any, seats: int, most: int) -> list[Opponent]:
     is_list = isinstance(opponents, Sequence) and not isinstance(opponents, str | bytes)
     if not is_list or len(opponents) > most:
         raise InputError(
-            f"opponents must be a list of at most {most} policies, not {shown(opponents)}."
+            f"opponents must be a list of at most {most} policies, not {quoted(opponents)}."
         )
     return list(opponents)
 
@@ -151,7 +151,7 @@ class _Parallel(_Seated, BaseParallelWrapper):
         if not isinstance(actions, Mapping) or set(actions) != set(self.possible_agents):
             self._batch.require_live()
             raise InputError(
-                f"The actions are {shown(actions)}. Give a dict with one card for each of "
+                f"The actions are {quoted(actions)}. Give a dict with one card for each of "
                 f"{', '.join(self.possible_agents)}."
             )
         return tuple(map(self._own, self.env.step({**actions, **self._picks()})))

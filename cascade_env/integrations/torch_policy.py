@@ -5,7 +5,7 @@ import torch
 
 from cascade_env.engine.sampling import sample_rows
 from cascade_env.engine.view import View
-from cascade_env.errors import InputError, PolicyError, shown
+from cascade_env.errors import InputError, PolicyError, quoted
 from cascade_env.game.cards import NUM_CARDS
 from cascade_env.game.layouts import check_kind
 
@@ -27,7 +27,7 @@ class TorchPolicy:
     ) -> None:
         if not isinstance(network, torch.nn.Module):
             raise InputError(
-                f"The network is {shown(network)}. Give a torch.nn.Module that maps observations "
+                f"The network is {quoted(network)}. Give a torch.nn.Module that maps observations "
                 "to one logit per card."
             )
         self.network, self.observation = network, check_kind(observation)

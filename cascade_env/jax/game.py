@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jax
-from cascade_env.errors import InputError, check_choice, shown
+from cascade_env.errors import InputError, check_choice, quoted
 from cascade_env.game.cards import NUM_CARDS
 from cascade_env.game.layouts import LAYOUTS, SIZES, TENTHS, TOTAL_BASE, check_kind
 from cascade_env.game.rules import MAX_TURNS, REWARDS, Rules
@@ -271,8 +271,8 @@ def check_key(key: Any) -> Array:
     is_raw = getattr(key, "dtype", None) == np.dtype(np.uint32)
     if not ((is_typed or is_raw) and key.ndim == is_raw):
         raise InputError(
-            f"key must be one random key, not {shown(key)}. Make it with jax.random.key(seed). For "
-            "several games, use jax.vmap."
+            f"key must be one random key, not {quoted(key)}. Make it with jax.random.key(seed). "
+            "For several games, use jax.vmap."
         )
     return key
 
@@ -282,11 +282,11 @@ def _as_cards(value: Any, what: str, *shapes: tuple[int, ...]) -> Array:
         cards = jnp.asarray(value)
         given = f"{cards.dtype} of shape {cards.shape}"
     except (TypeError, ValueError, OverflowError):
-        cards, given = jnp.zeros(0), shown(value)
+        cards, given = jnp.zeros(0), quoted(value)
     if cards.shape not in shapes or not jnp.issubdtype(cards.dtype, jnp.integer):
         raise InputError(
             f"{what} must be integer cards (0 to 51) of shape {shapes[0]}, not {given}. For "
-            "several games, use jax.vmap."
+            "For several games, use jax.vmap."
         )
     return cards.astype(jnp.int32)
 

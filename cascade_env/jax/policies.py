@@ -11,7 +11,7 @@ import jax
 from cascade_env._support.files import PathLike, user_path
 from cascade_env.agents.checkpoint import Checkpoint, load_checkpoint
 from cascade_env.agents.shipped import AGENTS, MEMBERS, agent_path, split_flags
-from cascade_env.errors import CheckpointError, InputError, plain, shown
+from cascade_env.errors import CheckpointError, InputError, plain, quoted
 from cascade_env.game.cards import NUM_CARDS
 from cascade_env.game.layouts import HAND_AT, PILE_AT
 from cascade_env.jax.features import encode, narrowed
@@ -55,7 +55,9 @@ def load_policy(spec: PathLike, env: Cascade) -> JaxPolicy:
     `:any-size` as it does.
     """
     if not isinstance(spec, str | os.PathLike) or not isinstance(env, Cascade):
-        raise InputError(f"Give a name or path and a Cascade, not {shown(spec)} and {shown(env)}.")
+        raise InputError(
+            f"Give a name or path and a Cascade, not {quoted(spec)} and {quoted(env)}."
+        )
     text = os.fspath(spec).strip()
     if text.lower() in _BOTS:
         bot = jnp.vectorize(_BOTS[text.lower()], signature="(f)->(c)")

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jax
-from cascade_env.errors import InputError, shown
+from cascade_env.errors import InputError, quoted
 from cascade_env.game.cards import NUM_CARDS
 from cascade_env.game.layouts import LAYOUTS, bounds
 from cascade_env.game.rules import MAX_ROUNDS
@@ -55,7 +55,9 @@ class AutoReset:
 
 def _check_plain(env: Any) -> None:
     if not isinstance(env, Cascade):
-        raise InputError(f"Wrap a plain Cascade, not {shown(env)}. Each wrapper deals anew itself.")
+        raise InputError(
+            f"Wrap a plain Cascade, not {quoted(env)}. Each wrapper deals anew itself."
+        )
 
 
 def _next_match(env: Cascade, state: State) -> State:
@@ -133,7 +135,7 @@ class MultiAgent:
         """`key` is not used, since a match's shuffles follow from the key that started it."""
         if not isinstance(actions, Mapping) or actions.keys() != set(self.agents):
             raise InputError(
-                f"The actions are {shown(actions)}. Give a dict with one card for each of "
+                f"The actions are {quoted(actions)}. Give a dict with one card for each of "
                 f"{', '.join(self.agents)}."
             )
         state, step = self.env.step(state, [jnp.squeeze(actions[agent]) for agent in self.agents])

@@ -7,7 +7,7 @@ import numpy as np
 
 from cascade_env.engine.sampling import sample_rows
 from cascade_env.engine.view import View
-from cascade_env.errors import InputError, PolicyError, require, shown
+from cascade_env.errors import InputError, PolicyError, quoted, require
 from cascade_env.game.cards import NUM_CARDS, parse_card
 from cascade_env.policies.model_inputs import ModelInputs
 
@@ -41,7 +41,7 @@ class SB3Policy:
     def __init__(self, model: Any, argmax: bool = False) -> None:
         self.model, self.name = model, type(model).__name__
         if not hasattr(model, "policy") or not hasattr(model, "observation_space"):
-            raise InputError(f"{shown(model)} is no SB3 model. Give one such as a MaskablePPO.")
+            raise InputError(f"{quoted(model)} is no SB3 model. Give one such as a MaskablePPO.")
         self.inputs = ModelInputs(model)
         self.observation = self.inputs.kind
         policy = model.policy

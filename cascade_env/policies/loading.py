@@ -9,7 +9,7 @@ from cascade_env._support.files import user_path
 from cascade_env.agents.shipped import ShippedAgent
 from cascade_env.bots import BOTS
 from cascade_env.engine.policy import Policy
-from cascade_env.errors import CheckpointError, InputError, plain, shown
+from cascade_env.errors import CheckpointError, InputError, plain, quoted
 from cascade_env.policies.importing import load_attribute, load_sb3
 from cascade_env.policies.spec import PolicySpec, Spec
 from cascade_env.search import Guided
@@ -52,7 +52,7 @@ def load_policy(spec: PolicySpec) -> Policy:
             path = user_path(spec.source)
             if spec.label != spec.text and not path.exists():
                 raise CheckpointError(
-                    f"There is no checkpoint {plain(path)}, with {shown(spec.label)} read as its "
+                    f"There is no checkpoint {plain(path)}, with {quoted(spec.label)} read as its "
                     "label. Check the path."
                 )
             return NetworkPolicy(load_checkpoint(path), name=str(path), **spec.options)
@@ -72,7 +72,7 @@ def _counts(spec: Spec, name: str, maker: Callable[..., Policy]) -> Mapping[str,
     for key, value in spec.options.items():
         if key not in allowed or type(value) is not int or value < 0:
             takes = ", ".join(f"{key}=N with a whole number N" for key in allowed) or "no options"
-            option = shown(f"{key}={value}".removesuffix("="))
+            option = quoted(f"{key}={value}".removesuffix("="))
             raise InputError(f"Bad option {option} for {name}, which takes {takes}.")
     return spec.options
 
@@ -90,7 +90,7 @@ def _as_policy(found: Any, spec: Spec) -> Policy:
             ) from error
     if not callable(found):
         raise InputError(
-            f"{name} is {shown(found)}, not a policy. A policy is called as policy(view, rng) and "
+            f"{name} is {quoted(found)}, not a policy. A policy is called as policy(view, rng) and "
             "returns one card per game."
         )
     return found

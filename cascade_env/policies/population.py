@@ -8,7 +8,7 @@ import numpy as np
 
 from cascade_env.agents.shipped import POPULATIONS
 from cascade_env.engine.policy import Policy, Traits, check_rules, traits_of
-from cascade_env.errors import InputError, check_weight, plain, shown, suggestion
+from cascade_env.errors import InputError, check_weight, plain, quoted, suggestion
 from cascade_env.game.rules import Rules
 from cascade_env.policies.loading import load_policy
 from cascade_env.policies.seating import Seated
@@ -127,7 +127,7 @@ def _parse(members: Any) -> Spec:
         and members.strip().lower() not in POPULATIONS
     ):
         raise InputError(
-            f"There is no population {shown(members)}.{suggestion(members, POPULATIONS)} Use "
+            f"There is no population {quoted(members)}.{suggestion(members, POPULATIONS)} Use "
             f"{' or '.join(POPULATIONS)}, or a dict of policies and weights."
         )
     if isinstance(members, Mapping):
@@ -138,7 +138,7 @@ def _parse(members: Any) -> Spec:
         pairs = Spec.parse(members).source
     else:
         raise InputError(
-            f"A population is a dict of policies and weights, or a list, not {shown(members)}."
+            f"A population is a dict of policies and weights, or a list, not {quoted(members)}."
         )
     if not 1 <= len(pairs) <= MAX_MEMBERS:
         raise InputError(f"Give a population 1 to {MAX_MEMBERS:,} members, not {len(pairs):,}.")

@@ -20,7 +20,7 @@ from cascade_env.agents.shipped import (
 )
 from cascade_env.bots import BOTS
 from cascade_env.engine.policy import Policy
-from cascade_env.errors import InputError, plain, shown, suggestion
+from cascade_env.errors import InputError, plain, quoted, suggestion
 from cascade_env.search.rivals import default_rivals_files
 
 _LABEL = re.compile(r"([^=:,/\\]+)=(.*)", re.DOTALL)
@@ -59,7 +59,7 @@ class Spec:
         if callable(spec):
             return cls(None, policy_name(spec), "object", spec)
         if not isinstance(spec, str | os.PathLike):
-            raise InputError(f"A policy is a name, a path or a callable, not {shown(spec)}.")
+            raise InputError(f"A policy is a name, a path or a callable, not {quoted(spec)}.")
         text = os.fspath(spec).strip()
         if not isinstance(spec, str):
             return _located(text)
@@ -153,7 +153,7 @@ def _named(text: str) -> Spec | None:
         is_late = is_ours and re.search(r":(worlds|options|depth|rivals)=", guide)
         if is_late or guide.strip().lower().startswith("guided:") or not guide.strip():
             raise InputError(
-                f"After guided: comes one policy with probabilities, not {shown(guide)}. Write it "
+                f"After guided: comes one policy with probabilities, not {quoted(guide)}. Write it "
                 "as in guided:ppo-v1, or with a budget as in guided:worlds=512:ppo-v1."
             )
         return Spec(text, text, "guided", Spec.parse(guide), options=_arguments(budget.lower()))
@@ -195,7 +195,7 @@ def _located(text: str) -> Spec:
     names = [*BOTS, *AGENTS]
     close = suggestion(text, [*names, *MEMBERS, *POPULATIONS])
     raise InputError(
-        f"Unknown policy {shown(text)}.{close} Use one of {', '.join(names)}; a .safetensors "
+        f"Unknown policy {quoted(text)}.{close} Use one of {', '.join(names)}; a .safetensors "
         "checkpoint; module:attribute or file.py:attribute; sb3:model.zip; or guided: before one "
         "of these."
     )

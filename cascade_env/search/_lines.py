@@ -3,9 +3,9 @@
 import numpy as np
 
 from cascade_env.bots.search.belief import random_unit
-from cascade_env.engine._bits import nth
-from cascade_env.engine._dealing import draw_hand, list_cards, substream
-from cascade_env.engine._jit import kernel
+from cascade_env.engine.bits import nth
+from cascade_env.engine.dealing import draw_hand, list_cards, substream
+from cascade_env.engine.jit import kernel
 from cascade_env.search._rows import key_after, mix
 
 

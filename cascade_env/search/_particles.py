@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cascade_env.bots.search.belief import random_unit
-from cascade_env.engine._bits import count, int64, lowest
-from cascade_env.engine._dealing import substream
-from cascade_env.engine._jit import inline, kernel
+from cascade_env.engine.bits import count, int64, lowest
+from cascade_env.engine.dealing import substream
+from cascade_env.engine.jit import inline, kernel
 from cascade_env.search._rows import key_after, kind_in, place_of
 
 #: Tables often seat copies of one player. This is the prior chance that all rivals are one model.

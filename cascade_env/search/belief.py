@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cascade_env.engine._bits import to_planes
 from cascade_env.engine.batch import BatchEnv
+from cascade_env.engine.bits import to_planes
 from cascade_env.engine.position import Position
 from cascade_env.engine.view import View
 from cascade_env.engine.worlds import sample_worlds

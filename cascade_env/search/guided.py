@@ -9,7 +9,7 @@ import numpy as np
 
 from cascade_env._support.seeding import check_rng
 from cascade_env.bots.search.winning import match_temperature
-from cascade_env.engine._bits import choose_from
+from cascade_env.engine.bits import choose_from
 from cascade_env.engine.history import check_view
 from cascade_env.engine.policy import Policy, Traits
 from cascade_env.engine.sampling import sample_rows

@@ -12,7 +12,7 @@ from cascade_env.bots import SPECIALISTS
 from cascade_env.bots.search import SearchBot
 from cascade_env.engine.asking import require_probabilities
 from cascade_env.engine.policy import Policy, Traits, check_rules
-from cascade_env.errors import InputError, check_weight, shown
+from cascade_env.errors import InputError, check_weight, quoted
 from cascade_env.game.cards import FULL_DECK
 from cascade_env.game.rules import Rules
 from cascade_env.search.models import Models
@@ -122,7 +122,7 @@ def _weighted(rivals: Any) -> list[tuple[Any, float]]:
     if not (is_list or isinstance(rivals, Mapping)) or not 1 <= len(rivals) <= MAX_RIVALS:
         raise InputError(
             f"rivals must be a list of 1 to {MAX_RIVALS} policies, a dict of them with weights, or "
-            f"a Population, not {shown(rivals)}."
+            f"a Population, not {quoted(rivals)}."
         )
     pairs = [(rival, 1) for rival in rivals] if is_list else list(rivals.items())
     return [(rival, check_weight(f"the rival {rival}", weight)) for rival, weight in pairs]

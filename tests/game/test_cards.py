@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import reference
 from cascade_env import Rules, card_name, parse_card
-from cascade_env.engine._bits import choose_from, to_planes
+from cascade_env.engine.bits import choose_from, to_planes
 from cascade_env.errors import InputError
 
 

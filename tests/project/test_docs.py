@@ -107,7 +107,7 @@ def test_the_reference_lists_every_exported_class_and_function(package):
     if package.endswith("jax"):
         pytest.importorskip("jax.numpy", reason="needs the jax extra")
     exported = set(importlib.import_module(package).__all__)
-    assert exported - listed <= {"arena", "search", "PolicySpec", "measure_speed"}
+    assert exported - listed <= {"arena", "search", "PolicySpec"}
 
 
 def test_the_citation_names_this_version():

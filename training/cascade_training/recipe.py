@@ -9,7 +9,7 @@ from typing import Any
 
 from cascade_env._support.files import PathLike, read_text, shipped_folder, user_path
 from cascade_env.agents.encoders import ENCODERS
-from cascade_env.errors import InputError, check_choice, check_int, plain, shown, suggestion
+from cascade_env.errors import InputError, check_choice, check_int, plain, quoted, suggestion
 from cascade_env.game.cards import GROUPS, NUM_CARDS, card_set, set_names
 from cascade_env.game.layouts import LAYOUTS
 from cascade_env.game.rules import MAX_PLAYERS, MAX_ROUNDS, MIN_PLAYERS, Rules
@@ -184,7 +184,7 @@ class Recipe:
         for key in settings:
             if key not in known:
                 raise InputError(
-                    f"Unknown recipe key {shown(key)}.{suggestion(key, known)} "
+                    f"Unknown recipe key {quoted(key)}.{suggestion(key, known)} "
                     "`cascade train --help` lists the keys."
                 )
         return cls(**settings)
@@ -255,9 +255,9 @@ def _whole(name: str, value: Any, limits: Any) -> int:
 def _real(name: str, value: Any, limits: Any) -> float:
     value, low, high = _number(value), limits["low"], limits["high"] or 1e6
     if isinstance(value, bool) or not isinstance(value, int | float):
-        raise InputError(f"{name} must be a number, not {shown(value)}.")
+        raise InputError(f"{name} must be a number, not {quoted(value)}.")
     if not low <= value <= high or math.isnan(value):
-        raise InputError(f"{name} must be from {low:g} to {high:g}, not {shown(value)}.")
+        raise InputError(f"{name} must be from {low:g} to {high:g}, not {quoted(value)}.")
     return float(value)
 
 
@@ -272,7 +272,7 @@ def _text(name: str, value: Any, limits: Any) -> str:
         if not isinstance(value, str) or ":" not in value:
             raise InputError(
                 f"{name} must be {' or '.join([*limits['code'], 'file.py:Name'])}, not "
-                f"{shown(value)}.{suggestion(str(value), limits['code'])}"
+                f"{quoted(value)}.{suggestion(str(value), limits['code'])}"
             )
     if isinstance(value, Population):
         if (value := Spec.parse(value).text) is None:
@@ -283,7 +283,7 @@ def _text(name: str, value: Any, limits: Any) -> str:
     elif name == "deck" and isinstance(value, list | tuple):
         return set_names(card_set(value, "the deck"))
     if not isinstance(value, str | Path):
-        raise InputError(f"{name} must be text in quotes, not {shown(value)}.")
+        raise InputError(f"{name} must be text in quotes, not {quoted(value)}.")
     return str(value).strip()
 
 
@@ -296,7 +296,7 @@ def _items(value: Any) -> list[Any]:
 def _schedule(name: str, value: Any, limits: Any) -> Schedule:
     ends = [_real(name, item, limits) for item in _items(value)]
     if len(ends) not in (1, 2):
-        raise InputError(f"{name} must be one number, or a start and an end, not {shown(value)}.")
+        raise InputError(f"{name} must be one number, or a start and an end, not {quoted(value)}.")
     return ends[0], ends[-1]
 
 

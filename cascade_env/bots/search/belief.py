@@ -18,10 +18,10 @@ from cascade_env.bots.search.tallies import (
     suit_states,
     tally,
 )
-from cascade_env.engine._bits import lowest
-from cascade_env.engine._dealing import next_random
-from cascade_env.engine._jit import inline, kernel
+from cascade_env.engine.bits import lowest
+from cascade_env.engine.dealing import next_random
 from cascade_env.engine.history import lost_from, passed_on, seen_cards
+from cascade_env.engine.jit import inline, kernel
 from cascade_env.game.rules import MAX_PLAYERS, Game
 
 #: A particle's tallies: each seat's pile, then what is yet to be taken from the hand on its way to

@@ -17,10 +17,10 @@ from cascade_env.bots.search.tallies import (
     tally,
 )
 from cascade_env.bots.search.winning import match_temperature, threats_at, write_chances
-from cascade_env.engine._bits import choose_from, count, lowest, nth
-from cascade_env.engine._dealing import substream
-from cascade_env.engine._jit import inline, kernel
+from cascade_env.engine.bits import choose_from, count, lowest, nth
+from cascade_env.engine.dealing import substream
 from cascade_env.engine.history import check_view, game_of
+from cascade_env.engine.jit import inline, kernel
 from cascade_env.engine.policy import Traits
 from cascade_env.engine.view import View
 from cascade_env.engine.worlds import draw_keys

@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from cascade_env.engine._bits import intrinsic
+from cascade_env.engine.bits import intrinsic
 
 WIDTH = 16
 _I32 = ir.IntType(32)

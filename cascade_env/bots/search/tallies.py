@@ -8,8 +8,8 @@ A style of play is an array. It rates a kind of card by the cards in hand and by
 alone: what is in the player's pile, in its hand, and live (in any hand).
 """
 
-from cascade_env.engine._bits import count
-from cascade_env.engine._jit import inline
+from cascade_env.engine.bits import count
+from cascade_env.engine.jit import inline
 from cascade_env.game.cards import CLUBS, JACK
 
 _COUNTS = 0x000F_000F_000F_000F

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cascade_env.engine._jit import inline, kernel
+from cascade_env.engine.jit import inline, kernel
 from cascade_env.engine.view import View
 
 _MAX_LEAD = 256

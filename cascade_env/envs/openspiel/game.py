@@ -11,7 +11,7 @@ from cascade_env.engine.view import View
 from cascade_env.engine.worlds import sample_worlds
 from cascade_env.envs.openspiel.node import Node
 from cascade_env.envs.openspiel.observers import EnvObserver, HistoryObserver
-from cascade_env.errors import InputError, StateError, check_choice, check_int, require, shown
+from cascade_env.errors import InputError, StateError, check_choice, check_int, quoted, require
 from cascade_env.game.cards import FULL_DECK, NUM_CARDS, card_name, cards_in, set_names
 from cascade_env.game.layouts import check_kind
 from cascade_env.game.rules import MAX_PLAYERS, MIN_PLAYERS, Rules
@@ -114,7 +114,7 @@ class CascadeGame(pyspiel.Game):
         if params is None and isinstance(iig_obs_type, dict):  # as `make_observer(params)` calls
             iig_obs_type, params = None, iig_obs_type
         if params:
-            raise InputError(f"Cascade's observers take no parameters, not {shown(params)}.")
+            raise InputError(f"Cascade's observers take no parameters, not {quoted(params)}.")
         kind = iig_obs_type or pyspiel.IIGObservationType(perfect_recall=False)
         private = {
             pyspiel.PrivateInfoType.NONE: 0,

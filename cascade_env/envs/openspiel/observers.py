@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cascade_env.engine._bits import to_planes
+from cascade_env.engine.bits import to_planes
 from cascade_env.engine.view import View
 from cascade_env.game.cards import NUM_CARDS, set_names
 from cascade_env.game.layouts import LAYOUTS, Section, slices

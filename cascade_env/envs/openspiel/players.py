@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from cascade_env._support.seeding import derive_rng
 from cascade_env.engine.asking import ask_probabilities, require_probabilities
 from cascade_env.envs.openspiel.game import CascadeState, pyspiel
-from cascade_env.errors import InputError, check_int, require, shown
+from cascade_env.errors import InputError, check_int, quoted, require
 from cascade_env.game.rules import Rules
 from cascade_env.policies import PolicySpec, check_rules, load_policy, policy_name
 
@@ -82,7 +82,7 @@ def _simultaneous(state: Any) -> CascadeState:
     if not isinstance(state, CascadeState):
         game = str(state.get_game()) if isinstance(state, pyspiel.State) else state
         raise InputError(
-            f"{shown(game)} is not Cascade. Use pyspiel.load_game('cascade') or "
+            f"{quoted(game)} is not Cascade. Use pyspiel.load_game('cascade') or "
             "pyspiel.load_game_as_turn_based('cascade'), and their states."
         )
     return state

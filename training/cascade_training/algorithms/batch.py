@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from cascade_env.engine._bits import count_cards
-from cascade_env.errors import InputError, shown
+from cascade_env.engine.bits import count_cards
+from cascade_env.errors import InputError, quoted
 
 _RESERVED = "steps", "updates", "seconds", "worst"
 
@@ -91,7 +91,7 @@ class Batch:
     def log(self, name: str, value: Tensor | float) -> None:
         """Put a number's mean over the update into metrics.csv and the logger."""
         if name in _RESERVED or name.startswith("win_share"):
-            raise InputError(f"The trainer logs {shown(name)} itself. Choose another name.")
+            raise InputError(f"The trainer logs {quoted(name)} itself. Choose another name.")
         self.logged[name] = torch.as_tensor(value).detach().to(self.logits).mean()
 
     def _counts(self, sets: Tensor) -> Tensor:

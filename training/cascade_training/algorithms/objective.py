@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from cascade_env._support.seeding import derive_seed
-from cascade_env.errors import InputError, plain, shown
+from cascade_env.errors import InputError, plain, quoted
 from cascade_env.policies import Spec
 from cascade_training.algorithms.batch import Batch
 from cascade_training.algorithms.rules import DMC, MMD, PPO, Algorithm
@@ -53,7 +53,7 @@ def _algorithm(recipe: Recipe) -> Algorithm:
     name = recipe.algorithm
     maker, arguments = (_SHIPPED[name], {}) if name in _SHIPPED else find("algorithm", name)
     if not (inspect.isclass(maker) and issubclass(maker, Algorithm)):
-        raise InputError(f"The algorithm {plain(name)} is {shown(maker)}. {_FIXES['algorithm']}")
+        raise InputError(f"The algorithm {plain(name)} is {quoted(maker)}. {_FIXES['algorithm']}")
     with blaming("algorithm", name, "It is made as Class(recipe)."):
         return maker(recipe, **arguments)
 
@@ -78,7 +78,7 @@ def _scalar(
         value = compute(batch)
     if not isinstance(value, torch.Tensor) or value.numel() != 1:
         given = (
-            f"a tensor of shape {tuple(value.shape)}" if torch.is_tensor(value) else shown(value)
+            f"a tensor of shape {tuple(value.shape)}" if torch.is_tensor(value) else quoted(value)
         )
         raise InputError(f"The {what} {plain(name)} returned {given}. {_FIXES[what]}")
     if rehearsing and not value.isfinite():

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 import torch.distributed as dist
 
-from cascade_env.errors import CascadeError, InputError, plain, shown
+from cascade_env.errors import CascadeError, InputError, plain, quoted
 
 T = TypeVar("T")
 
@@ -131,7 +131,7 @@ def find_device(name: str) -> torch.device:
         torch.zeros(1, device=device).item()
     except (RuntimeError, AssertionError, ImportError) as error:
         raise InputError(
-            f"device {shown(name)} is not usable here ({plain(error)[:100]}). Use --device cpu."
+            f"device {quoted(name)} is not usable here ({plain(error)[:100]}). Use --device cpu."
         ) from error
     if device.type == "cuda":
         torch.cuda.set_device(device)

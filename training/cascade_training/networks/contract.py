@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from cascade_env.agents.encoders import plane_count
-from cascade_env.errors import InputError, plain, shown
+from cascade_env.errors import InputError, plain, quoted
 from cascade_training.networks.shipped import Attention, Gru
 from cascade_training.plugins import blaming, find
 from cascade_training.recipe import Recipe
@@ -46,7 +46,7 @@ def make_network(recipe: Recipe, features: int, choices: int) -> nn.Module:
         network = copy.deepcopy(maker) if is_made else maker(features, choices, **arguments)
     if not isinstance(network, nn.Module):
         raise InputError(
-            f"The network {plain(recipe.network)} is {shown(network)}, no torch module."
+            f"The network {plain(recipe.network)} is {quoted(network)}, no torch module."
         )
     check_shapes(network, recipe.network, features, choices)
     return network

@@ -11,7 +11,7 @@ from torch import nn
 from cascade_env._support.files import PathLike, user_path
 from cascade_env.agents.checkpoint import Checkpoint
 from cascade_env.agents.encoders import ENCODERS, RAW, feature_size
-from cascade_env.errors import InputError, check_choice, check_int, shown
+from cascade_env.errors import InputError, check_choice, check_int, quoted
 from cascade_env.game.cards import FULL_DECK, NUM_CARDS
 from cascade_env.game.layouts import HAND_AT, check_kind
 from cascade_env.game.rules import MAX_PLAYERS, MIN_PLAYERS, Rules
@@ -58,7 +58,7 @@ def export(
         observation = check_kind(observation or "memory")
         network = copy.deepcopy(model) if is_recurrent(model) else _WithValue(copy.deepcopy(model))
     else:
-        raise InputError(f"Cannot export {shown(model)}. Give a torch module or an SB3 model.")
+        raise InputError(f"Cannot export {quoted(model)}. Give a torch module or an SB3 model.")
     sizes = table_sizes if isinstance(table_sizes, Iterable) else [table_sizes]
     sizes = sorted({check_int("A table size", size, MIN_PLAYERS, MAX_PLAYERS) for size in sizes})
     rules, features = Rules(MIN_PLAYERS, deck=deck), feature_size(encoder, observation)

@@ -7,9 +7,9 @@ from gymnasium import spaces
 
 from cascade_env.agents.encoders import ENCODERS, feature_size
 from cascade_env.agents.features import court_order, encode, write_counts
-from cascade_env.engine._bits import count
-from cascade_env.engine._dealing import left_of
-from cascade_env.engine._jit import kernel
+from cascade_env.engine.bits import count
+from cascade_env.engine.dealing import left_of
+from cascade_env.engine.jit import kernel
 from cascade_env.engine.scoring import (
     diamond_counts,
     diamond_points,

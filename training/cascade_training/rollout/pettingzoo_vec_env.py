@@ -13,7 +13,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
 
 from cascade_env._support.seeding import derive_seed
 from cascade_env.envs.pettingzoo_base import PettingZooBase
-from cascade_env.errors import InputError, StateError, check_int, shown
+from cascade_env.errors import InputError, StateError, check_int, quoted
 from cascade_env.game.cards import as_cards
 
 
@@ -51,7 +51,7 @@ class PettingZooVecEnv(VecEnv):
         self, make_env: Callable[[], ParallelEnv], num_games: int = 8, seed: int | None = None
     ) -> None:
         if not callable(make_env):
-            raise InputError(f"make_env is {shown(make_env)}. Give a function that makes an env.")
+            raise InputError(f"make_env is {quoted(make_env)}. Give a function that makes an env.")
         self.envs = [make_env() for _ in range(check_int("num_games", num_games, 1))]
         #: The table and the agent of each SB3 environment.
         self.slots = [
@@ -131,8 +131,8 @@ class PettingZooVecEnv(VecEnv):
         owners = [_owner(self.envs[t], attr_name) for t in dict.fromkeys(self._tables(indices))]
         if not all(hasattr(owner, attr_name) for owner in owners):
             raise InputError(
-                f"A table has no {shown(attr_name)}, so setting it would change nothing. Check the "
-                "name, and the wrappers in make_env."
+                f"A table has no {quoted(attr_name)}, so setting it would change nothing. Check "
+                "the name, and the wrappers in make_env."
             )
         for owner in owners:
             setattr(owner, attr_name, value)
@@ -174,7 +174,7 @@ def _checked(envs: list[Any]) -> list[Any]:
     for env in envs:
         if not (isinstance(env, ParallelEnv) and isinstance(env.unwrapped, PettingZooBase)):
             raise InputError(
-                f"make_env returned {shown(env)}. Return cascade_env.parallel_env(), in any "
+                f"make_env returned {quoted(env)}. Return cascade_env.parallel_env(), in any "
                 "wrappers that keep it a parallel env."
             )
     if len({id(env.unwrapped) for env in envs}) < len(envs):

@@ -12,12 +12,12 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
 from cascade_env._support.options import Fixed, GameOptions, Settable, is_subclassed
 from cascade_env._support.seeding import derive_seed
 from cascade_env.display import Rendered
-from cascade_env.engine._bits import to_planes
 from cascade_env.engine.arguments import check_deals
 from cascade_env.engine.batch import BatchEnv
+from cascade_env.engine.bits import to_planes
 from cascade_env.engine.scoring import win_shares
 from cascade_env.envs.spaces import action_space, observation_space
-from cascade_env.errors import IllegalPickError, InputError, shown
+from cascade_env.errors import IllegalPickError, InputError, quoted
 from cascade_env.game.cards import as_cards, held_cards, set_names
 from cascade_env.policies.population import Opponent
 from cascade_training.rollout.tables import LEARNER, Tables
@@ -71,7 +71,7 @@ class SelfPlayVecEnv(GameOptions, Rendered, VecEnv):
     ) -> None:
         if unknown := game.keys() - _GAME_OPTIONS:
             raise _UnknownOptionError(
-                f"SelfPlayVecEnv has no option {shown(min(unknown))}. For the game it takes "
+                f"SelfPlayVecEnv has no option {quoted(min(unknown))}. For the game it takes "
                 f"{', '.join(_GAME_OPTIONS)}; for PettingZoo's others, use PettingZooVecEnv."
             )
         self._set_render_mode(render_mode)
@@ -207,7 +207,7 @@ class SelfPlayVecEnv(GameOptions, Rendered, VecEnv):
         if not (legal := held_cards(hands, cards)).all():
             env = legal.argmin()
             raise IllegalPickError(
-                f"Environment {env} picked {shown(int(cards[env]))}, which is not a card in its "
+                f"Environment {env} picked {quoted(int(cards[env]))}, which is not a card in its "
                 f"hand ({set_names(hands[env])}). Pick from action_masks()."
             )
         return self.tables.play(cards)

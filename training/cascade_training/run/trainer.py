@@ -17,7 +17,7 @@ from tqdm import tqdm
 
 from cascade_env._support.files import PathLike
 from cascade_env.agents.network import NetworkPolicy
-from cascade_env.errors import InputError, PolicyError, check_int, plain, shown
+from cascade_env.errors import InputError, PolicyError, check_int, plain, quoted
 from cascade_training.algorithms.learner import Learner
 from cascade_training.algorithms.ranks import Team, join_team
 from cascade_training.recipe import Recipe
@@ -74,9 +74,9 @@ class _Watchers(NamedTuple):
 
     def check(self) -> None:
         if not all(isinstance(callback, BaseCallback) for callback in self.listed()):
-            raise InputError(f"callbacks must be SB3 callbacks, not {shown(self.callbacks)}.")
+            raise InputError(f"callbacks must be SB3 callbacks, not {quoted(self.callbacks)}.")
         if not isinstance(self.logger, Logger | None):
-            raise InputError(f"logger must be an SB3 Logger, not {shown(self.logger)}.")
+            raise InputError(f"logger must be an SB3 Logger, not {quoted(self.logger)}.")
 
 
 def train(

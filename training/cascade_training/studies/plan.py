@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from cascade_env._support.files import PathLike
-from cascade_env.errors import InputError, check_int, plain, shown, suggestion
+from cascade_env.errors import InputError, check_int, plain, quoted, suggestion
 from cascade_env.exact.size import check_size
 from cascade_training.recipe import Recipe, find_toml, load_recipe, read_toml
 
@@ -47,7 +47,7 @@ def load_plan(source: PathLike) -> Plan:
     }
     if unknown := given.keys() - _DEFAULTS.keys():
         raise InputError(
-            f"Unknown study key {shown(min(unknown))}.{suggestion(min(unknown), _DEFAULTS)} A "
+            f"Unknown study key {quoted(min(unknown))}.{suggestion(min(unknown), _DEFAULTS)} A "
             "recipe's keys go under [base] or [variants.NAME]."
         )
     file = _DEFAULTS | given
@@ -56,7 +56,7 @@ def load_plan(source: PathLike) -> Plan:
     for key, value in file.items():
         if type(value) is not type(_DEFAULTS[key]):
             raise InputError(
-                f"The study's {key} is {shown(value)}. Give it as in {key} = {_typed(key)}."
+                f"The study's {key} is {quoted(value)}. Give it as in {key} = {_typed(key)}."
             )
     check_int("The number of [variants.NAME] sections", len(file["variants"]), 1, MAX_VARIANTS)
     seeds = tuple(dict.fromkeys(check_int("A seed", seed, 0, 2**63 - 1) for seed in file["seeds"]))

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cascade_env.engine._bits import int64, lowest
-from cascade_env.engine._jit import inline
+from cascade_env.engine.bits import int64, lowest
+from cascade_env.engine.jit import inline
 from cascade_env.game.cards import NUM_CARDS
 
 

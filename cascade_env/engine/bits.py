@@ -11,7 +11,7 @@ import numpy as np
 from llvmlite import ir
 from numba import extending, types
 
-from cascade_env.engine._jit import inline, kernel
+from cascade_env.engine.jit import inline, kernel
 
 #: Untyped, since an intrinsic is called without the first argument that its definition has.
 intrinsic: Any = extending.intrinsic
