@@ -9,14 +9,14 @@ import numpy as np
 from cascade_env._support.files import PathLike
 from cascade_env.agents.encoders import ENCODERS, RAW, feature_size
 from cascade_env.agents.graph import check_graph
-from cascade_env.agents.tensor_files import MAX_BYTES as MAX_BYTES
-from cascade_env.agents.tensor_files import read_tensors, write_tensors
+from cascade_env.agents.tensor_files import checksum, read_tensors, write_tensors
 from cascade_env.errors import CheckpointError, InputError, check_choice, check_int, plain, quoted
 from cascade_env.game.cards import FULL_DECK, card_set, set_names
 from cascade_env.game.layouts import check_kind
 from cascade_env.game.rules import Rules
 
-FORMAT_VERSION = 2
+#: Format 2 added graphs and the checksum, and format 3 added `met`.
+FORMAT_VERSION = 3
 #: The `head` layer has one output per choice, then these.
 EXTRA_OUTPUTS = ("win", "return")
 #: The tensors of a file that are no weights.
@@ -48,6 +48,8 @@ class Checkpoint:
     initial_state: np.ndarray | None = None
     #: Whether its outputs are values of picks, so that it always takes the highest.
     argmax: bool = False
+    #: The shipped populations that it or an ancestor met, or None where that was not recorded.
+    met: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
         if not self.table_sizes or not (self.hidden or self.graph):
@@ -77,6 +79,11 @@ class Checkpoint:
                 )
             if not np.isfinite(array).all():
                 raise InputError(f"{name} has weights that are not finite.")
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest of the weights alone, which copying the file or saving it again keeps."""
+        return checksum(self.weights, {})
 
     @functools.cached_property
     def deck_set(self) -> int:
@@ -122,6 +129,7 @@ class Checkpoint:
             "recipe": self.recipe,
             "seed": self.seed,
             "steps": self.steps,
+            "met": self.met,
         }
         write_tensors(path, tensors, description)
 
@@ -145,6 +153,8 @@ def load_checkpoint(path: PathLike) -> Checkpoint:
     try:
         architecture = about["architecture"]
         more: dict[str, Any] = {"argmax": about.get("argmax") is True}
+        if about.get("met") is not None:
+            more["met"] = tuple(map(str, about["met"]))
         if check_choice("architecture", architecture["type"], ["mlp", "onnx"]) == "mlp":
             check_choice("activation", architecture["activation"], ["relu"])
         else:

@@ -20,7 +20,7 @@ def write_tensors(
     """One metadata key, since safetensors orders several at random and equal files are useful."""
     arrays = {name: np.asarray(array, order="C") for name, array in tensors.items()}
     about = json.loads(json.dumps(description))  # as a reader will find it
-    about["sha256"] = _checksum(arrays, about)
+    about["sha256"] = checksum(arrays, about)
     write_atomic(path, safetensors.numpy.save(arrays, {"cascade": json.dumps(about)}))
 
 
@@ -59,7 +59,7 @@ def read_tensors(
             f"{plain(path)} has {what} format {version}, newer than this release's {newest}. "
             "Upgrade cascade-env."
         )
-    if (version > 1 or "sha256" in description) and description.get("sha256") != _checksum(
+    if (version > 1 or "sha256" in description) and description.get("sha256") != checksum(
         tensors, description
     ):
         raise CheckpointError(
@@ -69,7 +69,8 @@ def read_tensors(
     return tensors, description
 
 
-def _checksum(tensors: dict[str, np.ndarray], description: dict[str, Any]) -> str:
+def checksum(tensors: dict[str, np.ndarray], description: dict[str, Any]) -> str:
+    """The SHA-256 of tensors and their description."""
     about = {key: value for key, value in description.items() if key != "sha256"}
     digest = hashlib.sha256(json.dumps(about, sort_keys=True).encode())
     for name, array in sorted(tensors.items()):

@@ -10,11 +10,11 @@ import pytest
 import safetensors.numpy
 
 from cascade_env import BatchEnv, Rules, View, load_policy
-from cascade_env.agents.checkpoint import Checkpoint, load_checkpoint, read_tensors, weight_shapes
+from cascade_env.agents.checkpoint import FORMAT_VERSION, Checkpoint, load_checkpoint, weight_shapes
 from cascade_env.agents.encoders import feature_size
 from cascade_env.agents.features import encode
 from cascade_env.agents.network import NetworkPolicy
-from cascade_env.agents.tensor_files import write_tensors
+from cascade_env.agents.tensor_files import read_tensors, write_tensors
 from cascade_env.errors import CheckpointError
 from cascade_env.game.cards import KIND_OF
 from places import FIXTURES
@@ -85,7 +85,7 @@ def test_the_kinds_encoder_treats_the_suits_of_court_cards_alike():
 
 
 def rewrite(path, change):
-    tensors, about = read_tensors(path, "checkpoint", 2)
+    tensors, about = read_tensors(path, "checkpoint", FORMAT_VERSION)
     change(tensors, about)
     write_tensors(path, tensors, about)
 
@@ -93,7 +93,7 @@ def rewrite(path, change):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda t, a: a.update(format_version=3), "newer than this release"),
+        (lambda t, a: a.update(format_version=FORMAT_VERSION + 1), "newer than this release"),
         (lambda t, a: a.update(game_version=1), "no game version 1"),
         (lambda t, a: a.update(format="other"), "not a Cascade checkpoint"),
         (lambda t, a: a.update(encoder="pixels"), "encoder must be"),

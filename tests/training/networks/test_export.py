@@ -108,7 +108,7 @@ CUSTOM = onnx.helper.make_node("Run", [], ["c"], domain="com.example")
     ],
 )
 def test_a_graph_that_reaches_outside_is_refused(change, message, exported, tmp_path):
-    tensors, about = read_tensors(exported[1], "checkpoint", 2)
+    tensors, about = read_tensors(exported[1], "checkpoint", 3)
     model = onnx.ModelProto.FromString(tensors["cascade.graph"].tobytes())
     change(model)
     tensors["cascade.graph"] = np.frombuffer(model.SerializeToString(), np.uint8)
