@@ -141,14 +141,18 @@ if __name__ == "__main__":
     args = parser.parse_args()
     if min(args.steps, args.deals) < 1:
         parser.error("--steps and --deals must be at least 1.")
-    if args.out.is_dir():
-        parser.error(f"{args.out} is a folder. Give --out a file, such as runs/mine.safetensors.")
+    if (out := args.out.expanduser()).exists():
+        parser.error(f"{args.out} exists already. Give --out a new file, or delete that one.")
     if GAMES % (MINIBATCHES * jax.device_count()):
         parser.error(f"Set GAMES to a multiple of {MINIBATCHES * jax.device_count()}.")
     try:
-        (out := args.out.expanduser()).parent.mkdir(parents=True, exist_ok=True)
+        out.parent.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=out.parent).close()
     except OSError as error:
         parser.error(f"Cannot write {args.out} ({error.strerror}). Give --out another file.")
-    train(args.steps, args.seed).save(args.out)
-    print(arena.cross_play([args.out, "random", "greedy"], deals=args.deals, workers=1))
+    agent = train(args.steps, args.seed)
+    while out.exists():  # a run beside this one has taken the name
+        out = out.with_stem(f"{out.stem}-seed-{args.seed}")
+    agent.save(out)
+    print(f"Saved {out}")
+    print(arena.cross_play([out, "random", "greedy"], deals=args.deals, workers=1))

@@ -1,16 +1,18 @@
-"""Options that are fixed once an object is made."""
+"""An environment's options as attributes. Giving one a value takes effect or is refused."""
 
+import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 from cascade_env.errors import InputError
 
+#: What `on_illegal="penalize"` charges under each kind of reward: a whole win, or about the
+#: points of a typical round.
+ILLEGAL_PICK_COST = {"win": 1.0, "score": 30.0, "margin": 30.0}
+
 
 class Fixed:
-    """An option to read as an attribute. Setting it would change nothing, so that is refused.
-
-    A user's subclass may keep a value of its own under the name.
-    """
+    """An option to read as an attribute. Setting it would change nothing, so that is refused."""
 
     def __init__(self, read: Callable[[Any], Any]) -> None:
         self._read = read
@@ -19,18 +21,9 @@ class Fixed:
         self._name = name
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        if instance is None:
-            return self
-        own = instance.__dict__
-        return own[self._name] if self._name in own else self._read(instance)
+        return self if instance is None else self._read(instance)
 
     def __set__(self, instance: Any, value: Any) -> None:
-        if is_subclassed(instance):
-            instance.__dict__[self._name] = value
-        else:
-            self._write(instance, value)
-
-    def _write(self, instance: Any, value: Any) -> None:
         raise InputError(
             f"{self._name} is fixed when an environment is made. Make a new one, with "
             f"{self._name}=... among its options."
@@ -38,22 +31,37 @@ class Fixed:
 
 
 class Settable(Fixed):
-    """An option that can be set, except on a user's subclass, where the name is the user's."""
+    """An option that can be set, once the constructor has made the environment's `_batch`."""
 
     def __init__(self, read: Callable[[Any], Any], write: Callable[[Any, Any], None]) -> None:
         super().__init__(read)
-        self._apply = write
+        self._write = write
 
-    def _write(self, instance: Any, value: Any) -> None:
-        self._apply(instance, value)
-        instance.__dict__.pop(self._name, None)  # as the first release pickled it
-
-
-def is_subclassed(instance: Any) -> bool:
-    return not type(instance).__module__.startswith(("cascade_env.", "cascade_training."))
+    def __set__(self, instance: Any, value: Any) -> None:
+        if not hasattr(instance, "_batch"):
+            _refuse(type(instance), self._name, "before calling the constructor")
+        self._write(instance, value)
 
 
-class GameOptions:
+class Options:
+    """A class with `Fixed` options, which its subclasses cannot hide behind class attributes."""
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        names = (n for base in cls.__mro__ for n, v in vars(base).items() if isinstance(v, Fixed))
+        for name in names:
+            if not isinstance(inspect.getattr_static(cls, name), Fixed):
+                _refuse(cls, name, "in its class body")
+
+
+def _refuse(subclass: type, name: str, where: str) -> NoReturn:
+    raise InputError(
+        f"{subclass.__name__} sets the option {name} {where}, where it has no effect. Pass "
+        f"{name}=... to super().__init__, or give your own attribute another name."
+    )
+
+
+class GameOptions(Options):
     """The options of an environment whose games are in `_batch`."""
 
     _batch: Any

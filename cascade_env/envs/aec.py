@@ -14,9 +14,9 @@ class CascadeAECEnv(PettingZooBase, AECEnv):
     """One game of Cascade, in which each step takes the card of `agent_selection`.
 
     Picks wait outside the game until the last seat has made its own, so until then no
-    observation, view, state or rendering changes. After the last turn each agent leaves with
-    `step(None)`. Stepping before `reset` or after that raises `StateError`. A refused call changes
-    nothing.
+    observation, view, state, reward or rendering changes. After the last turn each agent leaves
+    with `step(None)`. Stepping before `reset` or after that raises `StateError`. A refused call
+    changes nothing.
     """
 
     agent_selection: str
@@ -80,7 +80,10 @@ class CascadeAECEnv(PettingZooBase, AECEnv):
     def _begin_turn(self, step: Step) -> None:
         self._position, self._pending = step, []
         self.agent_selection = "player_0"
-        self.rewards = dict(zip(self._seats, step.reward[0].tolist(), strict=True))
+        self.rewards = {
+            agent: reward - self._cost * self.infos[agent]["illegal_action"]
+            for agent, reward in zip(self._seats, step.reward[0].tolist(), strict=True)
+        }
         self.terminations = dict.fromkeys(self._seats, step.done)
         self.truncations = self._no_flags.copy()
         self.infos = {

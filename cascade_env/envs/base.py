@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cascade_env._support.options import Fixed, GameOptions
+from cascade_env._support.options import ILLEGAL_PICK_COST, Fixed, GameOptions
 from cascade_env.display import RENDER_FPS, RENDER_MODES, Rendered
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.envs import spaces
@@ -14,7 +14,7 @@ from cascade_env.errors import IllegalPickError, InputError, check_choice, check
 from cascade_env.game.cards import CARD_NAMES, NUM_CARDS, as_cards, set_names
 from cascade_env.game.rules import Rules
 
-ON_ILLEGAL = ("substitute", "raise")
+ON_ILLEGAL = ("penalize", "substitute", "raise")
 MASK_PLACES = ("observation", "info")
 METADATA = {"render_modes": list(RENDER_MODES), "render_fps": RENDER_FPS}
 
@@ -41,11 +41,9 @@ def check_action(action: Any, who: str) -> int:
 class BaseEnv(GameOptions, Rendered):
     """The base of the environments."""
 
-    #: Whether observations are plain arrays, and the masks are in the infos.
-    _plain = False
-
+    metadata: dict[str, Any]
     mask_in = Fixed(lambda env: MASK_PLACES[env._plain])
-    on_illegal = Fixed(lambda env: ON_ILLEGAL[env._raises])
+    on_illegal = Fixed(lambda env: env._on_illegal)
     render_seat = Fixed(lambda env: env._render_seat)
 
     def __init__(
@@ -57,9 +55,13 @@ class BaseEnv(GameOptions, Rendered):
         mask_in: str = "observation",
     ) -> None:
         self._batch: BatchEnv = batch
-        self._raises = check_choice("on_illegal", on_illegal, ON_ILLEGAL) == "raise"
+        self._on_illegal = check_choice("on_illegal", on_illegal, ON_ILLEGAL)
+        #: What an illegal pick takes from its step's reward.
+        self._cost = ILLEGAL_PICK_COST[batch.reward_kind] if self._on_illegal == "penalize" else 0.0
+        #: Whether observations are plain arrays, and the masks are in the infos.
         self._plain = check_choice("mask_in", mask_in, MASK_PLACES) == "info"
         self._warned = False
+        self.metadata = dict(self.metadata)  # vector envs write into it
         if render_seat is not None:
             render_seat = check_int("render_seat", render_seat, 0, batch.num_players - 1)
         self._render_seat = render_seat
@@ -78,7 +80,7 @@ class BaseEnv(GameOptions, Rendered):
         """`card` if `hand` holds it, and otherwise what `on_illegal` asks for."""
         if (hand >> card) & 1:
             return card
-        if self._raises:
+        if self._on_illegal == "raise":
             raise IllegalPickError(
                 f"{who} picked {CARD_NAMES[card]} ({card}), which is not in its hand "
                 f"({set_names(hand)}). Pick a card whose action_mask entry is 1."
@@ -86,8 +88,8 @@ class BaseEnv(GameOptions, Rendered):
         if not self._warned:
             warnings.warn(
                 "A pick was not in the hand, so the lowest card in the hand was played instead, "
-                "as info['illegal_action'] shows. Follow the action_mask, or pass "
-                "on_illegal='raise'.",
+                f"at a cost of {self._cost:g} in reward. info['illegal_action'] marks such steps. "
+                "Follow the action_mask, or pass on_illegal='raise'.",
                 stacklevel=2,
             )
             self._warned = True

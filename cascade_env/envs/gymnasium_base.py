@@ -25,8 +25,6 @@ Opponents = Opponent | Sequence[Opponent]
 class GymnasiumBase(BaseEnv):
     """A batch in which the caller picks for seat 0 of every game."""
 
-    #: Whether `reset` has been given a seed.
-    _was_seeded = True
     #: As they were given, a list as a tuple. New ones sit down when the next match starts.
     opponents = Settable(lambda env: env._opponents, lambda env, new: env._invite(new))
 
@@ -40,21 +38,12 @@ class GymnasiumBase(BaseEnv):
         mask_in: str = "observation",
     ) -> None:
         super().__init__(batch, on_illegal, render_mode, render_seat, mask_in)
+        #: Whether `reset` has been given a seed.
         self._was_seeded = False
         self._invite(opponents)
         self._rngs: list[np.random.Generator] = []
         self._lineup_key = derive_seed(None)
         self._draw_lineup()
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
-        if "_roster" not in state:  # pickled by the first release
-            self._opponents, self._lineup_key = state["_policies"], 0
-            self._next = (
-                Roster(state["_names"], self._opponents),
-                [-1, *range(len(state["_names"]))],
-            )
-            self._draw_lineup()
 
     def _invite(self, opponents: Opponents) -> None:
         others = self._batch.num_players - 1

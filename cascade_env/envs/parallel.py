@@ -60,13 +60,14 @@ class CascadeParallelEnv(PettingZooBase, ParallelEnv):
             played = list(map(self._legal_pick, cards, batch.hands[0].tolist(), agents))
             reward = batch.advance([played])
         observations, infos = self._per_agent(*batch._observe_rows())
-        if played != cards:
-            for agent, seat in agents.items():
-                infos[agent]["illegal_action"] = played[seat] != cards[seat]
+        rewards = dict(zip(agents, reward.tolist()[0], strict=True))
+        for agent, seat in agents.items():
+            if played[seat] != cards[seat]:
+                infos[agent]["illegal_action"] = True
+                rewards[agent] -= self._cost
         self._show()
         if done := batch.done:
             self.agents = []
-        rewards = dict(zip(agents, reward.tolist()[0], strict=True))
         return observations, rewards, dict.fromkeys(agents, done), no_flags.copy(), infos
 
     def _per_agent(self, rows: np.ndarray, masks: np.ndarray) -> tuple[Observations, Infos]:

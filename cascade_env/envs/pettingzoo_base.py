@@ -36,7 +36,7 @@ class PettingZooBase(BaseEnv):
         deck: Any = None,
         reward: str = "win",
         observation: str = "memory",
-        on_illegal: str = "substitute",
+        on_illegal: str = "penalize",
         render_mode: str | None = None,
         render_seat: int | None = None,
         version: int = 0,

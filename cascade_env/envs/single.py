@@ -33,7 +33,7 @@ class CascadeEnv(GymnasiumBase, gymnasium.Env):
         deck: Any = None,
         reward: str = "win",
         observation: str = "memory",
-        on_illegal: str = "substitute",
+        on_illegal: str = "penalize",
         render_mode: str | None = None,
         render_seat: int | None = None,
         version: int = 0,
@@ -42,7 +42,6 @@ class CascadeEnv(GymnasiumBase, gymnasium.Env):
         rules = Rules(num_players, rounds, deck, version)
         batch = BatchEnv.from_rules(rules, 1, reward=reward, observation=observation)
         super().__init__(batch, opponents, on_illegal, render_mode, render_seat, mask_in)
-        self.metadata = dict(self.metadata)  # SyncVectorEnv writes into its first env's
         self.observation_space = self._observation_space()
         self.action_space = spaces.action_space()
 
@@ -59,7 +58,7 @@ class CascadeEnv(GymnasiumBase, gymnasium.Env):
         self._batch.require_live()
         card = check_action(action, "the learner")
         played = self._legal_pick(card, int(self._batch.hands[0, 0]), "The learner")
-        reward = float(self._play(played)[0])
+        reward = float(self._play(played)[0]) - self._cost * (played != card)
         observation, info = self._report(illegal=played != card)
         return observation, reward, self._batch.done, False, info
 

@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from cascade_env._support.options import Fixed
+from cascade_env._support.options import Fixed, Settable
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.envs import spaces
 from cascade_env.envs.base import METADATA, check_action
@@ -34,6 +34,10 @@ class CascadeVectorEnv(GymnasiumBase, VectorEnv):
         "autoreset_mode": AutoresetMode.NEXT_STEP,
     }
     num_envs: Any = Fixed(lambda env: env._batch.num_games)
+    autoreset_mode: Any = Settable(
+        lambda env: env.metadata["autoreset_mode"],
+        lambda env, mode: env.metadata.update(autoreset_mode=_check_mode(mode)),
+    )
 
     def __init__(
         self,
@@ -45,7 +49,7 @@ class CascadeVectorEnv(GymnasiumBase, VectorEnv):
         deck: Any = None,
         reward: str = "win",
         observation: str = "memory",
-        on_illegal: str = "substitute",
+        on_illegal: str = "penalize",
         render_mode: str | None = None,
         render_seat: int | None = None,
         version: int = 0,
@@ -53,22 +57,14 @@ class CascadeVectorEnv(GymnasiumBase, VectorEnv):
         mask_in: str = "observation",
     ) -> None:
         num_envs = check_int("num_envs", num_envs, 1)
-        self.autoreset_mode = autoreset_mode
         rules = Rules(num_players, rounds, deck, version)
         batch = BatchEnv.from_rules(rules, num_envs, reward=reward, observation=observation)
         super().__init__(batch, opponents, on_illegal, render_mode, render_seat, mask_in)
+        self.autoreset_mode = autoreset_mode
         self.single_observation_space = self._observation_space()
         self.single_action_space = spaces.action_space()
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
-
-    @property
-    def autoreset_mode(self) -> Any:
-        return self.metadata["autoreset_mode"]
-
-    @autoreset_mode.setter
-    def autoreset_mode(self, mode: str | AutoresetMode) -> None:
-        self.metadata = {**self.metadata, "autoreset_mode": _check_mode(mode)}
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -101,7 +97,7 @@ class CascadeVectorEnv(GymnasiumBase, VectorEnv):
             rewards, illegal = np.zeros(self.num_envs), self._flags(False)
         else:
             cards, illegal = self._legal_picks(cards)
-            rewards = self._play(cards).astype(np.float64)
+            rewards = self._play(cards).astype(np.float64) - self._cost * illegal
         done = batch.done
         observations, infos = self._report(illegal)
         if done and self.autoreset_mode is AutoresetMode.SAME_STEP:

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jax
+from cascade_env._support.options import ILLEGAL_PICK_COST
 from cascade_env.errors import InputError, check_choice, quoted
 from cascade_env.game.cards import NUM_CARDS
 from cascade_env.game.layouts import LAYOUTS, SIZES, TENTHS, TOTAL_BASE, check_kind
@@ -61,16 +62,27 @@ def when(condition: Array, change: Callable[[T], T], value: T) -> T:
 
 @dataclass(frozen=True, init=False)
 class Cascade:
-    """The game under one set of rules, with the options of `BatchEnv`.
+    """The game under one set of rules, as pure functions of one game's `State`.
 
     It holds no state, and can be a static argument of `jit`. Wrong shapes and types raise when a
     call is traced. Values cannot raise in compiled code: an illegal pick plays the lowest card in
     the hand, and a step after the end changes nothing and pays nothing. Both set `illegal_action`.
+
+    Args:
+        num_players: The table size, from 3 to 6.
+        rounds: The rounds of a match.
+        deck: None for all 52 cards, a list of cards, or the name of a small deck.
+        observation: "minimal", "memory", "history" or "match".
+        reward: "win", "score" or "margin".
+        version: The version of the game.
+        on_illegal: "penalize" charges an illegal pick 1 under the reward "win" and 30 under the
+            others. "substitute" charges nothing.
     """
 
     rules: Rules
     observation: str
     reward: str
+    on_illegal: str
 
     def __init__(
         self,
@@ -80,11 +92,13 @@ class Cascade:
         observation: str = "memory",
         reward: str = "win",
         version: int = 0,
+        on_illegal: str = "penalize",
     ) -> None:
         self.__dict__.update(
             rules=Rules(num_players, rounds, deck, version),
             observation=check_kind(observation),
             reward=check_choice("reward", reward, REWARDS),
+            on_illegal=check_choice("on_illegal", on_illegal, ("penalize", "substitute")),
         )
 
     @property
@@ -147,6 +161,8 @@ class Cascade:
         state, reward = when(
             is_live & self.is_done(state), lambda pair: self._end_round(pair[0]), (state, no_reward)
         )
+        if self.on_illegal == "penalize":
+            reward -= np.float32(ILLEGAL_PICK_COST[self.reward]) * (illegal & is_live)
         return state, reward, illegal
 
     def random_picks(self, key: Array, state: State) -> Array:
@@ -285,7 +301,7 @@ def _as_cards(value: Any, what: str, *shapes: tuple[int, ...]) -> Array:
         cards, given = jnp.zeros(0), quoted(value)
     if cards.shape not in shapes or not jnp.issubdtype(cards.dtype, jnp.integer):
         raise InputError(
-            f"{what} must be integer cards (0 to 51) of shape {shapes[0]}, not {given}. For "
+            f"{what} must be integer cards (0 to 51) of shape {shapes[0]}, not {given}. "
             "For several games, use jax.vmap."
         )
     return cards.astype(jnp.int32)

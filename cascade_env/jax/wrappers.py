@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -34,7 +35,11 @@ class AutoResetStep(NamedTuple):
 
 @dataclass(frozen=True)
 class AutoReset:
-    """`env`, dealt again on the step that ends a match. That step keeps the reward and scores."""
+    """`env`, dealt again on the step that ends a match. That step keeps the reward and scores.
+
+    Args:
+        env: The game.
+    """
 
     env: Cascade
 
@@ -67,22 +72,15 @@ def _next_match(env: Cascade, state: State) -> State:
 
 @dataclass(frozen=True, eq=False)
 class Space:
-    """Whole numbers from `low` to `high`, with the members of JaxMARL's `Box` and `Discrete`."""
+    """Whole numbers from `low` to `high`. It stands in for JaxMARL's `Box` where that is absent."""
 
-    low: np.ndarray
-    high: np.ndarray
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.low.shape
-
-    @property
-    def dtype(self) -> np.dtype:
-        return self.low.dtype
+    low: Any
+    high: Any
+    shape: tuple[int, ...]
+    dtype: Any
 
     def sample(self, rng: Array) -> Array:
-        beyond = self.high.astype(np.int32) + 1
-        return jax.random.randint(rng, self.shape, self.low, beyond).astype(self.dtype)
+        return jax.random.randint(rng, self.shape, self.low, np.int32(self.high) + 1, self.dtype)
 
     def contains(self, x: Array) -> Array:
         return jnp.all((x >= self.low) & (x <= self.high))
@@ -93,21 +91,30 @@ class _Cards(Space):
 
 
 class MultiAgent:
-    """`env` with the methods of JaxMARL's `MultiAgentEnv`, which it does not import.
+    """`env` with the methods of JaxMARL's `MultiAgentEnv`, for its wrappers and trainers.
 
     `step` deals again when a match ends, and `step_env` does not. The infos hold one entry per
-    seat: `score`, `illegal_action`.
+    seat: `score`, `illegal_action`. JaxMARL need not be installed. Where it is, the spaces are
+    of its classes, which its wrappers insist on.
+
+    Args:
+        env: The game, without `AutoReset`.
     """
 
-    name = "Cascade"
+    #: JaxMARL's `CTRolloutManager` asks for `get_legal_moves` only if this holds "hanabi".
+    name = "Cascade (masked like Hanabi)"
 
     def __init__(self, env: Cascade) -> None:
         _check_plain(env)
         self.env, self.num_agents = env, env.num_players
         self.agents = [f"player_{seat}" for seat in range(self.num_agents)]
         self.agent_classes = {"players": list(self.agents)}
-        cards = _Cards(np.array(0, np.int32), np.array(NUM_CARDS - 1, np.int32))
-        features = Space(*bounds(LAYOUTS[env.observation]))
+        box, cards = Space, _Cards(0, NUM_CARDS - 1, (), np.int32)
+        if find_spec("jaxmarl"):
+            from jaxmarl.environments.spaces import Box, Discrete
+
+            box, cards = Box, Discrete(NUM_CARDS)
+        features = box(*bounds(LAYOUTS[env.observation]), (env.num_features,), np.int8)
         self.action_spaces = dict.fromkeys(self.agents, cards)
         self.observation_spaces = dict.fromkeys(self.agents, features)
 
@@ -148,6 +155,8 @@ class MultiAgent:
 
     def get_avail_actions(self, state: State) -> ByAgent:
         return self._by_agent(flags(state.hands) > 0)
+
+    get_legal_moves = get_avail_actions
 
     def observation_space(self, agent: str) -> Space:
         return self.observation_spaces[agent]

@@ -127,10 +127,19 @@ def test_the_accepted_cards_are_exactly_the_mask(make, players):
 
 
 @every_adapter
-def test_an_illegal_pick_plays_the_lowest_card_and_warns_once(make):
+@pytest.mark.parametrize(
+    ("options", "cost"),
+    [
+        ({}, 1),
+        ({"reward": "score"}, 30),
+        ({"reward": "margin"}, 30),
+        ({"on_illegal": "substitute"}, 0),
+    ],
+)
+def test_an_illegal_pick_plays_the_lowest_card_is_charged_and_warns_once(make, options, cost):
     deal = [DECK[seat::4] for seat in range(4)]
     match = Match(DECK, [deal], [reference.picks_in_order(deal)])  # all take their lowest card
-    driver, expected = make(match), make(match).run()
+    driver, expected = make(match, **options), make(match, **options).run()
     driver.reset()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -139,7 +148,9 @@ def test_an_illegal_pick_plays_the_lowest_card_and_warns_once(make):
             seats = driver.step(cards[1] if illegal else None)
             flags = [seen.info["illegal_action"] for seen in seats]
             assert flags == [illegal, False, False, False][: len(seats)]
-            assert [s[:4] for s in frozen(seats)] == [s[:4] for s in frozen(expected[at])]
+            first, *others = expected[at]
+            charged = [first._replace(reward=first.reward - cost * illegal), *others]
+            assert [s[:4] for s in frozen(seats)] == [s[:4] for s in frozen(charged)]
     assert ["lowest card" in str(warning.message) for warning in caught] == [True]
 
 

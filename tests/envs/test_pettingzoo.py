@@ -11,6 +11,7 @@ from pettingzoo.utils import aec_to_parallel, parallel_to_aec
 
 import cascade_env
 from cascade_env.envs.registration import register_envs
+from cascade_env.integrations import with_opponents
 from drivers import AEC, Parallel, frozen
 from reference import TABLE_SIZES, Match
 
@@ -105,6 +106,22 @@ def test_the_aec_loop_collects_each_reward_once():
         collected[agent] += reward
         env.step(None if done else next(cards))
     assert list(collected.values()) == match.totals(39)
+
+
+@pytest.mark.parametrize("seated", [[], ["greedy", "random"]])
+def test_the_aec_loop_charges_each_illegal_pick_once_and_only_when_its_turn_ends(seated):
+    env = cascade_env.env()
+    env = with_opponents(env, seated) if seated else env
+    env.reset(seed=0)
+    collected = dict.fromkeys(env.agents, 0.0)
+    for agent in env.agent_iter():
+        observation, reward, done, _, _ = env.last()
+        collected[agent] += reward
+        mask = observation["action_mask"]
+        env.step(None if done else mask.argmin() if agent == "player_0" else mask.argmax())
+        if agent == "player_0" and not done:
+            assert not any(env.rewards.values())
+    assert -13 <= collected["player_0"] <= -12 and 0 <= collected["player_1"] <= 1
 
 
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])

@@ -23,7 +23,7 @@ MAKERS = {
 def test_an_option_reads_as_it_was_given_and_cannot_be_set(form):
     env = MAKERS[form]()
     defaults = {"num_players": 4, "rounds": 1, "reward": "win", "observation": "memory"}
-    for name, value in (defaults | {"on_illegal": "substitute", "mask_in": "observation"}).items():
+    for name, value in (defaults | {"on_illegal": "penalize", "mask_in": "observation"}).items():
         assert getattr(env, name) == value
         with pytest.raises(InputError, match=f"{name} is fixed"):
             setattr(env, name, value)
@@ -123,18 +123,41 @@ def test_a_tensor_of_floats_is_refused_as_an_action(form):
 
 
 @pytest.mark.parametrize("form", ["single", "vector"])
-def test_a_subclass_keeps_its_own_opponents_and_render_mode(form):
+def test_options_set_on_a_subclass_take_effect(form):
     class Curriculum(type(MAKERS[form]())):
         def __init__(self):
-            self.opponents = ["easy"]
             super().__init__(opponents="greedy")
-            self.opponents += ["hard"]
-            self.render_mode = "my own"
+            self.opponents, self.render_mode = "random", "ansi"
 
     env = Curriculum()
     env.reset(seed=0)
-    assert (env.opponents, env.render_mode) == (["easy", "hard"], "my own")
-    assert env.lineup_names == ("greedy",)
+    assert env.lineup_names == ("random",) and "♠" in str(env.render())
+    with pytest.raises(InputError, match="rounds is fixed"):
+        env.rounds = 5
+
+
+@pytest.mark.parametrize(
+    ("form", "name", "value"),
+    [
+        ("single", "opponents", "random"),
+        ("vector", "autoreset_mode", "disabled"),
+        ("parallel", "reward", "score"),
+        ("aec", "render_mode", "ansi"),
+    ],
+)
+def test_a_subclass_cannot_set_an_option_where_it_would_be_lost(form, name, value):
+    base = type(MAKERS[form]())
+
+    class Early(base):
+        def __init__(self):
+            setattr(self, name, value)
+            super().__init__()
+
+    with pytest.raises(InputError, match=f"{name}=..."):
+        Early()
+    for bases, body in ((base,), {name: value}), ((type("Mixin", (), {name: value}), base), {}):
+        with pytest.raises(InputError, match=f"Mine sets the option {name} in its class body"):
+            type("Mine", bases, body)
 
 
 def test_what_cannot_take_effect_cannot_be_changed():

@@ -64,19 +64,24 @@ def test_every_array_equals_the_batchs(case):
     assert types == ["int8", "int8", "float32", "int32", "bool", "bool"]
 
 
-def test_illegal_picks_play_the_lowest_card_and_the_end_is_final():
-    env = Cascade(**TINY, observation="history", reward="score")
+@pytest.mark.parametrize(
+    ("reward", "options", "cost"),
+    [("win", {}, 1), ("score", {}, 30), ("margin", {"on_illegal": "substitute"}, 0)],
+)
+def test_illegal_picks_play_the_lowest_card_at_a_cost_and_the_end_is_final(reward, options, cost):
+    env = Cascade(**TINY, observation="history", reward=reward, **options)
     state, first = jax.jit(env.reset)(KEY)
     wrong = np.tile([-1, 52, 51], (5, 1))
     _, steps = jax.jit(play, static_argnums=0)(env, state, wrong)
-    batch = BatchEnv(1, **TINY, observation="history", reward="score")
+    batch = BatchEnv(1, **TINY, observation="history", reward=reward)
     step = batch.reset(options={"deal": [np.flatnonzero(row) for row in first.action_mask]})
     while not step.done:
         step = batch.step(step.action_mask.argmax(-1))
     assert steps.illegal_action.all() and steps.done.tolist() == [False] * 2 + [True] * 3
     assert (steps.observation[2:] == step.observation).all()
     assert (steps.scores[4] == step.scores).all()
-    assert (steps.reward[2] == step.reward).all() and not steps.reward[3:].any()
+    assert (steps.reward[:2] == -cost).all() and (steps.reward[2] == step.reward - cost).all()
+    assert not steps.reward[3:].any()
 
 
 def test_shuffles_are_uniform_and_new_in_each_round_and_match():
@@ -94,7 +99,7 @@ def test_shuffles_are_uniform_and_new_in_each_round_and_match():
 
 
 def test_autoreset_keeps_the_ending_and_forgets_fixed_deals():
-    plain = Cascade(**TINY, rounds=2, observation="match")
+    plain = Cascade(**TINY, rounds=2, observation="match", on_illegal="substitute")
     deals = np.tile(np.reshape(plain.rules.deck[:9], (3, 3)), (2, 1, 1))
     state, first = jax.jit(plain.reset)(jax.random.PRNGKey(1), deals)
     picks, compiled = np.zeros((12, 3), int), jax.jit(play, static_argnums=0)
@@ -108,7 +113,8 @@ def test_autoreset_keeps_the_ending_and_forgets_fixed_deals():
     assert not going_on.observation[5, :, observation_sections("match")["last_piles"]].any()
 
 
-def test_the_jaxmarl_form_pays_each_seat_and_deals_again():
+def test_the_jaxmarl_form_pays_each_seat_and_deals_again_without_jaxmarl(monkeypatch):
+    monkeypatch.setitem(sys.modules, "jaxmarl", None)
     env = MultiAgent(Cascade(3, deck="2S KC 2D"))
     observations, state = jax.jit(env.reset)(KEY)
     step, winners = jax.jit(env.step), set()
@@ -125,6 +131,8 @@ def test_the_jaxmarl_form_pays_each_seat_and_deals_again():
     assert not jax.jit(env.step_env)(KEY, state, actions)[1].hands.any()
     space = env.action_space("player_0")
     assert space.n == 52 and space.shape == () and space.contains(space.sample(KEY))
+    space = env.observation_space("player_0")
+    assert space.shape == (485,) and space.contains(space.sample(KEY))
 
 
 def test_sampling_follows_the_weights():
@@ -147,6 +155,8 @@ def test_wrong_shapes_types_and_deals_are_refused():
         MultiAgent(env).step(KEY, state, {"agent_0": 0})
     with pytest.raises(InputError, match="reward must be one of"):
         Cascade(reward="points")
+    with pytest.raises(InputError, match="on_illegal must be one of penalize, substitute"):
+        Cascade(on_illegal="raise")
     assert hash(env) == hash(Cascade(**TINY))
 
 

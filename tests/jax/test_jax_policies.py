@@ -2,6 +2,7 @@
 
 import json
 import os
+import runpy
 import subprocess
 import sys
 from dataclasses import replace
@@ -86,6 +87,15 @@ def test_what_cannot_play_is_refused(tmp_path):
     replace(sane, weights={k: v * 1e30 for k, v in sane.weights.items()}).save(path)
     with pytest.raises(CheckpointError, match="overflow"):
         load_policy(path, Cascade())
+
+
+def test_the_example_keeps_an_earlier_agent(tmp_path, monkeypatch, capsys):
+    pytest.importorskip("optax", reason="needs the jax extra")
+    (out := tmp_path / "agent.safetensors").write_text("earlier")
+    monkeypatch.setattr(sys, "argv", ["jax_ppo.py", "--steps", "1", "--out", str(out)])
+    with pytest.raises(SystemExit):
+        runpy.run_path(str(ROOT / "examples/jax_ppo.py"), run_name="__main__")
+    assert out.read_text() == "earlier" and "exists already" in capsys.readouterr().err
 
 
 @pytest.mark.slow

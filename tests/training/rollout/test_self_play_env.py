@@ -118,14 +118,3 @@ def test_settings_that_would_change_nothing_say_so():
     for name in "mask_in", "num_games", "on_illegal":
         with pytest.raises(InputError, match=name):
             env.set_attr(name, 1)
-
-
-def test_a_subclass_keeps_its_own_opponents():
-    class Curriculum(SelfPlayVecEnv):
-        def __init__(self):
-            self.opponents = {"easy": "greedy"}
-            super().__init__(2, opponents=self.opponents["easy"])
-
-    env = Curriculum()
-    env.reset()
-    assert (env.opponents, env.lineup_names) == ({"easy": "greedy"}, ("greedy",))

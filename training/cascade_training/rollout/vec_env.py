@@ -9,7 +9,7 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
 
-from cascade_env._support.options import Fixed, GameOptions, Settable, is_subclassed
+from cascade_env._support.options import Fixed, GameOptions, Settable
 from cascade_env._support.seeding import derive_seed
 from cascade_env.display import Rendered
 from cascade_env.engine.arguments import check_deals
@@ -176,7 +176,7 @@ class SelfPlayVecEnv(GameOptions, Rendered, VecEnv):
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
         if indices is not None:
             raise InputError("All seats share one environment. Call set_attr without indices.")
-        if attr_name in ("mask_in", "on_illegal", "render_seat") and not is_subclassed(self):
+        if attr_name in ("mask_in", "on_illegal", "render_seat"):
             raise InputError(f"SelfPlayVecEnv has no {attr_name}. For that, use PettingZooVecEnv.")
         setattr(self, attr_name, value)
 
