@@ -4,7 +4,6 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Callable
-from dataclasses import fields
 from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
@@ -21,28 +20,19 @@ if TYPE_CHECKING:
 
 def _recipe_options(function: Callable[..., None]) -> Callable[..., None]:
     """One flag per recipe key. The recipe converts and checks the values."""
-    from cascade_training.recipe import Recipe, Schedule
+    from cascade_training.recipe import DEFAULTS, Recipe
 
-    for spec in reversed(fields(Recipe)):
-        names, default = [f"--{spec.name.replace('_', '-')}", spec.name], spec.default
-        metavar = "|".join(spec.metadata.get("choices", ())) or {
-            int: "N",
-            float: "X",
-            Schedule: "START[,END]",
-            tuple[int, ...]: "N,...",
-            tuple[str, ...]: "POLICY,...",
-        }.get(spec.type, "TEXT")
-        if "code" in spec.metadata:
-            metavar = "|".join([*spec.metadata["code"], "FILE.py:NAME"])
-        if "groups" in spec.metadata:
-            metavar = "GROUP=X,..."
+    for key, about in reversed(Recipe.__pydantic_fields__.items()):  # type: ignore[attr-defined]
+        names, default = [f"--{key.replace('_', '-')}", key], DEFAULTS[key]
+        metavar = {int: "N", float: "X", str: "TEXT", tuple: "A,B,..."}[type(default)]
         if isinstance(default, tuple):
+            metavar = "START[,END]" if set(map(type, default)) == {float} else metavar
             default = ",".join(map(str, default))
-        text = spec.metadata["help"] + (f"  [default: {default}]" if default != "" else "")
-        if spec.name == "opponents":
-            names, metavar = ["--opponent", *names], "POLICY"
-        if several := spec.name in ("opponents", "loss"):
-            text += " Repeatable."
+        text = about.description + (f"  [default: {default}]" if default != "" else "")
+        if several := key in ("opponents", "loss"):
+            metavar, text = "SPEC", f"{text} Repeatable."
+        if key == "opponents":
+            names.insert(0, "--opponent")
         function = click.option(*names, metavar=metavar, multiple=several, help=text)(function)
     return function
 

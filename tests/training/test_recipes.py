@@ -1,4 +1,4 @@
-from dataclasses import fields
+from dataclasses import fields, replace
 
 import pytest
 from click.testing import CliRunner
@@ -17,6 +17,7 @@ def test_the_default_recipe_is_the_dataclass():
 def test_shipped_recipes_load_by_name_and_survive_a_round_trip(path):
     recipe = load_recipe(path.stem)
     assert recipe == load_recipe(path) == Recipe.from_dict(recipe.as_dict())
+    assert not replace(recipe, opponents=recipe.opponents or "greedy").unused()
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -60,3 +61,38 @@ def test_a_bad_recipe_is_named(tmp_path, text, message):
 def test_every_key_has_a_flag():
     text = CliRunner().invoke(main, ["train", "--help"]).output
     assert [f.name for f in fields(Recipe) if f"--{f.name.replace('_', '-')} " not in text] == []
+
+
+UNUSED = [
+    ({}, {"kl_weight": 50}, "algorithm"),
+    ({"algorithm": "mmd"}, {"exploration": 0.5}, "algorithm"),
+    ({"algorithm": "dmc"}, {"entropy": 5}, "algorithm"),
+    ({"algorithm": "dmc"}, {"gae_lambda": 0}, "algorithm"),
+    ({"algorithm": "dmc"}, {"clip_range": 1}, "algorithm"),
+    ({"optimizer": "adam"}, {"weight_decay": 1}, "optimizer"),
+    ({"mixed_share": 0}, {"opponents": ["ppo-v0"]}, "mixed_share"),
+    ({"mixed_share": 0}, {"learners": 1}, "mixed_share"),
+    ({"snapshot_share": 1}, {"bots": ["greedy"]}, "snapshot_share"),
+    ({"snapshot_share": 0}, {"snapshot_pool": 2}, "snapshot_share"),
+    ({"bots": []}, {"snapshot_share": 0.1}, "bots"),
+    ({"bots": [], "snapshot_share": 0}, {"mixed_share": 1}, "bots"),
+]
+
+
+@pytest.mark.parametrize(("base", "idle", "cause"), UNUSED, ids=str)
+def test_a_key_without_effect_is_refused_unless_it_is_stored_or_overridden(base, idle, cause):
+    with pytest.raises(InputError, match=f"{min(idle)} has no effect when {cause} is"):
+        load_recipe(**base, **idle)
+    stored = Recipe.from_dict(Recipe(**base, **idle).as_dict())
+    assert stored.unused() == {min(idle): cause}
+    assert stored.without_unused() == Recipe.from_dict(idle, base) == load_recipe(**base)
+
+
+def test_players_and_rounds_take_effect_or_are_refused():
+    assert load_recipe("strangers", players=4).sizes == (4,)
+    assert load_recipe("ppo-v0-4p", table_sizes="5,3").sizes == (3, 5)
+    assert load_recipe("ppo-v1-4p", rounds="2").rounds == 2
+    with pytest.raises(InputError, match="players is not among the table_sizes"):
+        load_recipe(players=4, table_sizes=[3, 5])
+    with pytest.raises(InputError, match="rounds is not among the match_lengths"):
+        load_recipe("ppo-v1-4p", rounds=3)

@@ -65,7 +65,7 @@ def test_a_bias_pays_for_each_card_of_its_groups():
     assert 30 * (paid[1] - paid[0]) == pytest.approx(
         3 * np.array(hearts) - 1.5 * np.array(aces), abs=1e-4
     )
-    for bias, message in ("harts=1", "'hearts'"), ("hearts", "a number"), ("aces=inf", "-100"):
+    for bias, message in ("harts=1", "'hearts'"), ("hearts", "a number"), ("aces=inf", "100"):
         with pytest.raises(InputError, match=message):
             Recipe(bias=bias)
 

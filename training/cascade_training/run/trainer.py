@@ -96,6 +96,7 @@ def train(
     folder = RunFolder(out)
 
     def begin() -> Start:
+        recipe.check_used()
         folder.check_unused()
         return Start(recipe, read_inputs(recipe))
 

@@ -8,7 +8,8 @@ from typing import Any
 from cascade_env._support.files import PathLike
 from cascade_env.errors import InputError, check_int, plain, quoted, suggestion
 from cascade_env.exact.size import check_size
-from cascade_training.recipe import Recipe, find_toml, load_recipe, read_toml
+from cascade_training.recipe import Recipe, load_recipe
+from cascade_training.settings import find_toml, read_toml
 
 FORMAT_VERSION = 1
 MAX_VARIANTS, MAX_SEEDS = 100, 100
