@@ -8,7 +8,7 @@ from cascade_env import BatchEnv, card_name, load_policy
 from cascade_env._support.seeding import derive_rng
 from cascade_env.bots import BOTS
 from cascade_env.engine.scoring import win_shares
-from cascade_env.policies.seating import play_out
+from cascade_env.policies.seating import Seating
 from reference import TABLE_SIZES
 
 SMALL_DECK = "2C 3C 4C KC AC 2D 3D 4D 2H 3H JH AH 2S 3S 4S QS KS AS 5S"
@@ -23,7 +23,7 @@ def played(policies, games, seed=0, **options):
     batch = BatchEnv(games, len(policies), **options)
     batch.start(seed)
     rngs = [derive_rng(seed, seat) for seat in range(len(policies))]
-    play_out(batch, [load_policy(p) for p in policies], list(map(str, policies)), rngs)
+    Seating.of(policies, games, rngs).play_out(batch)
     return batch
 
 

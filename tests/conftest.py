@@ -1,6 +1,7 @@
 import gc
 import os
 import signal
+import tempfile
 
 import pytest
 
@@ -9,6 +10,9 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # The JAX tests spend their time compiling.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+# Unfinished arena runs are kept in the user's cache folder, and tests must not find each other's.
+_CACHE = tempfile.TemporaryDirectory(prefix="cascade-cache-")
+os.environ["XDG_CACHE_HOME"] = _CACHE.name
 # A shell's background jobs ignore Ctrl-C, and so would the programs that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

@@ -12,12 +12,12 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from cascade_env import BatchEnv, load_policy
+from cascade_env import BatchEnv
 from cascade_env._support.seeding import derive_rng, derive_seed
 from cascade_env.agents.checkpoint import Checkpoint, load_checkpoint
 from cascade_env.agents.features import encode
 from cascade_env.agents.shipped import shipped_files
-from cascade_env.policies.seating import ask_all, seat_by_seat
+from cascade_env.policies.seating import Seating
 from cascade_training.networks.shipped import Perceptron
 
 SIZES = (3, 4, 5, 6)
@@ -27,11 +27,11 @@ def watch(bot: str, players: int, games: int, seed: int) -> tuple[np.ndarray, np
     """The observations and cards of every pick that had a choice, game by game."""
     batch, rng = BatchEnv(games, players), derive_rng(seed, "imitation", players)
     batch.start(derive_seed(seed, "imitation deals", players))
-    seated = seat_by_seat([load_policy(bot)] * players, [bot] * players, [rng] * players)
+    seating = Seating.of([bot] * players, games, [rng] * players)
     seen, picked = [], []
     for _ in range(batch.rules.hand_size - 1):
         seen.append(batch.observe()[0])
-        picked.append(ask_all(batch, seated))
+        picked.append(seating.picks(batch))
         batch.advance(picked[-1])
     return np.stack(seen, 1).reshape(-1, seen[0].shape[-1]), np.stack(picked, 1).ravel()
 

@@ -19,7 +19,6 @@ from scipy import sparse
 
 from cascade_env import BatchEnv, load_policy
 from cascade_env._support.seeding import derive_rng
-from cascade_env.bots.search.belief import random_unit
 from cascade_env.bots.search.lanes import WIDTH
 from cascade_env.bots.search.playouts import best_move, noise_at
 from cascade_env.bots.search.styles import NOISE_SIZE, STYLES, entry_facts, make_arrays
@@ -31,10 +30,9 @@ from cascade_env.bots.search.tallies import (
     moves_in,
     some_cards,
     suit_states,
-    tally,
 )
-from cascade_env.engine.bits import lowest, nth
-from cascade_env.engine.dealing import draw_hand, list_cards, substream
+from cascade_env.engine.bits import lowest, nth, tally
+from cascade_env.engine.dealing import draw_hand, list_cards, random_unit, substream
 from cascade_env.engine.jit import kernel
 from cascade_env.engine.scoring import score_game, win_share
 from cascade_env.game.cards import FULL_DECK, NUM_CARDS

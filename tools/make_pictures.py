@@ -12,13 +12,13 @@ from pathlib import Path
 import click
 from PIL import Image
 
-from cascade_env import BatchEnv, load_policy
+from cascade_env import BatchEnv
 from cascade_env._support.seeding import derive_rng
 from cascade_env.display.advice import Adviser
 from cascade_env.display.picture import table_picture
 from cascade_env.display.replay import replay_page
 from cascade_env.display.scene import scene_of
-from cascade_env.policies.seating import play_out
+from cascade_env.policies.seating import Seating
 from cascade_env.records import Record
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -30,7 +30,7 @@ def play(players: list[str]) -> Record:
     batch = BatchEnv(1, len(players))
     batch.start(SEED)
     rngs = [derive_rng(SEED, "pictures", seat) for seat in range(len(players))]
-    play_out(batch, [load_policy(name) for name in players], players, rngs)
+    Seating.of(players, 1, rngs).play_out(batch)
     return Record.from_batch(batch, players=players)
 
 

@@ -10,7 +10,7 @@ from cascade_env.arena import Estimate, play_table
 from cascade_env.arena.exploitability import play_and_judge, search_blocks
 from cascade_env.arena.intervals import Sample
 from cascade_env.engine.bits import to_planes
-from cascade_env.policies.seating import ask_all, seat_by_seat
+from cascade_env.policies.seating import Seating
 from cascade_env.search import Guided
 
 players_option = click.option("--players", default=4)
@@ -54,10 +54,10 @@ def calibration(games: int, players: int, seed: int) -> None:
     found: dict[str, list[np.ndarray]] = {"cards": [], "models": []}
     for rival in "ppo-v0", "heuristic", "greedy":
         names, batch = ["ppo-v0"] + [rival] * (players - 1), BatchEnv(games // 3, players)
-        seated = seat_by_seat(map(load_policy, names), names, [rng] * players)
+        seating = Seating.of(names, batch.num_games, [rng] * players)
         batch.start(int(rng.integers(1 << 62)))
         for _ in range(3 * batch.rules.hand_size // 4):
-            batch.advance(ask_all(batch, seated))
+            batch.advance(seating.picks(batch))
         belief = search.belief(batch.view(0), rng)
         is_it = np.broadcast_to(np.equal(belief.names, rival), belief.models.shape)
         held = to_planes(batch.piles[:, 1:].ravel())

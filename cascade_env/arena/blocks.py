@@ -12,8 +12,8 @@ from cascade_env.engine.policy import Policy
 from cascade_env.engine.scoring import points_by_source
 from cascade_env.game.cards import cards_in
 from cascade_env.game.rules import Rules
-from cascade_env.policies.population import Population, Roster
-from cascade_env.policies.seating import ask_all
+from cascade_env.policies.population import Population
+from cascade_env.policies.seating import Roster, Seating
 
 if TYPE_CHECKING:
     from cascade_env.records import Record
@@ -82,8 +82,8 @@ def play_block(
     table, rules = block.table, block.table.rules
     players = rules.num_players
     lineups = _lineups(block)
-    roster = Roster(names, policies)
-    drawn = roster.draw(np.array(table.members)[lineups], roster.draws and _uniforms(block))
+    roster = Roster(policies, labels=names)
+    drawn = roster.draw(np.array(table.members)[lineups], lambda _: _uniforms(block))
     seated, who = (
         np.stack([np.roll(places, shift, axis=1) for shift in range(players)], axis=1)
         for places in (lineups, drawn)
@@ -152,9 +152,10 @@ def _play(block: Block, batch: BatchEnv, roster: Roster, who: np.ndarray) -> np.
     A seat's generator starts afresh in every rotation, so its luck goes to each entrant in turn,
     as its cards do. That is why even a sampling policy gets exactly par against itself.
     """
-    seated = roster.seated(who, {seat: block.rng("seat", seat) for seat in range(who.shape[1])})
+    rngs = {seat: block.rng("seat", seat) for seat in range(who.shape[1])}
+    seating = Seating.by_seat(roster, who, rngs)
     picks = np.empty((batch.rules.length, *who.shape), np.int64)
     for cards in picks:
-        cards[:] = ask_all(batch, seated)
+        cards[:] = seating.picks(batch)
         batch.advance(cards)
     return np.moveaxis(picks, 0, -1)

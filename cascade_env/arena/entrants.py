@@ -1,8 +1,7 @@
 """Loading the entrants, naming them apart, and noting exactly what they are."""
 
-import hashlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -52,30 +51,16 @@ class Entrant:
 
     def portable(self) -> PolicySpec:
         """What a worker loads. Weights travel whole: training may replace their file mid-run."""
-        return _portable(self.parsed, self.policy)
+        return self.parsed.portable(self.policy)
 
     def identity(self, sizes: Iterable[int]) -> Identity:
         argmax = getattr(self.policy, "argmax", None)
         mode = ("argmax" if argmax else "sampled") if isinstance(argmax, bool) else None
-        hashes = {}
-        for name, path in self.files(sizes).items():
-            with path.open("rb") as stream:
-                hashes[name] = hashlib.file_digest(stream, "sha256").hexdigest()
-        return Identity(self.name, self.spec, mode, hashes)
+        return Identity(self.name, self.spec, mode, self.parsed.digests(list(sizes)))
 
     def files(self, sizes: Iterable[int]) -> dict[str, Path]:
         """The files that it plays from at these table sizes, by the names to record."""
         return self.parsed.files(list(sizes))
-
-
-def _portable(spec: Spec, loaded: Any) -> Spec:
-    if spec.kind == "population":
-        pairs = zip(spec.source, loaded.policies, strict=True)
-        return replace(
-            spec, source=tuple((_portable(one, p), weight) for (one, weight), p in pairs)
-        )
-    kind = (spec.source if spec.kind == "guided" else spec).kind
-    return Spec(None, spec.label, "object", loaded) if kind in ("object", "checkpoint") else spec
 
 
 def check_list(what: str, specs: Any, least: int, most: int) -> list[Opponent]:

@@ -13,7 +13,7 @@ from cascade_env.bench.timing import Figure
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.engine.worlds import sample_worlds
 from cascade_env.policies import load_policy
-from cascade_env.policies.seating import play_out
+from cascade_env.policies.seating import Seating
 
 WORLDS = 8192
 SHORT, LONG = 10, 100
@@ -81,7 +81,7 @@ def _table(spec: str, games: int, players: int, rounds: int) -> Match:
 
     def match() -> None:
         batch.start(0)
-        play_out(batch, [policy] * players, [spec] * players, [np.random.default_rng(0)] * players)
+        Seating.of([policy] * players, games, [np.random.default_rng(0)] * players).play_out(batch)
 
     return match
 

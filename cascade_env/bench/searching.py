@@ -12,9 +12,9 @@ from cascade_env.engine.batch import BatchEnv
 from cascade_env.engine.policy import traits_of
 from cascade_env.engine.view import View
 from cascade_env.policies import load_policy
-from cascade_env.policies.seating import play_out
+from cascade_env.policies.rivals import DEFAULT_RIVALS, IMITATION_FILE
+from cascade_env.policies.seating import Seating
 from cascade_env.search import Guided
-from cascade_env.search.rivals import DEFAULT_RIVALS, IMITATION_FILE
 
 _GAMES = 5  # a block of the arena
 
@@ -49,7 +49,7 @@ def search(settings: Settings) -> list[Figure]:
             batch.start(settings.seed + lap)
             account[0], began = 0.0, time.perf_counter()
             with threadpool_limits(1):
-                play_out(batch, lineup, [name] * players, [np.random.default_rng(lap)] * players)
+                Seating.of(lineup, _GAMES, [np.random.default_rng(lap)] * players).play_out(batch)
             laps.append((time.perf_counter() - began, account[0]))
         seconds, inside = np.transpose(laps[1:])
         picks = _GAMES * batch.rules.hand_size

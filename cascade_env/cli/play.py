@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import click
+import numpy as np
 
 from cascade_env._support.files import check_writable
 from cascade_env._support.seeding import derive_rng
@@ -20,9 +21,8 @@ from cascade_env.engine.batch import BatchEnv
 from cascade_env.errors import InputError, check_int, plain
 from cascade_env.game.cards import card_name
 from cascade_env.game.rules import Rules
-from cascade_env.policies import Spec, check_rules, load_policy, policy_name
-from cascade_env.policies.population import Population
-from cascade_env.policies.seating import Seated, ask, ask_all
+from cascade_env.policies import Spec, load_policy, policy_name
+from cascade_env.policies.seating import OPEN, Roster, Seating, ask
 from cascade_env.records import Record
 
 
@@ -66,20 +66,17 @@ def command(
     named = [Spec.parse(spec) for spec in opponents or [_default_policy(rules)]]
     specs = dict(zip(others, named * (len(others) // len(named)), strict=True))
     seed = secrets.randbelow(10**9) if seed is None else seed
-    drawn = {other: _drawn(spec, rules, seed, other) for other, spec in specs.items()}
-    policies = {other: load_policy(spec) for other, spec in drawn.items()}
-    for policy in policies.values():
-        check_rules(policy, rules)
+    roster = Roster(list(specs.values()), rules)
     adviser = Adviser.load(agent or _default_policy(rules), rules)
     if record:
         check_writable(record)
-    _rehearse(rules, drawn.values(), adviser)
+    _rehearse(rules, named, adviser)
 
     names = [name if place == seat else specs[place].label for place in range(players)]
-    seated = [
-        Seated(names[other], policy, None, other, derive_rng(seed, "play", other))
-        for other, policy in policies.items()
-    ]
+    draws = np.array([[derive_rng(seed, "line-up", place).random() for place in range(players)]])
+    lineup = roster.draw(np.insert([range(len(others))], seat, OPEN, axis=1), lambda _: draws)
+    rngs = {other: derive_rng(seed, "play", other) for other in others}
+    seating = Seating.by_seat(roster, lineup, rngs)
     batch = BatchEnv.from_rules(rules, 1)
     batch.start(seed)
     if isinstance(sys.stdin, io.TextIOWrapper):
@@ -90,7 +87,7 @@ def command(
         console.welcome()
         while not batch.done:
             card = console.pick(batch.view(seat))
-            cards = ask_all(batch, seated)
+            cards = seating.picks(batch)
             cards[0, seat] = card
             batch.advance(cards)
             if record:  # at every turn, so that a closed terminal loses nothing
@@ -110,15 +107,6 @@ def command(
     sys.exit(status)
 
 
-def _drawn(spec: Spec, rules: Rules, seed: int, seat: int) -> Spec:
-    """`spec`, or the member of that population who sits here unannounced."""
-    if spec.kind != "population":
-        return spec
-    pool = Population(spec)
-    pool.check_rules(rules)
-    return spec.source[derive_rng(seed, "line-up", seat).choice(len(pool), p=pool.weights)][0]
-
-
 def _default_policy(rules: Rules) -> str:
     return DEFAULT_AGENT if default_agent_plays(rules) else "heuristic"
 
@@ -131,7 +119,7 @@ def _distinct(names: list[str]) -> list[str]:
 
 def _rehearse(rules: Rules, specs: Iterable[Spec], adviser: Adviser) -> None:
     """Play a game unseen, so that nothing is left to compile in the middle of the real one."""
-    ours = {spec.text: spec for spec in specs if spec.kind not in ("code", "sb3")}
+    ours = {one.text: one for spec in specs for one in spec.parts if not one.runs_code}
     policies = list(map(load_policy, ours.values()))
     batch = BatchEnv.from_rules(replace(rules, rounds=min(rules.rounds, 2)), 1)
     batch.start(0)

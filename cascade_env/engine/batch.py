@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
-from cascade_env._support.options import Fixed
+from cascade_env._support.options import Fixed, Options
 from cascade_env._support.resources import check_memory, keep_freed_memory, run_split
 from cascade_env._support.seeding import derive_seed
 from cascade_env.engine import _kernels as loops
@@ -48,7 +48,7 @@ class Step(NamedTuple):
     done: bool
 
 
-class BatchEnv:
+class BatchEnv(Options):
     """`num_games` games under one set of rules. They share a clock and end together.
 
     Call `reset`, then `step` until `done`. Stepping before the first reset or after the end
@@ -150,12 +150,6 @@ class BatchEnv:
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_recalls": None}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
-        if "_hands" in state:  # the first release kept each row's turns side by side
-            self._held = self.__dict__.pop("_hands").T.copy()
-            self._played = self.__dict__.pop("_picks").swapaxes(1, 2).copy()
 
     @property
     def rules(self) -> Rules:

@@ -12,6 +12,7 @@ from llvmlite import ir
 from numba import extending, types
 
 from cascade_env.engine.jit import inline, kernel
+from cascade_env.game.cards import CLUBS, JACK
 
 #: Untyped, since an intrinsic is called without the first argument that its definition has.
 intrinsic: Any = extending.intrinsic
@@ -141,6 +142,19 @@ def nth(cards: int, n: int) -> int:
         n -= below & beyond
         card += width & beyond
     return card
+
+
+@inline
+def tally(cards: int) -> int:
+    """A card set with the numbered cards of each suit merged, in 16 bits per suit.
+
+    Bits 0 to 3 count the numbered cards, and bits 4 to 7 are the jack, queen, king and ace.
+    """
+    result = 0
+    for suit in range(4):
+        held = cards >> (13 * suit)
+        result |= (count(held & CLUBS) | (((held >> JACK) & 15) << 4)) << (16 * suit)
+    return result
 
 
 @kernel

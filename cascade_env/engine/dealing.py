@@ -36,6 +36,13 @@ def random_below(state: np.uint64, bound: int) -> tuple[np.uint64, int]:
 
 
 @inline
+def random_unit(state: np.uint64) -> tuple[np.uint64, float]:
+    """The next state, and a number in [0, 1)."""
+    state, bits = next_random(state)
+    return state, float(np.int64(bits >> np.uint64(11)) * 2.0**-53)
+
+
+@inline
 def substream(key: np.uint64, index: int) -> np.uint64:
     """The state that starts stream number `index` under `key`."""
     return next_random(key ^ next_random(np.uint64(index))[1])[1]

@@ -12,9 +12,8 @@ from cascade_env.engine.batch import BatchEnv
 from cascade_env.engine.view import View
 from cascade_env.envs.base import BaseEnv
 from cascade_env.errors import InputError, check_int
-from cascade_env.policies import check_rules, policy_name
-from cascade_env.policies.population import Opponent, Roster, load_opponent
-from cascade_env.policies.seating import ask_all
+from cascade_env.policies.population import Opponent
+from cascade_env.policies.seating import OPEN, Roster, Seating
 
 if TYPE_CHECKING:
     from cascade_env.records import Record
@@ -57,15 +56,13 @@ class GymnasiumBase(BaseEnv):
                 f"opponents lists {len(opponents)} policies. Give one policy, not in a list, or "
                 f"a list with one for each of the {others} other seats."
             )
-        roster = Roster(map(policy_name, specs), map(load_opponent, specs))
-        for policy in roster.policies:
-            check_rules(policy, self._batch.rules)
-        self._opponents, self._next = opponents, (roster, [-1, *seats])
+        self._next = Roster(specs, self._batch.rules), [OPEN, *seats]
+        self._opponents = opponents
 
     @property
     def lineup_names(self) -> tuple[str, ...]:
         """All who can sit in this match: each opponent, or each member of a `Population`."""
-        return tuple(self._roster.names)
+        return tuple(self._seating.roster.names)
 
     def view(self) -> View:
         """What the learner knows, to hand to any policy."""
@@ -75,15 +72,13 @@ class GymnasiumBase(BaseEnv):
         """The deals and picks so far, to save and replay."""
         from cascade_env.records import Record
 
-        who = self._lineup()[check_int("game", game, 0, self._batch.num_games - 1), 1:]
-        return Record.from_batch(
-            self._batch, game, ["learner", *(self._roster.names[i] for i in who)]
-        )
+        game = check_int("game", game, 0, len(self._lineup()) - 1)
+        return Record.from_batch(self._batch, game, self._seating.names(game, "learner"))
 
     def _lineup(self) -> np.ndarray:
         if not self._batch.started:
             self._batch.require_live()
-        return self._who.copy()
+        return self._seating.lineup.copy()
 
     def _start(self, seed: int | None, options: dict | None) -> None:
         """Without a seed, `np_random` deals, unless the last seed is still in force."""
@@ -100,15 +95,14 @@ class GymnasiumBase(BaseEnv):
         self._draw_lineup()
 
     def _draw_lineup(self) -> None:
-        self._roster, seats = self._next
-        opponents = np.array([seats]).repeat(self._batch.num_games, axis=0)
-        uniforms = self._roster.draws and derive_rng(self._lineup_key).random(opponents.shape)
-        self._who = self._roster.draw(opponents, uniforms)
-        self._seated = self._roster.seated(self._who, dict(enumerate(self._rngs, 1)))
+        roster, seats = self._next
+        places = np.array([seats]).repeat(self._batch.num_games, axis=0)
+        lineup = roster.draw(places, lambda shape: derive_rng(self._lineup_key).random(shape))
+        self._seating = Seating.by_seat(roster, lineup, dict(enumerate(self._rngs, 1)))
 
     def _play(self, cards: np.ndarray | int) -> np.ndarray:
         """Play the learner's legal cards and the opponents' answers. Returns (games,) rewards."""
-        picks = ask_all(self._batch, self._seated)
+        picks = self._seating.picks(self._batch)
         picks[:, 0] = cards
         return self._batch.advance(picks)[:, 0]
 

@@ -11,9 +11,9 @@ from cascade_env._support.seeding import derive_rng, derive_seed
 from cascade_env.envs.aec import CascadeAECEnv
 from cascade_env.envs.parallel import CascadeParallelEnv
 from cascade_env.errors import InputError, quoted
-from cascade_env.policies import Spec, check_rules, policy_name
-from cascade_env.policies.population import Opponent, Population, Roster, load_opponent
-from cascade_env.policies.seating import ask_all
+from cascade_env.policies import policy_name
+from cascade_env.policies.population import Opponent, Population, load_opponent
+from cascade_env.policies.seating import OPEN, Roster, Seating
 
 
 def with_opponents(
@@ -37,10 +37,10 @@ def with_opponents(
 
 def _listed(opponents: Any, seats: int, most: int) -> list[Opponent]:
     """`opponents` as a list. A population fills `seats` of them."""
-    if isinstance(opponents, str) and Spec.parse(opponents).kind == "population":
-        opponents = Population(opponents)
-    if isinstance(opponents, Population):
-        return [opponents] * seats
+    if isinstance(opponents, str | Population) and isinstance(
+        pool := load_opponent(opponents), Population
+    ):
+        return [pool] * seats
     is_list = isinstance(opponents, Sequence) and not isinstance(opponents, str | bytes)
     if not is_list or len(opponents) > most:
         raise InputError(
@@ -59,18 +59,17 @@ class _Seated(GameOptions):
         lambda wrapper, mode: setattr(wrapper.env, "render_mode", mode),
     )
     render_seat = Fixed(lambda wrapper: wrapper.env.render_seat)
-    #: Seat -> opponent and name, from the next match on, if they have been replaced.
-    _next: dict[int, tuple[Any, str]] | None = None
-    _lineup: tuple[Roster, np.ndarray] | None = None
 
     def __init__(self, env: Any, opponents: Any) -> None:
         self.env: Any = env
-        others = env.rules.num_players - 1
-        opponents = _listed(opponents, others, others)
-        self.possible_agents = env.possible_agents[: 1 + others - len(opponents)]
+        players = env.rules.num_players
+        opponents = _listed(opponents, players - 1, players - 1)
+        self._seats = range(players - len(opponents), players)
+        self.possible_agents = env.possible_agents[: self._seats.start]
         self.observation_spaces = self._own(env.observation_spaces)
         self.action_spaces = self._own(env.action_spaces)
-        self._opponents = self._load(opponents)
+        self._invite(opponents)
+        self._roster, self._lineup = self._next
         self._key: int | None = None
 
     @property
@@ -79,21 +78,24 @@ class _Seated(GameOptions):
 
     @property
     def opponents(self) -> tuple[Any, ...]:
-        return tuple(opponent for opponent, _ in (self._next or self._opponents).values())
+        roster, places = self._next
+        return tuple(roster.opponents[place] for place in places[0, self._seats])
 
     @opponents.setter
     def opponents(self, opponents: Any) -> None:
-        seats = len(self._opponents)
+        seats = len(self._seats)
         if len(listed := _listed(opponents, seats, seats)) < seats:
             raise InputError(f"The agents stay as they are, so give {seats} opponents.")
-        self._next = self._load(listed)
+        self._invite(listed)
 
-    def _load(self, opponents: Sequence[Opponent]) -> dict[int, tuple[Any, str]]:
-        seats = enumerate(opponents, len(self.possible_agents))
-        loaded = {seat: (load_opponent(spec), policy_name(spec)) for seat, spec in seats}
-        for opponent, _ in loaded.values():
-            check_rules(opponent, self.env.rules)
-        return loaded
+    def _invite(self, opponents: Sequence[Opponent]) -> None:
+        """Load those who sit from the next match on. One object in two seats is listed once."""
+        loaded = list(map(load_opponent, opponents))
+        distinct = {id(one): (one, spec) for one, spec in zip(loaded, opponents, strict=True)}
+        labels = [policy_name(spec) for _, spec in distinct.values()]
+        places = [OPEN] * self._seats.start + [list(distinct).index(id(one)) for one in loaded]
+        roster = Roster([one for one, _ in distinct.values()], self.env.rules, labels)
+        self._next = roster, np.array([places])
 
     @property
     def agents(self) -> list[str]:
@@ -101,46 +103,30 @@ class _Seated(GameOptions):
 
     @property
     def lineup_names(self) -> tuple[str, ...]:
-        return tuple(self._roster()[0].names)
+        return tuple(self._roster.names)
 
     def lineup(self) -> np.ndarray:
         if self._key is None:
             self._batch.require_live()
-        return self._drawn()[1][0].copy()
-
-    def _roster(self) -> tuple[Roster, np.ndarray]:
-        """The distinct opponents, and which of them each of the (1, players) seats has."""
-        named = {(id(policy), name): (policy, name) for policy, name in self._opponents.values()}
-        seats = np.full((1, self.env.rules.num_players), -1)
-        for seat, (policy, name) in self._opponents.items():
-            seats[0, seat] = list(named).index((id(policy), name))
-        return Roster((name for _, name in named), (one for one, _ in named.values())), seats
-
-    def _drawn(self) -> tuple[Roster, np.ndarray]:
-        """This match's line-up, which follows from its key."""
-        if self._lineup is None:
-            roster, seats = self._roster()
-            uniforms = roster.draws and derive_rng(self._key, "line-up").random(seats.shape)
-            self._lineup = roster, roster.draw(seats, uniforms)
-        return self._lineup
+        return self._lineup[0].copy()
 
     def _own(self, by_agent: Mapping[str, Any]) -> dict[str, Any]:
         return {agent: by_agent[agent] for agent in self.possible_agents if agent in by_agent}
 
     def _start(self, seed: int | None, options: dict[str, Any] | None) -> Any:
         result = self.env.reset(seed, options)
-        self._opponents, self._lineup = self._next or self._opponents, None
         self._key = derive_seed(self._key if seed is None else seed, "opponents")
+        self._roster, places = self._next
+        self._lineup = self._roster.draw(places, derive_rng(self._key, "line-up").random)
         return result
 
     def _picks(self) -> dict[str, int]:
         """Each turn has its own generators, so a step that is then refused changes nothing."""
         batch = self._batch
         batch.require_live()
-        roster, who = self._drawn()
-        rngs = {s: derive_rng(self._key, s, batch.round, batch.turn) for s in self._opponents}
-        cards = ask_all(batch, roster.seated(who, rngs))[0].tolist()
-        return {f"player_{seat}": cards[seat] for seat in self._opponents}
+        rngs = {seat: derive_rng(self._key, seat, batch.round, batch.turn) for seat in self._seats}
+        cards = Seating.by_seat(self._roster, self._lineup, rngs).picks(batch)[0].tolist()
+        return {f"player_{seat}": cards[seat] for seat in self._seats}
 
 
 class _Parallel(_Seated, BaseParallelWrapper):
@@ -179,7 +165,7 @@ class _AEC(_Seated, BaseWrapper):
         if not env.agents or env.agent_selection != self.possible_agents[-1]:
             answers: list[int | None] = []
         elif env.terminations[env.agent_selection]:
-            answers = [None] * len(self._opponents)
+            answers = [None] * len(self._seats)
         else:
             answers = [*self._picks().values()]
         for pick in action, *answers:

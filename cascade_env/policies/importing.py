@@ -2,15 +2,18 @@
 
 import functools
 import hashlib
-import importlib
+import importlib.util
+import os
 import sys
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from cascade_env._support.files import user_path
+from cascade_env._support.neighbours import Folder, Loader, imported_files, module_file
 from cascade_env.errors import InputError, plain, require, suggestion
 from cascade_env.policies.adapters import ALGORITHMS, SB3Policy, from_sb3
+from cascade_env.policies.syntax import is_file
 
 
 def load_sb3(path: Path) -> SB3Policy:
@@ -48,14 +51,20 @@ def load_sb3(path: Path) -> SB3Policy:
     return from_sb3(model)
 
 
-def load_attribute(source: str, attribute: str, what: str = "policy") -> Any:
+def load_attribute(source: str, attribute: str, what: str = "policy") -> object:
     """What a module, or a file of Python, holds under a dotted name."""
-    spec = f"{source}:{attribute}"
+    failure = f"Cannot load the {what} {plain(source)}:{attribute}"
+    importlib.invalidate_caches()
     try:
-        module = _import_file(Path(source)) if source.endswith(".py") else _import_module(source)
+        module = _import_file(source) if source.endswith(".py") else _import_module(source)
+    except SystemExit as error:
+        raise InputError(
+            f"{failure}: the module exits while it is imported. Put its script under "
+            '`if __name__ == "__main__":`.'
+        ) from error
     except Exception as error:
         raise InputError(
-            f"Cannot load the {what} {plain(spec)}: {type(error).__name__}: {plain(error)}. "
+            f"{failure}: {type(error).__name__}: {plain(error)}. "
             "Check the name, and that the module imports by itself."
         ) from error
     try:
@@ -66,26 +75,40 @@ def load_attribute(source: str, attribute: str, what: str = "policy") -> Any:
         ) from error
 
 
+def code_files(source: str) -> dict[str, Path]:
+    """A module's or file's source, and the user's modules that it imports, by the names to record.
+
+    No code is run. A module outside the current folder is found only once it has been imported.
+    """
+    if source.endswith(".py"):
+        file = user_path(source).resolve()
+        root = file.parent
+    else:
+        here = module_file(Path.cwd().joinpath(*source.split(".")))
+        file = here or Path(getattr(sys.modules.get(source), "__file__", None) or "").resolve()
+        depth = source.count(".") + (file.stem == "__init__")
+        root = file.parents[depth] if depth < len(file.parents) else file
+    if not is_file(file):
+        return {}
+    neighbours = imported_files(file, root)[1:]
+    names = (Path(source).parent / os.path.relpath(one, root) for one in neighbours)
+    return {source: file} | dict(zip(map(Path.as_posix, names), neighbours, strict=True))
+
+
 def _import_module(name: str) -> ModuleType:
     """Import as `python -m` would: a console script does not look in the current folder."""
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
-    importlib.invalidate_caches()
-    return importlib.import_module(name)
+    with Folder.at(Path.cwd()).entered():
+        return importlib.import_module(name)
 
 
-def _import_file(path: Path) -> ModuleType:
-    path = user_path(path).resolve()
-    source = path.read_bytes()
-    name = "_cascade_policy_" + hashlib.sha256(bytes(path) + source).hexdigest()[:16]
-    if name not in sys.modules:
-        if str(path.parent) not in sys.path:
-            sys.path.append(str(path.parent))  # so that it can import its neighbours
-        module = sys.modules[name] = ModuleType(name)
-        module.__file__ = str(path)
-        try:
-            exec(compile(source, path, "exec"), module.__dict__)
-        except BaseException:
-            del sys.modules[name]
-            raise
-    return sys.modules[name]
+def _import_file(source: str) -> ModuleType:
+    path = user_path(source).resolve()
+    name = "_cascade_policy_" + hashlib.sha256(bytes(path)).hexdigest()[:16]
+    folder = Folder.at(path.parent)
+    with folder.entered():
+        if name not in folder.modules:
+            loader = Loader(name, str(path), folder)
+            spec: Any = importlib.util.spec_from_file_location(name, path, loader=loader)
+            sys.modules[name] = importlib.util.module_from_spec(spec)
+            loader.exec_module(sys.modules[name])
+        return folder.modules[name]

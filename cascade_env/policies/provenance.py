@@ -15,9 +15,9 @@ from cascade_env.agents.network import NetworkPolicy
 from cascade_env.agents.shipped import POPULATIONS, ShippedAgent, shipped_files
 from cascade_env.errors import InputError
 from cascade_env.game.rules import MAX_PLAYERS, MIN_PLAYERS
+from cascade_env.policies.guided import Guided
 from cascade_env.policies.population import Population
 from cascade_env.policies.spec import Spec
-from cascade_env.search import Guided
 
 _SIZES = range(MIN_PLAYERS, MAX_PLAYERS + 1)
 #: The settings of a recipe that name other players.

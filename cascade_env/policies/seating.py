@@ -1,22 +1,65 @@
-"""Asking policies for their picks, and checking what they answer."""
+"""Who sits where, and the one loop that asks them for their picks and checks the answers."""
 
 import traceback
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cascade_env.engine.batch import BatchEnv
-from cascade_env.engine.policy import Policy
+from cascade_env.engine.policy import Policy, check_rules, traits_of
 from cascade_env.errors import PolicyError, heed_interrupt, plain
 from cascade_env.game.cards import CARD_NAMES, NUM_CARDS, as_cards, held_cards, set_names
+from cascade_env.game.rules import Rules
+from cascade_env.policies.population import Opponent, Population, load_opponent
+from cascade_env.policies.spec import policy_name
+
+#: In a line-up, a seat that the caller picks for.
+OPEN = -1
 
 
-class Seated(NamedTuple):
-    """A policy and the places that it picks for: `batch.view(seats, games)`."""
+class Roster:
+    """All who can sit for some opponents: each policy itself, and each population's members.
 
-    name: str
-    policy: Policy
+    It loads the opponents, and with `rules` it checks that all of them can play that game.
+    """
+
+    def __init__(
+        self, opponents: Sequence[Opponent], rules: Rules | None = None, labels: Iterable[str] = ()
+    ) -> None:
+        #: The opponents, loaded, and what to call them.
+        self.opponents = list(map(load_opponent, opponents))
+        self.labels = list(labels or map(policy_name, opponents))
+        #: The same, with each population's members in its place.
+        self.policies: list[Policy] = []
+        self.names: list[str] = []
+        firsts = []
+        for label, opponent in zip(self.labels, self.opponents, strict=True):
+            firsts.append(len(self.names))
+            self.names += opponent.names if isinstance(opponent, Population) else [label]
+            self.policies += opponent.policies if isinstance(opponent, Population) else [opponent]
+            if rules is not None:
+                check_rules(opponent, rules)
+        self._firsts = np.array([*firsts, OPEN])
+
+    def draw(self, places: np.ndarray, random: Callable[[Any], np.ndarray]) -> np.ndarray:
+        """A line-up: indices of opponents, or `OPEN`, become indices into `names`.
+
+        If there are populations, `random(places.shape)` gives the draws in [0, 1) of their members.
+        """
+        lineup = self._firsts[places]
+        pools = {i: one for i, one in enumerate(self.opponents) if isinstance(one, Population)}
+        uniforms = random(places.shape) if pools else places
+        for index, pool in pools.items():
+            there, ends = places == index, np.cumsum(pool.weights)
+            lineup[there] += np.searchsorted(ends, uniforms[there] * ends[-1], side="right")
+        return lineup
+
+
+class _Call(NamedTuple):
+    """A member of the roster and the places that it picks for: `batch.view(seats, games)`."""
+
+    member: int
     #: Indices of games, or None for all.
     games: np.ndarray | None
     #: One seat, or one for each of the games.
@@ -24,36 +67,76 @@ class Seated(NamedTuple):
     rng: np.random.Generator
 
 
-def ask_all(batch: BatchEnv, seated: Iterable[Seated]) -> np.ndarray:
-    """(games, players) cards, with the picks of all who are `seated`. Other places hold -1.
+class Seating:
+    """A roster's members at the tables of a batch, each with its generator."""
 
-    This is the one loop that asks policies for picks. If one fails, the generators are put back,
-    so that a second try plays the same game.
-    """
-    cards = np.full((batch.num_games, batch.num_players), -1, np.int64)
-    used = []
-    try:
-        for name, policy, games, seats, rng in seated:
-            if rng is not None:
+    def __init__(self, roster: Roster, lineup: np.ndarray, calls: Iterable[_Call]) -> None:
+        self.roster, self._calls = roster, list(calls)
+        #: (games, players) indices into `roster.names`, or `OPEN`.
+        self.lineup = lineup
+
+    @classmethod
+    def by_seat(
+        cls, roster: Roster, lineup: np.ndarray, rngs: Mapping[int, np.random.Generator]
+    ) -> "Seating":
+        """Each of these seats has one generator, which all who sit there share."""
+        calls = []
+        for seat, rng in rngs.items():
+            members = sorted(set(lineup[:, seat].tolist()))
+            for member in members:
+                games = np.flatnonzero(lineup[:, seat] == member) if len(members) > 1 else None
+                calls.append(_Call(member, games, seat, rng))
+        return cls(roster, lineup, calls)
+
+    @classmethod
+    def by_member(
+        cls, roster: Roster, lineup: np.ndarray, rngs: Iterator[np.random.Generator]
+    ) -> "Seating":
+        """Each member gets as few calls as its traits allow, and each call the next generator."""
+        calls = []
+        for member, policy in enumerate(roster.policies):
+            games, seats = np.nonzero(lineup == member)
+            parts = 0 * seats if traits_of(policy).mixes_seats else seats
+            for part in (parts == number for number in np.unique(parts)):
+                calls.append(_Call(member, games[part], seats[part], next(rngs)))
+        return cls(roster, lineup, calls)
+
+    @classmethod
+    def of(
+        cls, policies: Sequence[Opponent], games: int, rngs: Iterable[np.random.Generator]
+    ) -> "Seating":
+        """One policy and one generator for each seat of all games."""
+        roster, seats = Roster(policies), dict(enumerate(rngs))
+        places = np.tile(np.arange(len(policies)), (games, 1))
+        return cls.by_seat(roster, roster.draw(places, lambda n: seats[0].random(n)), seats)
+
+    def names(self, game: int, open_seat: str = "") -> list[str]:
+        """Who sits in each seat of one game."""
+        return [open_seat if one == OPEN else self.roster.names[one] for one in self.lineup[game]]
+
+    def picks(self, batch: BatchEnv) -> np.ndarray:
+        """(games, players) the cards that the seated pick now. Open seats hold -1.
+
+        If a policy fails, the generators are put back, so that a second try plays the same game.
+        """
+        cards = np.full((batch.num_games, batch.num_players), -1, np.int64)
+        used = []
+        try:
+            for member, games, seats, rng in self._calls:
                 used.append((rng.bit_generator, rng.bit_generator.state))
-            picks = ask(policy, name, batch, seats, rng, games)
-            cards[slice(None) if games is None else games, seats] = picks
-    except BaseException:
-        for generator, state in reversed(used):
-            generator.state = state
-        raise
-    return cards
+                policy, name = self.roster.policies[member], self.roster.names[member]
+                picks = ask(policy, name, batch, seats, rng, games)
+                cards[slice(None) if games is None else games, seats] = picks
+        except BaseException:
+            for generator, state in reversed(used):
+                generator.state = state
+            raise
+        return cards
 
-
-def seat_by_seat(
-    policies: Iterable[Policy],
-    names: Iterable[str],
-    rngs: Iterable[np.random.Generator],
-    first: int = 0,
-) -> list[Seated]:
-    """One policy, name and generator for each seat of all games, from the seat `first` on."""
-    players = enumerate(zip(names, policies, rngs, strict=True), first)
-    return [Seated(name, policy, None, seat, rng) for seat, (name, policy, rng) in players]
+    def play_out(self, batch: BatchEnv) -> None:
+        """Play a started batch, with no open seat, to its end."""
+        while not batch.done:
+            batch.advance(self.picks(batch))
 
 
 def ask(
@@ -138,15 +221,3 @@ def reproduction(batch: BatchEnv, game: int, seat: int) -> str:
         "  for cards in picks: batch.step([cards])\n"
         f"  view = batch.view({seat})"
     )
-
-
-def play_out(
-    batch: BatchEnv,
-    policies: Sequence[Policy],
-    names: Sequence[str],
-    rngs: Sequence[np.random.Generator],
-) -> None:
-    """Play a started batch to its end with one policy, name and generator per seat."""
-    seated = seat_by_seat(policies, names, rngs)
-    while not batch.done:
-        batch.advance(ask_all(batch, seated))

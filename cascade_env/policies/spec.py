@@ -1,13 +1,15 @@
-"""`Spec`: what a user typed for a policy, taken apart once. Nothing is loaded or run here."""
+"""What a user typed for a policy, with one type for each form. Parsing loads and runs nothing."""
 
+import hashlib
 import importlib.util
+import inspect
 import os
 import re
-import sys
-from collections.abc import Collection, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import ClassVar
 
 from cascade_env._support.files import PathLike, user_path
 from cascade_env.agents.shipped import (
@@ -20,81 +22,289 @@ from cascade_env.agents.shipped import (
 )
 from cascade_env.bots import BOTS
 from cascade_env.engine.policy import Policy
-from cascade_env.errors import InputError, plain, quoted, suggestion
-from cascade_env.search.rivals import default_rivals_files
-
-_LABEL = re.compile(r"([^=:,/\\]+)=(.*)", re.DOTALL)
-_CODE = re.compile(r"(.+?):((?!\d)\w+(?:\.(?!\d)\w+)*)(?::(\s*\w+\s*=.*))?", re.DOTALL)
-_BUDGET = re.compile(
-    r"((?:\s*(?:worlds|options|depth|rivals)\s*=[^:,]*[:,]?)*)(.*)", re.DOTALL | re.IGNORECASE
+from cascade_env.errors import CheckpointError, InputError, plain, quoted, suggestion
+from cascade_env.policies.importing import code_files, load_attribute, load_sb3
+from cascade_env.policies.syntax import (
+    Value,
+    cut,
+    is_file,
+    names_a_file,
+    read_arguments,
+    split_budget,
+    split_label,
 )
-_WORDS = {"true": True, "false": False, "none": None}
-_NEXT_ARGUMENT = re.compile(r"[:,](?=\s*\w+\s*=)")
+
+_CODE = re.compile(r"(.+?):((?!\d)\w+(?:\.(?!\d)\w+)*)(?::(\s*\w+\s*=.*))?", re.DOTALL)
+
+
+class Mixture:
+    """Policies of which one is drawn for a seat. `Population` builds on it."""
+
+    spec: "Spec"
+    policies: tuple[Policy, ...]
 
 
 @dataclass(frozen=True)
-class Spec:
-    """A policy as it was named. `load_policy` takes one, and lists the forms."""
+class Spec(ABC):
+    """A policy or a population as it was named. `load_policy` takes one, and lists the forms.
 
+    Each form is a subclass, whose `source` is the name, path, module or inner spec that it plays.
+    """
+
+    #: The form: bot, agent, checkpoint, sb3, code, guided, population or object.
+    kind: ClassVar[str]
     #: As typed, label included; None for a policy object.
-    text: str | None
+    text: str | None = field(default=None, compare=False, kw_only=True)
     #: What to call it in results and messages.
-    label: str
-    kind: Literal["bot", "agent", "checkpoint", "sb3", "code", "guided", "object", "population"]
-    #: The bot's or agent's name, the path, the module, the guided `Spec`, the policy object, or a
-    #: population's pairs of a `Spec` and a weight.
-    source: Any
-    #: For code: the dotted name inside `source`.
-    attribute: str = ""
+    label: str = field(default="", compare=False, kw_only=True)
     #: Keyword arguments of whatever makes the policy.
-    options: Mapping[str, Any] = field(default_factory=dict)
+    options: Mapping[str, Value] = field(default_factory=dict, kw_only=True)
 
-    @classmethod
-    def parse(cls, spec: Any) -> "Spec":
-        """Take `spec` apart, or raise an `InputError` that lists the forms."""
-        if isinstance(spec, Spec):
-            return spec
-        if isinstance(population := getattr(spec, "_population", None), Spec):
-            return population
+    @staticmethod
+    def parse(spec: object) -> "Spec":
+        """Take a spec apart.
+
+        Args:
+            spec: Text, a path, a policy or a population.
+
+        Returns:
+            The spec's form, label, source and options.
+
+        Raises:
+            InputError: It is none of the forms, which the message lists.
+        """
+        if isinstance(spec, Spec | Mixture):
+            return spec if isinstance(spec, Spec) else spec.spec
         if callable(spec):
-            return cls(None, policy_name(spec), "object", spec)
+            return ObjectSpec(spec, label=policy_name(spec))
         if not isinstance(spec, str | os.PathLike):
             raise InputError(f"A policy is a name, a path or a callable, not {quoted(spec)}.")
         text = os.fspath(spec).strip()
         if not isinstance(spec, str):
-            return _located(text)
+            return replace(_located(text), text=text, label=text)
         label, rest = split_label(text)
-        return replace(_named(rest) or _located(rest), text=text, label=label)
+        named = filter(None, (form.read(rest) for form in Spec.__subclasses__()))
+        return replace(next(named, None) or _located(rest), text=text, label=label)
+
+    @classmethod
+    def read(cls, text: str) -> "Spec | None":
+        """The spec, if `text` starts with one of this form's words."""
+        return None
+
+    @abstractmethod
+    def load(self) -> Policy | Mixture:
+        """The policy or population that it names."""
 
     def files(self, table_sizes: Collection[int]) -> dict[str, Path]:
-        """The files of weights, code and data that it plays from, by the names to record.
+        """The files of weights, code and data that it plays from, by the names to record."""
+        return {}
 
-        A module's own file is known only once it has been loaded.
-        """
-        if self.kind == "agent" or isinstance(self.source, ShippedAgent):
-            name = self.source if self.kind == "agent" else self.source.name.partition(":")[0]
-            return {path.name: path for path in (agent_path(name, size) for size in table_sizes)}
-        if self.kind == "population":
-            return {k: v for one, _ in self.source for k, v in one.files(table_sizes).items()}
-        if self.kind == "guided":
-            told = self.options.get("rivals")
-            models = Spec.parse(told).files if told else default_rivals_files
-            return self.source.files(table_sizes) | models(table_sizes)
-        names = {}
-        if self.kind in ("checkpoint", "sb3"):
-            suffixes = ("", ".zip") if self.kind == "sb3" else ("",)
-            names = {self.source + suffix: self.source + suffix for suffix in suffixes}
-        elif self.kind == "code":
-            names = {self.source: getattr(sys.modules.get(self.source), "__file__", self.source)}
-            names |= {value: value for value in self.options.values() if isinstance(value, str)}
-        return {name: user_path(path) for name, path in names.items() if path and _is_file(path)}
+    def digests(self, table_sizes: Collection[int]) -> dict[str, str]:
+        """The SHA-256 of each of its files, to tell later whether it is still the same player."""
+        files = self.files(table_sizes).items()
+        return {name: hashlib.sha256(path.read_bytes()).hexdigest() for name, path in files}
+
+    @property
+    def parts(self) -> tuple["Spec", ...]:
+        """A population's members, and otherwise the spec itself."""
+        return (self,)
+
+    def map(self, change: Callable[["Spec"], "Spec"]) -> "Spec":
+        """The spec with each of its `parts` changed."""
+        return change(self)
+
+    @property
+    def runs_code(self) -> bool:
+        """Whether the user's own code plays."""
+        return False
+
+    @property
+    def loads_alike(self) -> bool:
+        """Whether another process gets the same player by loading it again."""
+        return True
+
+    def portable(self, loaded: Policy | Mixture) -> "Spec":
+        """What another process needs to play as `loaded` does."""
+        return self if self.loads_alike else ObjectSpec(loaded, label=self.label)
 
 
 PolicySpec = PathLike | Policy | Spec
 
 
-def policy_name(spec: Any) -> str:
-    """What to call a policy or a population in results and messages."""
+@dataclass(frozen=True)
+class BotSpec(Spec):
+    """`greedy`, `search:samples=256`."""
+
+    kind = "bot"
+    source: str
+
+    @classmethod
+    def read(cls, text: str) -> Spec | None:
+        word, _, options = text.partition(":")
+        if word.lower() not in BOTS or _is_the_users_module(text):
+            return None
+        return cls(word.lower(), options=read_arguments(options.lower()))
+
+    def load(self) -> Policy:
+        make = BOTS[self.source]
+        return make(**counts(self.source, self.options, inspect.signature(make).parameters))
+
+
+@dataclass(frozen=True)
+class AgentSpec(Spec):
+    """`ppo-v1`, `test-v1-clubs:argmax`."""
+
+    kind = "agent"
+    source: str = field(compare=False)
+    #: The name of its files, which is the same for an agent's other names.
+    weights: str
+
+    @classmethod
+    def read(cls, text: str) -> Spec | None:
+        name, flags = split_flags(text)
+        if (name := name.lower().removesuffix(":")) not in (*AGENTS, *MEMBERS):
+            return None
+        return cls(name, AGENTS.get(name, name), options={"argmax": "argmax" in flags})
+
+    def load(self) -> Policy:
+        return ShippedAgent(self.source, argmax=bool(self.options["argmax"]))
+
+    def files(self, table_sizes: Collection[int]) -> dict[str, Path]:
+        paths = (agent_path(self.source, size) for size in table_sizes)
+        return {path.name: path for path in paths}
+
+
+@dataclass(frozen=True)
+class CheckpointSpec(Spec):
+    """`run/final.safetensors`, with `:argmax` or `:any-size`."""
+
+    kind = "checkpoint"
+    source: str
+    loads_alike = False  # training may replace the file at any time
+
+    def load(self) -> Policy:
+        from cascade_env.agents.checkpoint import load_checkpoint
+        from cascade_env.agents.network import NetworkPolicy
+
+        path = user_path(self.source)
+        if self.label != self.text and not path.exists():
+            raise CheckpointError(
+                f"There is no checkpoint {plain(path)}, with {quoted(self.label)} read as its "
+                "label. Check the path."
+            )
+        flags = {flag: bool(value) for flag, value in self.options.items()}
+        return NetworkPolicy(load_checkpoint(path), name=str(path), **flags)
+
+    def files(self, table_sizes: Collection[int]) -> dict[str, Path]:
+        return _existing(self.source)
+
+
+@dataclass(frozen=True)
+class SB3Spec(Spec):
+    """`sb3:model.zip`."""
+
+    kind = "sb3"
+    source: str
+    runs_code = True
+
+    @classmethod
+    def read(cls, text: str) -> Spec | None:
+        word, _, path = text.partition(":")
+        return cls(path) if word.lower() == "sb3" else None
+
+    def load(self) -> Policy:
+        return load_sb3(user_path(self.source))
+
+    def files(self, table_sizes: Collection[int]) -> dict[str, Path]:
+        return _existing(self.source, f"{self.source}.zip")
+
+
+@dataclass(frozen=True)
+class CodeSpec(Spec):
+    """`module:attribute` or `file.py:attribute`, with `:key=value` arguments."""
+
+    kind = "code"
+    source: str
+    #: The dotted name inside `source`.
+    attribute: str
+    runs_code = True
+
+    def find(self, what: str = "policy") -> object:
+        """Run the module, and return what it holds under the name. Errors call that `what`."""
+        return load_attribute(self.source, self.attribute, what)
+
+    def load(self) -> Policy | Mixture:
+        return _made(self.find(), self)
+
+    def files(self, table_sizes: Collection[int]) -> dict[str, Path]:
+        given = (value for value in self.options.values() if isinstance(value, str))
+        return code_files(self.source) | _existing(*given)
+
+    def digests(self, table_sizes: Collection[int]) -> dict[str, str]:
+        found = self.find("code")  # first, since a module can add to the places of its imports
+        members = found.spec.digests(table_sizes) if isinstance(found, Mixture) else {}
+        return super().digests(table_sizes) | members
+
+
+@dataclass(frozen=True, eq=False)
+class ObjectSpec(Spec):
+    """A policy, or its class, given in Python."""
+
+    kind = "object"
+    source: object
+    runs_code, loads_alike = True, False
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ObjectSpec) and other.source is self.source
+
+    def load(self) -> Policy | Mixture:
+        return _made(self.source, self)
+
+    def files(self, table_sizes: Collection[int]) -> dict[str, Path]:
+        if not isinstance(self.source, ShippedAgent):
+            return {}
+        return Spec.parse(self.source.name).files(table_sizes)
+
+
+def load_policy(spec: PolicySpec) -> Policy:
+    """The policy that a spec names.
+
+    Args:
+        spec: A policy, which is returned as it is, or one of these forms. `label=` before any of
+            them names the policy in results.
+
+            - A bot: `greedy`, `search:samples=256`.
+            - A shipped agent, `ppo-v1` or `ppo-v0` (also `ppo`), or the path of a checkpoint.
+              They sample their picks. Add `:argmax` for the likeliest pick, and `:any-size` for a
+              table size that was not trained.
+            - `module:attribute` or `file.py:attribute`: a policy, or a class that makes one.
+              Arguments follow as `:key=value`. This runs the module.
+            - `sb3:model.zip`: an SB3 model. This unpickles the file, so trust it first.
+            - `guided:SPEC`, `guided:worlds=512:SPEC`: a `Guided` search on a policy with
+              `probabilities`. With `guided:rivals=train-v1:SPEC` it knows that its opponents are
+              that policy, or from that population.
+
+    Returns:
+        A callable `policy(view, rng)`.
+    """
+    parsed = Spec.parse(spec)
+    if isinstance(loaded := parsed.load(), Mixture):
+        raise InputError(
+            f"{plain(parsed.label)} is a population, and one policy is needed here. Name a "
+            f"member, such as {plain(loaded.spec.parts[0].label)}."
+        )
+    return loaded
+
+
+def policy_name(spec: object) -> str:
+    """What to call a policy or a population in results and messages.
+
+    Args:
+        spec: A spec, a policy or a population.
+
+    Returns:
+        Its label if it has one, and otherwise its text or its name.
+    """
     if isinstance(spec, Spec):
         return spec.label
     if isinstance(spec, str):
@@ -104,90 +314,66 @@ def policy_name(spec: Any) -> str:
     return str(getattr(spec, "name", None) or getattr(spec, "__name__", type(spec).__name__))
 
 
-def split_label(text: str) -> tuple[str, str]:
-    """The label and the rest of `label=rest`; `text` twice without one.
-
-    A file or folder that exists keeps its name, as in `lr=0.1/final.safetensors`.
-    """
-    labelled = _LABEL.fullmatch(text)
-    if labelled is None or os.path.lexists(re.split(r"[/\\]", text)[0]) or _names_a_file(text):
-        return text, text
-    return labelled[1].strip(), labelled[2].strip()
-
-
 def split_specs(text: str) -> list[str]:
     """The specs of a list with commas.
 
     After an option, `key=value` is one more, unless the value is plainly a policy: a bot, an
-    agent, a .safetensors file, or anything with a colon.
+    agent, a .safetensors file, or a form with a colon.
     """
     specs: list[str] = []
-    for piece in text.split(","):
-        _, equals, value = (part.strip().lower() for part in piece.partition("="))
-        is_policy = value in (*BOTS, *AGENTS, *MEMBERS, *POPULATIONS) or re.search(
-            r":|\.safetensors$", value
-        )
-        guided = re.search(r"guided:(.*)", specs[-1], re.IGNORECASE) if specs else None
-        lacks_policy = guided and not _BUDGET.sub(r"\2", guided[1], 1)
-        has_options = specs and re.search(r":\s*\w+\s*=", specs[-1])
-        if lacks_policy or (equals and has_options and not is_policy):
+    for piece in cut(",", text):
+        _, equals, value = (part.strip() for part in piece.partition("="))
+        is_named = value.lower() in (*BOTS, *AGENTS, *MEMBERS, *POPULATIONS)
+        is_policy = is_named or value.lower().endswith(".safetensors") or cut(":", f"={value}")[1:]
+        last = specs[-1] if specs else ""
+        guided = re.search(r"guided:(.*)", last, re.IGNORECASE)
+        lacks_policy = guided and not split_budget(guided[1])[1]
+        if lacks_policy or (equals and re.search(r":\s*\w+\s*=", last) and not is_policy):
             specs[-1] += f",{piece}"
         else:
             specs.append(piece)
     return specs
 
 
-def _named(text: str) -> Spec | None:
-    """The forms that start with a word of ours."""
-    typed, _, options = text.partition(":")
-    name = typed.lower()
-    if name in BOTS and not (_CODE.fullmatch(text) and _is_module(typed)):
-        return Spec(text, text, "bot", name, options=_arguments(options.lower()))
-    if text.lower() in POPULATIONS:
-        return Spec(text, text, "population", tuple((_named(one), 1) for one in POPULATIONS[name]))
-    if name == "population" and not _is_the_users(typed, text):
-        return Spec(text, text, "population", tuple(map(_weighted, options.split("+"))))
-    if name == "guided" and not _is_the_users(typed, text):
-        budget, guide = _BUDGET.fullmatch(options).groups()  # type: ignore[union-attr]
-        is_ours = guide.partition(":")[0].lower() in (*BOTS, *AGENTS, *MEMBERS)
-        is_late = is_ours and re.search(r":(worlds|options|depth|rivals)=", guide)
-        if is_late or guide.strip().lower().startswith("guided:") or not guide.strip():
-            raise InputError(
-                f"After guided: comes one policy with probabilities, not {quoted(guide)}. Write it "
-                "as in guided:ppo-v1, or with a budget as in guided:worlds=512:ppo-v1."
-            )
-        return Spec(text, text, "guided", Spec.parse(guide), options=_arguments(budget.lower()))
-    agent, flags = split_flags(text)
-    if (agent := agent.lower().removesuffix(":")) in (*AGENTS, *MEMBERS):
-        return Spec(text, text, "agent", agent, options={"argmax": "argmax" in flags})
-    return Spec(text, text, "sb3", options) if name == "sb3" else None
+def after_word(word: str, text: str) -> str | None:
+    """What follows `word:` in `text`, unless that names the user's own file or module."""
+    first, _, rest = text.partition(":")
+    is_ours = first.lower() == word and not names_a_file(text) and not _is_the_users_module(text)
+    return rest if is_ours else None
 
 
-def _weighted(text: str) -> tuple[Spec, Any]:
-    """A population's member, as in `greedy` or `ppo-v0*3`."""
-    member, star, weight = text.rpartition("*")
-    return (Spec.parse(member), _value(weight.strip())) if star else (Spec.parse(text), 1)
+def counts(name: str, options: Mapping[str, Value], allowed: Collection[str]) -> dict[str, int]:
+    """The options, which must be whole numbers under the `allowed` keys."""
+    checked = {}
+    for key, value in options.items():
+        if key not in allowed or type(value) is not int or value < 0:
+            takes = ", ".join(f"{key}=N with a whole number N" for key in allowed) or "no options"
+            option = quoted(f"{key}={value}".removesuffix("="))
+            raise InputError(f"Bad option {option} for {name}, which takes {takes}.")
+        checked[key] = value
+    return checked
 
 
-def _is_the_users(word: str, text: str) -> bool:
-    """Whether `text`, which starts with a word of ours, names the user's own file or module."""
-    return _names_a_file(text) or bool(_CODE.fullmatch(text) and _is_module(word))
+def _is_the_users_module(text: str) -> bool:
+    """Whether `search:act` could mean the user's own search.py."""
+    name = text.partition(":")[0]
+    return bool(_CODE.fullmatch(text) and (is_file(f"{name}.py") or importlib.util.find_spec(name)))
 
 
 def _located(text: str) -> Spec:
     """The forms that start with a path or a module."""
     source, flags = split_flags(text)
     path = user_path(source)
-    file, _, attribute = text.rpartition(":")
-    if file.endswith(".py") and _is_file(file) and _CODE.fullmatch(f"file:{attribute}"):
-        return Spec(text, text, "code", file, attribute)  # whatever the path looks like
+    for end in re.finditer(r"\.py(?=:)", text):  # a file that exists, whatever its path looks like
+        if is_file(file := text[: end.end()]) and (code := _CODE.fullmatch(text, end.end() - 1)):
+            return CodeSpec(file, code[2], options=read_arguments(code[3] or ""))
     code = _CODE.fullmatch(text)
-    if _is_file(path) or (path.suffix.lower() == ".safetensors" and not (code and code[3])):
+    if is_file(path) or (path.suffix.lower() == ".safetensors" and not (code and code[3])):
         if path.suffix.lower() == ".py":
             raise InputError(f"Name the policy inside the file too: {plain(path)}:attribute.")
-        return Spec(text, text, "checkpoint", source, options=flags)
+        return CheckpointSpec(source, options=flags)
     if code:
-        return Spec(text, text, "code", code[1], code[2], _arguments(code[3] or ""))
+        return CodeSpec(code[1], code[2], options=read_arguments(code[3] or ""))
     if text and os.path.isdir(path):  # noqa: PTH112
         raise InputError(
             f"{plain(path)} is a folder. Name a checkpoint in it, such as final.safetensors."
@@ -201,37 +387,27 @@ def _located(text: str) -> Spec:
     )
 
 
-def _arguments(text: str) -> dict[str, Any]:
-    """`key=value` pairs, separated by colons or commas."""
-    arguments = {}
-    for pair in filter(None, _NEXT_ARGUMENT.split(text.strip(",: "))):
-        key, _, value = (part.strip() for part in pair.partition("="))
-        arguments[key] = _value(value)
-    return arguments
+def _existing(*names: str) -> dict[str, Path]:
+    return {name: user_path(name) for name in names if is_file(name)}
 
 
-def _value(text: str) -> Any:
-    """A number, true, false or none; otherwise text, without its quotes and with `~` expanded."""
-    try:
-        return _WORDS[text.lower()] if text.lower() in _WORDS else int(text)
-    except ValueError:
-        pass
-    if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", text, re.IGNORECASE):
-        return float(text)
-    if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
-        return text[1:-1]
-    return os.path.expanduser(text)  # noqa: PTH111
-
-
-def _is_file(path: PathLike) -> bool:
-    return os.path.isfile(user_path(path))  # noqa: PTH113 (Path.is_file raises for a long name)
-
-
-def _names_a_file(text: str) -> bool:
-    """Whether all of `text` is a file's path, but for flags or one attribute."""
-    return _is_file(split_flags(text)[0]) or _is_file(text.rpartition(":")[0])
-
-
-def _is_module(name: str) -> bool:
-    """Whether `search:act` could mean the user's own search.py."""
-    return Path(f"{name}.py").is_file() or importlib.util.find_spec(name) is not None
+def _made(found: object, spec: Spec) -> Policy | Mixture:
+    """`found` itself, or what that class or function makes from the spec's options."""
+    name = plain(spec.text or spec.label)
+    if callable(found) and (inspect.isclass(found) or spec.options):
+        try:
+            found = found(**spec.options)
+        except (Exception, SystemExit) as error:
+            given = "with these arguments" if spec.options else "without arguments"
+            raise InputError(
+                f"Cannot make a {name} {given}: {plain(error)}. Name an instance instead, or give "
+                "its arguments as in file.py:Class:key=value."
+            ) from error
+    elif spec.options:
+        raise InputError(f"{name} is {quoted(found)}, which takes no arguments. Leave them out.")
+    if not (callable(found) or isinstance(found, Mixture)):
+        raise InputError(
+            f"{name} is {quoted(found)}, not a policy. A policy is called as policy(view, rng) and "
+            "returns one card per game."
+        )
+    return found

@@ -14,7 +14,7 @@ from cascade_env import arena
 from cascade_env.arena.intervals import Sample, mean_of
 from cascade_env.arena.ratings import fit_ratings, resample
 from cascade_env.game.cards import card_set, cards_in
-from cascade_env.policies.seating import play_out
+from cascade_env.policies.seating import Seating
 
 DECK = "2C 3C 4C 2H 3H KH AH QS AS"
 
@@ -38,7 +38,7 @@ def exact_values(lineup):
     ]
     batch = cascade_env.BatchEnv(len(deals), 3, deck=DECK)
     batch.start(0, {"deal": deals})
-    play_out(batch, lineup, "abc", [None] * 3)
+    Seating.of(lineup, len(deals), [np.random.default_rng(0)] * 3).play_out(batch)
     winners = batch.scores == batch.scores.max(axis=1, keepdims=True)
     return (winners / winners.sum(axis=1, keepdims=True)).mean(axis=0), batch.scores.mean(axis=0)
 

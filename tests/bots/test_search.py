@@ -8,7 +8,7 @@ import pytest
 from bot_games import SMALL_DECK, TABLE_SIZES, played
 from cascade_env import BatchEnv, load_policy
 from cascade_env.bots.search import bot as search
-from cascade_env.bots.search.belief import infer, styles_so_far
+from cascade_env.bots.search.particles import infer, styles_so_far
 from cascade_env.bots.search.playouts import HANDS, PILES, STYLE, draw_positions, play_on
 from cascade_env.bots.search.styles import PRIOR, SHARED_PRIOR, STYLES, style_arrays
 from cascade_env.engine.history import game_of

@@ -4,11 +4,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import reference
-from cascade_env import BatchEnv, Rules, View, load_policy, observation_sections, state_sections
+from cascade_env import BatchEnv, Rules, View, observation_sections, state_sections
 from cascade_env._support import resources
 from cascade_env._support.seeding import derive_rng
 from cascade_env.errors import IllegalPickError, InputError, StateError
-from cascade_env.policies.seating import play_out
+from cascade_env.policies.seating import Seating
 from drivers import Batch, frozen
 from reference import DECK, TABLE_SIZES, Match
 
@@ -191,7 +191,7 @@ def test_threads_change_no_result(threads, monkeypatch):
         batch.start(seed=4)
         names = ["greedy", "random"] * 2 + ["greedy"]
         rngs = [derive_rng(4, seat) for seat in range(5)]
-        play_out(batch, [load_policy(name) for name in names], names, rngs)
+        Seating.of(names, batch.num_games, rngs).play_out(batch)
     assert np.array_equal(one.state(), many.state())
 
 

@@ -23,7 +23,7 @@ from cascade_env.exact.plays import list_plays
 from cascade_env.exact.tree import Tree
 from cascade_env.game.cards import KIND_OF, card_set
 from cascade_env.game.decks import DECKS
-from cascade_env.policies.seating import play_out
+from cascade_env.policies.seating import Seating
 from exact_helpers import WithProbabilities, arbitrary, brute_force, lowest_of_any_kind
 from places import ROOT
 
@@ -123,7 +123,7 @@ def test_the_best_response_earns_its_value_in_the_engine(policy, deck):
     batch = BatchEnv(20_000, 3, deck=deck)
     batch.start(0)
     rng = np.random.default_rng(0)
-    play_out(batch, [others, others, result.best_response], "abc", [rng] * 3)
+    Seating.of([others, others, result.best_response], batch.num_games, [rng] * 3).play_out(batch)
     top = batch.scores == batch.scores.max(axis=1, keepdims=True)
     shares = top[:, 2] / top.sum(axis=1)
     error = shares.std() / math.sqrt(len(shares))

@@ -6,20 +6,21 @@ import numpy as np
 import pytest
 
 from bot_games import SMALL_DECK
-from cascade_env import BatchEnv, Position, load_policy, sample_worlds
+from cascade_env import BatchEnv, Position, sample_worlds
 from cascade_env.engine.policy import Traits
 from cascade_env.game.cards import NUM_CARDS
-from cascade_env.policies.seating import ask_all, seat_by_seat
-from cascade_env.search import Guided, _particles
+from cascade_env.planning import filter_kernels
+from cascade_env.policies.seating import Seating
+from cascade_env.search import Guided
 from exact_helpers import arbitrary
 
 
 def after(lineup, turns, games, seed=0, **options):
     batch, rng = BatchEnv(games, len(lineup), **options), np.random.default_rng(seed)
     batch.start(seed)
-    seated = seat_by_seat(map(load_policy, lineup), map(str, lineup), [rng] * len(lineup))
+    seating = Seating.of(lineup, games, [rng] * len(lineup))
     for _ in range(turns):
-        batch.advance(ask_all(batch, seated))
+        batch.advance(seating.picks(batch))
     return batch
 
 
@@ -43,8 +44,8 @@ def exact_posterior(view, models):
         batch.advance(cards)
     who, weights = np.zeros((rivals, len(models))), 0
     for lineup in itertools.product(range(len(models)), repeat=rivals):
-        prior = (1 - _particles.ALIKE) / len(models) ** rivals
-        prior += _particles.ALIKE * (len(set(lineup)) == 1) / len(models)
+        prior = (1 - filter_kernels.ALIKE) / len(models) ** rivals
+        prior += filter_kernels.ALIKE * (len(set(lineup)) == 1) / len(models)
         joint = prior * likelihoods[np.arange(rivals), lineup].prod(axis=0)
         who[np.arange(rivals), lineup] += joint.sum()
         weights = weights + joint
@@ -57,7 +58,7 @@ def exact_posterior(view, models):
     [(3, "tiny", 1), (3, "small", 2), (3, "small", 3), (3, SMALL_DECK, 4), (4, "small", 2)],
 )
 def test_it_is_the_exact_posterior_on_a_small_deck(players, deck, turns, merged, monkeypatch):
-    monkeypatch.setattr("cascade_env.search.rivals._UNKNOWN_WHEN_TOLD", 1e-12)
+    monkeypatch.setattr("cascade_env.policies.rivals._UNKNOWN_WHEN_TOLD", 1e-12)
     models = [arbitrary(seed, alike=merged, scale=0.4) for seed in (0, 1)]
     for model in models:
         model.traits = Traits(merges_kinds=merged)
@@ -115,7 +116,7 @@ def test_thinning_is_unbiased_and_keeps_the_heavy():
     total, games = np.zeros(8), np.zeros(8, np.int64)
     for step in range(4000):
         corrected = weights.copy()
-        kept = _particles.thin(corrected, games, 4, np.array([0]), step)
+        kept = filter_kernels.thin(corrected, games, 4, np.array([0]), step)
         assert len(kept) == 4 and kept[:2].tolist() == [0, 1]
         total[kept] += corrected[kept]
     np.testing.assert_allclose(total / 4000, weights, atol=0.004)

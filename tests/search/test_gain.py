@@ -5,10 +5,10 @@ import pytest
 
 from bot_games import played
 from cascade_env import Rules, load_policy
+from cascade_env.arena.gain import gains
 from cascade_env.engine.scoring import win_shares
 from cascade_env.exact import nash_conv
 from cascade_env.search import Guided
-from cascade_env.search.gain import gains
 from exact_helpers import arbitrary, exact_value
 
 

@@ -1,6 +1,5 @@
 """A researcher's own network, loss or algorithm: finding it, seeding it and blaming it."""
 
-import hashlib
 import random
 from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
@@ -10,8 +9,7 @@ import numpy as np
 import torch
 
 from cascade_env.errors import CascadeError, InputError, plain
-from cascade_env.policies import Spec
-from cascade_env.policies.importing import load_attribute
+from cascade_env.policies.spec import CodeSpec, Spec
 from cascade_training.recipe import Code
 
 
@@ -25,9 +23,9 @@ def find(what: str, text: str) -> tuple[Any, dict[str, Any]]:
             f"resume(folder, {what}=...)."
         )
     spec = Spec.parse(text)
-    if spec.kind != "code":
+    if not isinstance(spec, CodeSpec):
         raise InputError(f"The {what} must be file.py:Name or module:Name, not {plain(text)}.")
-    return load_attribute(spec.source, spec.attribute, what), dict(spec.options)
+    return spec.find(what), dict(spec.options)
 
 
 def digests(texts: Iterable[str], copied: Container[str] = ()) -> dict[str, str]:
@@ -36,14 +34,8 @@ def digests(texts: Iterable[str], copied: Container[str] = ()) -> dict[str, str]
     The `copied` specs are left out, also as members of a population.
     """
     named = (t for t in texts if ":" in t and t not in copied and not isinstance(t, Code))
-    specs = [
-        one
-        for spec in map(Spec.parse, named)
-        for one, _ in (spec.source if spec.kind == "population" else [(spec, 1)])
-        if one.text not in copied
-    ]
-    files = {name: path for spec in specs for name, path in spec.files(()).items()}
-    return {name: hashlib.sha256(path.read_bytes()).hexdigest() for name, path in files.items()}
+    specs = [one for spec in map(Spec.parse, named) for one in spec.parts if one.text not in copied]
+    return {name: digest for spec in specs for name, digest in spec.digests(()).items()}
 
 
 @contextmanager

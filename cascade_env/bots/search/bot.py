@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from cascade_env.bots.search.belief import ROUNDS_READ, infer, styles_so_far
 from cascade_env.bots.search.lanes import WIDTH
+from cascade_env.bots.search.particles import ROUNDS_READ, infer, styles_so_far
 from cascade_env.bots.search.playouts import HANDS, PILES, draw_positions, play_on
 from cascade_env.bots.search.styles import EXPERT, RANKS_PER_LOGIT, style_arrays
 from cascade_env.bots.search.tallies import (
@@ -14,15 +14,14 @@ from cascade_env.bots.search.tallies import (
     moves_in,
     some_cards,
     suit_states,
-    tally,
 )
-from cascade_env.bots.search.winning import match_temperature, threats_at, write_chances
-from cascade_env.engine.bits import choose_from, count, lowest, nth
+from cascade_env.engine.bits import choose_from, count, lowest, nth, tally
 from cascade_env.engine.dealing import substream
 from cascade_env.engine.history import check_view, game_of
 from cascade_env.engine.jit import inline, kernel
 from cascade_env.engine.policy import Traits
 from cascade_env.engine.view import View
+from cascade_env.engine.winning import match_temperature, threats_at, write_chances
 from cascade_env.engine.worlds import draw_keys
 from cascade_env.errors import check_int
 from cascade_env.game.cards import KIND_CARDS, KIND_OF

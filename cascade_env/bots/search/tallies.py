@@ -1,16 +1,14 @@
 """Tallies: card sets in which numbered cards of a suit are merged, for the search's inner loops.
 
-A tally has 16 bits per suit: its count of numbered cards in bits 0 to 3, and its jack, queen, king
-and ace in bits 4 to 7. Tallies of disjoint sets add and subtract as integers, and a single card
-is a single bit, called a move.
+`engine.bits.tally` makes one. Tallies of disjoint sets add and subtract as integers, and a single
+card is a single bit, called a move.
 
 A style of play is an array. It rates a kind of card by the cards in hand and by that suit's state
 alone: what is in the player's pile, in its hand, and live (in any hand).
 """
 
-from cascade_env.engine.bits import count
 from cascade_env.engine.jit import inline
-from cascade_env.game.cards import CLUBS, JACK
+from cascade_env.game.cards import JACK
 
 _COUNTS = 0x000F_000F_000F_000F
 #: A style has these entries for each number of cards in hand. First the numbered kinds, at
@@ -18,15 +16,6 @@ _COUNTS = 0x000F_000F_000F_000F
 #: taken together, `16 * (own or in hand) + live`. Then each court, `4 * state + rank - JACK`.
 GROUPS, SINGLES, ENTRIES = 4000, 4256, 5280
 _SUIT_STARTS = sum((1000 * suit) << (16 * suit) for suit in range(4))
-
-
-@inline
-def tally(cards: int) -> int:
-    result = 0
-    for suit in range(4):
-        held = cards >> (13 * suit)
-        result |= (count(held & CLUBS) | (((held >> JACK) & 15) << 4)) << (16 * suit)
-    return result
 
 
 @inline

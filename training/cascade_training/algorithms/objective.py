@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from cascade_env._support.seeding import derive_seed
 from cascade_env.errors import InputError, plain, quoted
-from cascade_env.policies import Spec
+from cascade_env.policies.spec import CodeSpec, Spec
 from cascade_training.algorithms.batch import Batch
 from cascade_training.algorithms.rules import DMC, MMD, PPO, Algorithm
 from cascade_training.plugins import blaming, find, seeded
@@ -97,7 +97,7 @@ def _short_name(text: str) -> str:
     if isinstance(text, Code):
         return text.partition(":")[2].rpartition(".")[2]
     spec = Spec.parse(text)
-    return spec.attribute if spec.label == spec.text else spec.label
+    return spec.attribute if isinstance(spec, CodeSpec) and spec.label == spec.text else spec.label
 
 
 def check_behaviour(name: str, probs: Tensor, legal: Tensor) -> None:

@@ -1,5 +1,6 @@
 """A batch of games in which some seats learn and the others are played for them."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,14 +8,13 @@ import numpy as np
 
 from cascade_env._support.seeding import derive_rng, derive_seed
 from cascade_env.engine.batch import BatchEnv
-from cascade_env.engine.policy import Policy, traits_of
+from cascade_env.engine.policy import Policy
 from cascade_env.engine.view import View
 from cascade_env.errors import InputError, check_int
-from cascade_env.policies import check_rules, policy_name
-from cascade_env.policies.population import Opponent, Population, Roster, load_opponent
-from cascade_env.policies.seating import Seated, ask_all
+from cascade_env.policies.population import Opponent, Population
+from cascade_env.policies.seating import OPEN, Roster, Seating
 
-LEARNER = -1
+LEARNER = OPEN
 
 
 def learners_per_table(games: int, players: int, mixed_share: float, learners: int) -> np.ndarray:
@@ -42,9 +42,7 @@ class Tables:
         self.batch = batch
         self._counts = learners_per_table(batch.num_games, batch.num_players, mixed_share, learners)
         self.num_slots = int(self._counts.sum())
-        self._pool: list[tuple[str, Policy | Population]] = []
-        self._weights = np.empty(0)
-        self._calls: list[Seated] = []
+        self._roster, self._weights = Roster([]), np.empty(0)
         self.seated_names: list[str] = []
         self.lineup_names: list[str] = []
         self.rows = self.seating = self.lineup = np.empty(0, np.int64)
@@ -57,7 +55,7 @@ class Tables:
 
     @property
     def opponents(self) -> list[Policy | Population]:
-        return [opponent for _, opponent in self._pool]
+        return list(self._roster.opponents)
 
     def set_opponents(
         self, opponents: Sequence[Opponent], weights: Sequence[float] | None = None
@@ -65,9 +63,8 @@ class Tables:
         """Name those who fill the other seats from the next match on, and their relative odds."""
         if isinstance(opponents, Population | str):
             opponents = [opponents]
-        pool = [(policy_name(spec), load_opponent(spec)) for spec in opponents]
-        for _, policy in pool:
-            check_rules(policy, self.batch.rules)
+        roster = Roster(list(opponents), self.batch.rules)
+        pool = roster.opponents
         try:
             odds = np.ones(len(pool)) if weights is None else np.asarray(weights, float)
         except (TypeError, ValueError):
@@ -76,7 +73,7 @@ class Tables:
             raise InputError("Some seats need an opponent. Name one, or set mixed_share=0.")
         if odds.shape != (len(pool),) or (pool and not (odds.min() >= 0 < odds.sum() < np.inf)):
             raise InputError("Give one weight per opponent, none negative and not all zero.")
-        self._pool, self._weights = pool, odds / odds.sum()
+        self._roster, self._weights = roster, odds / odds.sum()
 
     def deal(self, seed: int, options: Any = None) -> None:
         """Start a match at every table. All that happens in it follows from `seed`."""
@@ -86,22 +83,15 @@ class Tables:
         learning = rng.permuted(np.arange(players) < self._counts[:, None], axis=1)
         self.rows = np.flatnonzero(learning)
         self.seating = np.full((games, players), LEARNER)
-        if self._pool:
-            drawn = rng.choice(len(self._pool), (games, players), p=self._weights)
+        if len(self._weights):
+            drawn = rng.choice(len(self._weights), (games, players), p=self._weights)
             # Copies of one strategy compete for the same cards, so both kinds of table are needed.
             alike = rng.random((games, 1)) < 0.5
             self.seating = np.where(learning, LEARNER, np.where(alike, drawn[:, :1], drawn))
-        self.seated_names = [name for name, _ in self._pool]
-        roster = Roster(self.seated_names, (opponent for _, opponent in self._pool))
-        self.lineup = roster.draw(self.seating, roster.draws and rng.random((games, players)))
-        self.lineup_names, self._calls = roster.names, []
-        for index, (name, policy) in enumerate(zip(roster.names, roster.policies, strict=True)):
-            where, seats = np.nonzero(self.lineup == index)
-            at_once = traits_of(policy).mixes_seats
-            for part in [seats >= 0] if at_once else [seats == seat for seat in range(players)]:
-                if part.any():
-                    stream = derive_rng(seed, "opponent", len(self._calls))
-                    self._calls.append(Seated(name, policy, where[part], seats[part], stream))
+        self.seated_names, self.lineup_names = self._roster.labels, self._roster.names
+        self.lineup = self._roster.draw(self.seating, rng.random)
+        streams = (derive_rng(seed, "opponent", call) for call in itertools.count())
+        self._seated = Seating.by_member(self._roster, self.lineup, streams)
 
     def of_slots(self, array: np.ndarray) -> np.ndarray:
         """(games, players, ...) -> (slots, ...), as a copy."""
@@ -120,6 +110,6 @@ class Tables:
 
     def play(self, cards: np.ndarray) -> np.ndarray:
         """Play the slots' cards beside the opponents' picks. Returns the slots' rewards."""
-        actions = ask_all(self.batch, self._calls)
+        actions = self._seated.picks(self.batch)
         actions.ravel()[self.rows] = cards
         return self.of_slots(self.batch.advance(actions))

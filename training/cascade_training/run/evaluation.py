@@ -8,8 +8,8 @@ from cascade_env._support.seeding import derive_rng, derive_seed
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.engine.policy import Policy
 from cascade_env.engine.scoring import win_shares
-from cascade_env.policies.population import Population, Roster
-from cascade_env.policies.seating import ask_all
+from cascade_env.policies.population import Population
+from cascade_env.policies.seating import Roster, Seating
 from cascade_training.recipe import Recipe
 
 
@@ -27,10 +27,9 @@ def evaluate(
     shares = {}
     for name, opponent in opponents.items():
         batch.start(seed)
-        roster = Roster(["agent", name], [agent, opponent])
-        who = roster.draw(seats, derive_rng(seed, "line-up").random(seats.shape))
-        seated = roster.seated(who, {s: derive_rng(seed, "seat", s) for s in range(recipe.players)})
-        while not batch.done:
-            batch.advance(ask_all(batch, seated))
+        roster = Roster([agent, opponent], labels=["agent", name])
+        lineup = roster.draw(seats, derive_rng(seed, "line-up").random)
+        rngs = {seat: derive_rng(seed, "seat", seat) for seat in range(recipe.players)}
+        Seating.by_seat(roster, lineup, rngs).play_out(batch)
         shares[name] = float(win_shares(batch.scores)[:, 0].mean())
     return shares

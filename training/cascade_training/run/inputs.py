@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 from cascade_env.agents.checkpoint import Checkpoint
@@ -13,6 +12,7 @@ from cascade_env.engine.policy import Policy
 from cascade_env.errors import InputError, plain
 from cascade_env.policies import Spec, check_rules, load_policy
 from cascade_env.policies.population import Population, load_opponent
+from cascade_env.policies.spec import ObjectSpec
 from cascade_training.plugins import digests
 from cascade_training.recipe import NETWORKS, Recipe
 from cascade_training.run.folder import Inputs, Start
@@ -61,8 +61,8 @@ def read_inputs(recipe: Recipe) -> Inputs:
             except InputError as error:
                 raise InputError(f"In the recipe's {key}: {error}") from error
             named = [(spec, opponent)]
-            if isinstance(opponent, Population):
-                texts = (member.text for member, _ in Spec.parse(opponent).source)
+            if isinstance(opponent, Population) and not Spec.parse(spec).runs_code:
+                texts = (member.text for member in opponent.spec.parts)
                 named = list(zip(texts, opponent.policies, strict=True))
             for text, policy in named:
                 if isinstance(policy, NetworkPolicy):
@@ -102,21 +102,14 @@ def policies(
         flags = split_flags(text)[1]  # not a whole parse, since the file may be gone
         return NetworkPolicy(inputs.opponents[text], name=text, **flags)
 
+    def copied(part: Spec) -> Spec:
+        is_copied = part.text and part.text in inputs.opponents
+        return ObjectSpec(own_copy(str(part.text)), label=part.label) if is_copied else part
+
     def load(text: str) -> Policy | Population:
         if text in inputs.opponents:
             return own_copy(text)
-        if (spec := Spec.parse(text)).kind == "population":
-            members = tuple(
-                (
-                    Spec(None, one.label, "object", own_copy(one.text))
-                    if one.text in inputs.opponents
-                    else one,
-                    weight,
-                )
-                for one, weight in spec.source
-            )
-            return Population(replace(spec, source=members))
-        policy = load_policy(spec)
+        policy = load_opponent(Spec.parse(text).map(copied))
         return (
             policy.network(players)
             if isinstance(policy, ShippedAgent) and not more_sizes

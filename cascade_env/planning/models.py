@@ -9,7 +9,7 @@ from cascade_env.engine.policy import Policy, traits_of
 from cascade_env.engine.view import View
 from cascade_env.errors import heed_interrupt
 from cascade_env.game.cards import NUM_CARDS
-from cascade_env.search._rows import by_place, softened
+from cascade_env.planning.keys import by_place, softened
 
 #: The index of the searcher's own policy among the models.
 OWN = 0

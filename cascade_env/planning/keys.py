@@ -7,8 +7,7 @@ that merge kinds one answer serves them all.
 
 import numpy as np
 
-from cascade_env.bots.search.tallies import tally
-from cascade_env.engine.bits import count, int64, lowest
+from cascade_env.engine.bits import count, int64, lowest, tally
 from cascade_env.engine.dealing import next_random
 from cascade_env.engine.jit import inline, kernel
 from cascade_env.game.cards import KIND_CARDS, KIND_OF

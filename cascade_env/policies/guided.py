@@ -1,29 +1,34 @@
-"""`Guided`: a policy made stronger by search."""
+"""`Guided`, a policy made stronger by search, and its spec."""
 
 import math
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 
 from cascade_env._support.seeding import check_rng
-from cascade_env.bots.search.winning import match_temperature
+from cascade_env.agents.shipped import AGENTS, MEMBERS
+from cascade_env.bots import BOTS
 from cascade_env.engine.bits import choose_from
 from cascade_env.engine.history import check_view
 from cascade_env.engine.policy import Policy, Traits
 from cascade_env.engine.sampling import sample_rows
 from cascade_env.engine.view import View
+from cascade_env.engine.winning import match_temperature
 from cascade_env.engine.worlds import draw_keys
-from cascade_env.errors import check_int
+from cascade_env.errors import InputError, check_int, quoted
 from cascade_env.game.cards import KIND_CARDS, KIND_OF, NUM_CARDS, NUM_KINDS
 from cascade_env.game.rules import Rules
-from cascade_env.search._lines import cards_at
-from cascade_env.search._rows import likeliest_kinds
-from cascade_env.search.belief import Belief, Inference
-from cascade_env.search.lookahead import Lookahead
-from cascade_env.search.models import OWN
-from cascade_env.search.rivals import Rivals
+from cascade_env.planning.belief import Belief, Inference
+from cascade_env.planning.keys import likeliest_kinds
+from cascade_env.planning.line_kernels import cards_at
+from cascade_env.planning.lookahead import Lookahead
+from cascade_env.planning.models import OWN
+from cascade_env.policies.rivals import Named, Rivals, default_rivals_files
+from cascade_env.policies.spec import PolicySpec, Spec, after_word, counts
+from cascade_env.policies.syntax import split_budget
 
 #: The default worlds by table size. Large tables hide more cards and offer smaller gains.
 WORLDS, MAX_WORLDS = {3: 128, 4: 128, 5: 256, 6: 512}, 65_536
@@ -51,24 +56,27 @@ class Analysis:
 class Guided:
     """Any policy that has `probabilities`, with a search on top. It is a policy itself.
 
-    For each pick it infers the hidden picks and who its rivals are, plays the policy's likeliest
+    For each pick it infers the hidden picks and who its opponents are, plays the policy's likeliest
     picks out in shared worlds, and takes the one that does most for the match. Where no model
-    explains the rivals, it stays with the policy.
+    explains the opponents, it stays with the policy.
 
-    `policy` is anything that `load_policy` takes. `rivals` is a list of such models of the other
-    players, a dict of them with prior weights, or a `Population`; by default it is a set of the
-    shipped players.
-    The budget is a count: up to `worlds` playouts for each of `options` kinds of card, with the
-    seat's next `depth - 1` picks searched too where enough worlds look alike to it. By default
-    `worlds` is 128, 128, 256 and 512 at three to six players.
+    Args:
+        policy: Anything that `load_policy` takes.
+        rivals: Its models of the opponents: one policy, a list of them, a dict of them with prior
+            weights, or a population. By default they are a set of the shipped players.
+        worlds: The most playouts for each option. By default there are 128, 128, 256 and 512 at
+            three to six players.
+        options: How many of the policy's likeliest card classes it considers.
+        depth: With this pick, how many of the seat's picks are searched, where enough worlds look
+            alike to the seat.
     """
 
     traits = Traits(mixes_seats=True, searches=True)
 
     def __init__(
         self,
-        policy: Any,
-        rivals: Any = None,
+        policy: PolicySpec,
+        rivals: Named | None = None,
         *,
         worlds: int | None = None,
         options: int = OPTIONS,
@@ -97,7 +105,15 @@ class Guided:
         return self.analyse(view, rng).cards
 
     def analyse(self, view: View, rng: np.random.Generator) -> Analysis:
-        """The picks that a call makes, with the reasons."""
+        """The picks that a call makes, with the reasons.
+
+        Args:
+            view: One seat's view of B games.
+            rng: The source of the search's random numbers.
+
+        Returns:
+            For each game, the pick and the options that it was compared with.
+        """
         check_view(view)
         view.require_pick()
         check_rng(rng)
@@ -112,9 +128,14 @@ class Guided:
         return found
 
     def belief(self, view: View, rng: np.random.Generator | None = None) -> Belief:
-        """Who the rivals are and what their piles hold, as far as the view tells.
+        """Who the opponents are and what their piles hold, as far as the view tells.
 
-        It is estimated from the budget's `worlds`. Without `rng`, equal views give equal beliefs.
+        Args:
+            view: One seat's view of B games.
+            rng: The source of random numbers. Without one, equal views give equal beliefs.
+
+        Returns:
+            The chances of each model and each card, estimated from the budget's `worlds`.
         """
         check_view(view)
         models = self._rivals.models(view.rules)
@@ -169,3 +190,55 @@ class Guided:
             cards = choose_from(hands & KIND_CARDS[KIND_OF[cards]], uniforms[:, 1].copy())
         options = cards_at(hands.repeat(self.options), places.ravel().clip(0)).reshape(places.shape)
         return cards, np.where(places >= 0, options, -1), wins, searched
+
+
+@dataclass(frozen=True)
+class GuidedSpec(Spec):
+    """`guided:ppo-v1`, `guided:worlds=512:rivals=train-v1:ppo-v1`."""
+
+    kind = "guided"
+    source: Spec
+
+    @classmethod
+    def read(cls, text: str) -> Spec | None:
+        if (rest := after_word("guided", text)) is None:
+            return None
+        options, guide = split_budget(rest)
+        is_ours = guide.partition(":")[0].lower() in (*BOTS, *AGENTS, *MEMBERS)
+        is_late = is_ours and re.search(r":(worlds|options|depth|rivals)=", guide)
+        if is_late or guide.strip().lower().startswith("guided:") or not guide.strip():
+            raise InputError(
+                f"After guided: comes one policy with probabilities, not {quoted(guide)}. Write it "
+                "as in guided:ppo-v1, or with a budget as in guided:worlds=512:ppo-v1."
+            )
+        return cls(Spec.parse(guide), options=options)
+
+    @property
+    def _rivals(self) -> Spec | None:
+        named = self.options.get("rivals")
+        return None if named is None else Spec.parse(str(named))
+
+    @property
+    def _inner(self) -> list[Spec]:
+        return [self.source, *filter(None, [self._rivals])]
+
+    def load(self) -> Guided:
+        budget = {key: value for key, value in self.options.items() if key != "rivals"}
+        checked = counts("guided", budget, ["worlds", "options", "depth"])
+        return Guided(self.source, self._rivals, **checked)
+
+    def files(self, table_sizes: Collection[int]) -> dict[str, Path]:
+        models = self._rivals.files if self._rivals else default_rivals_files
+        return self.source.files(table_sizes) | models(table_sizes)
+
+    def digests(self, table_sizes: Collection[int]) -> dict[str, str]:
+        inner = {k: v for one in self._inner for k, v in one.digests(table_sizes).items()}
+        return super().digests(table_sizes) | inner
+
+    @property
+    def runs_code(self) -> bool:
+        return any(part.runs_code for one in self._inner for part in one.parts)
+
+    @property
+    def loads_alike(self) -> bool:
+        return all(one.loads_alike for one in self._inner)

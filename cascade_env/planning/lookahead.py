@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cascade_env.bots.search.winning import smoothed_wins
-from cascade_env.search._lines import cards_at
-from cascade_env.search._rows import distinct, likeliest_kinds
-from cascade_env.search.lines import Lines, Turn
+from cascade_env.engine.winning import smoothed_wins
+from cascade_env.planning.keys import distinct, likeliest_kinds
+from cascade_env.planning.line_kernels import cards_at
+from cascade_env.planning.lines import Lines, Turn
 
 #: What a pick must gain, in worlds won, over one that the policy finds e times as likely. Chances
 #: below the second number count as it.

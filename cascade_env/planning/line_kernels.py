@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from cascade_env.bots.search.belief import random_unit
 from cascade_env.engine.bits import nth
-from cascade_env.engine.dealing import draw_hand, list_cards, substream
+from cascade_env.engine.dealing import draw_hand, list_cards, random_unit, substream
 from cascade_env.engine.jit import kernel
-from cascade_env.search._rows import key_after, mix
+from cascade_env.planning.keys import key_after, mix
 
 
 @kernel

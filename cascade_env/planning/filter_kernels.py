@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cascade_env.bots.search.belief import random_unit
 from cascade_env.engine.bits import count, int64, lowest
-from cascade_env.engine.dealing import substream
+from cascade_env.engine.dealing import random_unit, substream
 from cascade_env.engine.jit import inline, kernel
-from cascade_env.search._rows import key_after, kind_in, place_of
+from cascade_env.planning.keys import key_after, kind_in, place_of
 
 #: Tables often seat copies of one player. This is the prior chance that all rivals are one model.
 ALIKE = 0.7

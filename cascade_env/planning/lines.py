@@ -9,9 +9,9 @@ from cascade_env.engine.batch import BatchEnv
 from cascade_env.engine.position import Position
 from cascade_env.engine.view import View
 from cascade_env.game.rules import Rules
-from cascade_env.search import _lines as loops
-from cascade_env.search._rows import distinct, first_keys
-from cascade_env.search.models import Models
+from cascade_env.planning import line_kernels as loops
+from cascade_env.planning.keys import distinct, first_keys
+from cascade_env.planning.models import Models
 
 _NO_CARDS = np.empty((0, 0), np.int64)
 

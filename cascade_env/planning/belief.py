@@ -11,12 +11,12 @@ from cascade_env.engine.position import Position
 from cascade_env.engine.view import View
 from cascade_env.engine.worlds import sample_worlds
 from cascade_env.game.cards import FULL_DECK, KIND_OF, NUM_CARDS, NUM_KINDS
-from cascade_env.search import _particles as loops
-from cascade_env.search._lines import substreams
-from cascade_env.search._particles import Particles
-from cascade_env.search.filter import Filter
-from cascade_env.search.lines import Evidence, Lines
-from cascade_env.search.models import Models
+from cascade_env.planning import filter_kernels as loops
+from cascade_env.planning.filter import Filter
+from cascade_env.planning.filter_kernels import Particles
+from cascade_env.planning.line_kernels import substreams
+from cascade_env.planning.lines import Evidence, Lines
+from cascade_env.planning.models import Models
 
 #: How many finished rounds are read for who the rivals are.
 _ROUNDS_READ = 4

@@ -1,4 +1,4 @@
-"""From what a user says of the rivals to the models of a search."""
+"""From what a user says of the opponents to the models of a search."""
 
 import contextlib
 from collections.abc import Iterable, Mapping, Sequence
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from cascade_env.agents.checkpoint import load_checkpoint
 from cascade_env.agents.network import NetworkPolicy
-from cascade_env.agents.shipped import AGENTS, agent_path
+from cascade_env.agents.shipped import agent_path
 from cascade_env.bots import SPECIALISTS
 from cascade_env.bots.search import SearchBot
 from cascade_env.engine.asking import require_probabilities
@@ -15,7 +15,9 @@ from cascade_env.engine.policy import Policy, Traits, check_rules
 from cascade_env.errors import InputError, check_weight, quoted
 from cascade_env.game.cards import FULL_DECK
 from cascade_env.game.rules import Rules
-from cascade_env.search.models import Models
+from cascade_env.planning.models import Models
+from cascade_env.policies.population import Opponent, Population, load_opponent
+from cascade_env.policies.spec import PolicySpec, Spec, load_policy
 
 #: A network fitted to the picks of the `search` bot by tools/fit_imitation.py.
 IMITATION_FILE = Path(__file__).with_name("imitation.safetensors")
@@ -32,6 +34,9 @@ _OWN_WEIGHT = 20
 #: The prior chance that a rival is none of the default models, or none of those that were named.
 _UNKNOWN_BY_DEFAULT, _UNKNOWN_WHEN_TOLD = 0.2, 0.01
 MAX_RIVALS = 64
+
+#: The ways to name models of the opponents.
+Named = Opponent | Sequence[PolicySpec] | Mapping[Any, float]
 
 
 class _Imitation(NetworkPolicy):
@@ -53,16 +58,7 @@ class _Model(NamedTuple):
 class Rivals:
     """The own policy and the models of the others, loaded once."""
 
-    def __init__(self, policy: Any, rivals: Any) -> None:
-        # Specs are the one thing taken from a higher level.
-        from cascade_env.policies import Population, Spec, load_policy
-
-        def identity(spec: Spec) -> Any:
-            if spec.kind == "object":
-                return id(spec.source)
-            source = AGENTS.get(spec.source, spec.source) if spec.kind == "agent" else spec.source
-            return spec.kind, source, spec.attribute, sorted(spec.options.items())
-
+    def __init__(self, policy: PolicySpec, rivals: Named | None) -> None:
         own = Spec.parse(policy)
         self.name, self.policy, self._told = own.label, load_policy(own), rivals is not None
         require_probabilities(
@@ -70,17 +66,11 @@ class Rivals:
         )
         self._own_weight: float = 0 if self._told else _OWN_WEIGHT
         self._others: list[_Model] = []
-        if isinstance(rivals, str | Population):
-            members = Spec.parse(Population(rivals)).source
-            pairs = [(member, weight) for member, weight in members if weight]
-        else:
-            pairs = _weighted(DEFAULT_RIVALS if rivals is None else rivals)
-        for rival, weight in pairs:
-            spec = Spec.parse(rival)
-            if identity(spec) == identity(own) or rival is self.policy:
+        for spec, model, weight in _loaded(DEFAULT_RIVALS if rivals is None else rivals):
+            if spec == own or model is self.policy:
                 self._own_weight = self._own_weight + weight if self._told else weight
                 continue
-            if type(model := load_policy(spec)) is SearchBot:
+            if type(model) is SearchBot:
                 model = _Imitation(load_checkpoint(IMITATION_FILE), name="search")
             require_probabilities(model, spec.label, "A model of a rival", "name another model")
             copies = [self.name, *(other.name.partition("#")[0] for other in self._others)].count(
@@ -117,12 +107,20 @@ def default_rivals_files(table_sizes: Iterable[int]) -> dict[str, Path]:
     return {path.name: path for path in paths}
 
 
-def _weighted(rivals: Any) -> list[tuple[Any, float]]:
-    is_list = isinstance(rivals, Sequence) and not isinstance(rivals, str | bytes)
-    if not (is_list or isinstance(rivals, Mapping)) or not 1 <= len(rivals) <= MAX_RIVALS:
+def _loaded(rivals: Named) -> list[tuple[Spec, Policy, float]]:
+    """Each model's spec, policy and prior weight."""
+    if isinstance(rivals, str) or not isinstance(rivals, Sequence | Mapping):
+        if not isinstance(one := load_opponent(rivals), Population):
+            return [(Spec.parse(rivals), one, 1)]
+        members = zip(one.spec.parts, one.policies, one.spec.weights, strict=True)
+        return [(spec, policy, weight) for spec, policy, weight in members if weight]
+    if not 1 <= len(rivals) <= MAX_RIVALS:
         raise InputError(
             f"rivals must be a list of 1 to {MAX_RIVALS} policies, a dict of them with weights, or "
             f"a Population, not {quoted(rivals)}."
         )
-    pairs = [(rival, 1) for rival in rivals] if is_list else list(rivals.items())
-    return [(rival, check_weight(f"the rival {rival}", weight)) for rival, weight in pairs]
+    pairs = rivals.items() if isinstance(rivals, Mapping) else [(rival, 1) for rival in rivals]
+    return [
+        (Spec.parse(rival), load_policy(rival), check_weight(f"the rival {rival}", weight))
+        for rival, weight in pairs
+    ]

@@ -13,10 +13,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from cascade_env.engine.view import View
-from cascade_env.search import _particles as loops
-from cascade_env.search._particles import Guesses, Particles
-from cascade_env.search._rows import distinct, first_keys
-from cascade_env.search.models import OWN, Models, as_unknown
+from cascade_env.planning import filter_kernels as loops
+from cascade_env.planning.filter_kernels import Guesses, Particles
+from cascade_env.planning.keys import distinct, first_keys
+from cascade_env.planning.models import OWN, Models, as_unknown
 
 #: Per particle, how many guesses at a card that was never seen are put to the models.
 _GUESSES = 2

@@ -16,10 +16,9 @@ from cascade_env.bots.search.tallies import (
     entry_of,
     moves_in,
     suit_states,
-    tally,
 )
-from cascade_env.engine.bits import lowest
-from cascade_env.engine.dealing import next_random
+from cascade_env.engine.bits import lowest, tally
+from cascade_env.engine.dealing import random_unit
 from cascade_env.engine.history import lost_from, passed_on, seen_cards
 from cascade_env.engine.jit import inline, kernel
 from cascade_env.game.rules import MAX_PLAYERS, Game
@@ -33,13 +32,6 @@ _DRIFT = 0.01
 _LEAST_FAVOUR = 0.02
 #: How many finished rounds are read for the rivals' styles.
 ROUNDS_READ = 3
-
-
-@inline
-def random_unit(state: np.uint64) -> tuple[np.uint64, float]:
-    """The next state, and a number in [0, 1)."""
-    state, bits = next_random(state)
-    return state, float(np.int64(bits >> np.uint64(11)) * 2.0**-53)
 
 
 @inline

@@ -1,0 +1,1 @@
+"""Beliefs over cards and opponents, and playouts, for any policies that have `probabilities`."""
