@@ -1,1 +1,1 @@
-"""Files, seeds, the machine and former names: nothing here knows the game."""
+"""Files, seeds, the machine and users' modules: nothing here knows the game."""

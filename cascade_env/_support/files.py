@@ -1,6 +1,6 @@
 """Reading users' files and writing ours."""
 
-import codecs
+import io
 import os
 import secrets
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from typing import IO
 from cascade_env.errors import InputError, plain
 
 PathLike = str | os.PathLike[str]
+_CHUNK = 1 << 20
 
 
 def user_path(path: PathLike) -> Path:
@@ -63,31 +64,28 @@ def read_limited(source: PathLike | IO[bytes], limit: int, what: str) -> bytes:
     if isinstance(source, str | os.PathLike):
         try:
             with user_path(source).open("rb") as stream:
-                data = stream.read(limit + 1)
+                return read_limited(stream, limit, what)
         except OSError as error:
             raise InputError(
                 f"Cannot read the {what} {plain(source)}: {error.strerror}. Check the path."
             ) from error
-    else:
-        data = source.read(limit + 1)
-    if len(data) > limit:
-        raise InputError(
-            f"The {what} is larger than the limit of {limit:,} bytes. Is it the right file?"
-        )
-    return data
+    data = io.BytesIO()
+    while chunk := source.read(min(limit + 1, _CHUNK)):  # `read` allocates all that it is asked for
+        data.write(chunk)
+        if data.tell() > limit:
+            raise InputError(
+                f"The {what} is larger than the limit of {limit:,} bytes. Is it the right file?"
+            )
+    return data.getvalue()
 
 
 def read_text(source: PathLike | IO[bytes], limit: int, what: str) -> str:
     """Text as editors and spreadsheets save it (UTF-8, UTF-16, Windows-1252), with LF endings."""
+    from bs4.dammit import UnicodeDammit
+
     data = read_limited(source, limit, what)
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16", errors="replace")
-    else:
-        try:
-            text = data.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = data.decode("cp1252", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup
+    return io.StringIO(text, newline=None).read()
 
 
 def shipped_folder(installed: Path, in_checkout: str, pattern: str = "*") -> Path:

@@ -1,6 +1,8 @@
 """The `cascade` command. Each subcommand is the `command` of the module of its name."""
 
 import importlib
+import io
+import sys
 from typing import Any
 
 import click
@@ -33,6 +35,12 @@ class _Commands(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl(list(COMMANDS.items()))
+
+    def main(self, *args: Any, **options: Any) -> Any:
+        for stream in sys.stdout, sys.stderr:  # a name that a console cannot show is no failure
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(errors="backslashreplace")
+        return super().main(*args, **options)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -22,7 +22,6 @@ from cascade_env.planning.models import Models
 _ROUNDS_READ = 4
 #: They rule no model out beyond this likelihood, since a particle filter can err.
 _LEAST_LIKELIHOOD = 1e-4
-_VERDICTS_KEPT = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,8 +118,6 @@ class Inference:
             verdict = _mean(
                 end, end.likelihoods / (end.likelihoods @ self._models.prior)[..., None]
             )
-            if len(kept) >= _VERDICTS_KEPT:
-                kept.pop(next(iter(kept)), None)
             kept[digest.digest()] = verdict
         return verdict
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from cachetools import LRUCache
 
 from cascade_env.engine.asking import ask_probabilities
 from cascade_env.engine.policy import Policy, traits_of
@@ -18,6 +19,7 @@ UNKNOWN = "unknown"
 _UNKNOWN_POWER, _UNKNOWN_AT_RANDOM = 0.4, 0.1
 #: Rows per call. A network's layers then stay in the CPU's cache.
 _CALL_ROWS = 1024
+_VERDICTS_KEPT = 256
 
 
 class Models:
@@ -29,7 +31,7 @@ class Models:
         self.policies, self.names = list(policies), (*names, UNKNOWN)
         self.prior, self.unknown = np.array(prior) / sum(prior), len(policies)
         #: What finished rounds said of them, by a digest of those rounds.
-        self.verdicts: dict[bytes, np.ndarray] = {}
+        self.verdicts: LRUCache[bytes, np.ndarray] = LRUCache(_VERDICTS_KEPT)
         #: Whether all of them merge kinds, so that a kind's cards need not be told apart.
         self.merged = all(traits_of(policy).merges_kinds for policy in policies)
 

@@ -322,13 +322,14 @@ def split_specs(text: str) -> list[str]:
     """
     specs: list[str] = []
     for piece in cut(",", text):
-        _, equals, value = (part.strip() for part in piece.partition("="))
+        key, equals, value = (part.strip() for part in piece.partition("="))
         is_named = value.lower() in (*BOTS, *AGENTS, *MEMBERS, *POPULATIONS)
         is_policy = is_named or value.lower().endswith(".safetensors") or cut(":", f"={value}")[1:]
         last = specs[-1] if specs else ""
         guided = re.search(r"guided:(.*)", last, re.IGNORECASE)
         lacks_policy = guided and not split_budget(guided[1])[1]
-        if lacks_policy or (equals and re.search(r":\s*\w+\s*=", last) and not is_policy):
+        is_option = equals and key.isidentifier() and re.search(r":\s*\w+\s*=", last)
+        if lacks_policy or (is_option and not is_policy):
             specs[-1] += f",{piece}"
         else:
             specs.append(piece)

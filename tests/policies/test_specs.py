@@ -163,3 +163,40 @@ def test_a_file_that_exists_is_never_taken_for_a_label_or_options(path, folder):
 def test_a_missing_checkpoint_names_what_was_read_as_its_label():
     with pytest.raises(CheckpointError, match=r"0\.2/f.safetensors, with 'lr' read as its label"):
         load_policy("lr=0.2/f.safetensors")
+
+
+@pytest.mark.parametrize(
+    "rivals",
+    [
+        "Runs/A.safetensors",
+        r"c:\Runs\a.safetensors",
+        "heuristic",
+        "pool.py:POOL",
+        r"population:greedy+D:\b.safetensors*2",
+    ],
+)
+def test_a_search_keeps_its_rivals_as_they_were_typed(rivals):
+    text = f"Guided:Worlds=8:rivals={rivals},depth=1:ppo-v1"
+    spec = Spec.parse(text)
+    assert spec.options == {"worlds": 8, "rivals": rivals, "depth": 1}
+    assert spec.source.text == "ppo-v1"
+    assert split_specs(f"{text},greedy") == [text, "greedy"]
+
+
+@pytest.mark.parametrize("name", ["lr=0.1,Batch=32", "a+b", "12:30", "x:y=1", "Upper Case"])
+def test_no_form_cuts_the_path_of_a_file_that_exists(name):
+    path = save_checkpoint(f"runs/{name}/final.safetensors")
+    specs = [
+        path,
+        f"bot.py:Bot:weights={path}:n=1",
+        f"guided:rivals={path}:greedy",
+        f"population:{path}*2+greedy",
+    ]
+    assert split_specs(",".join(specs)) == specs
+    assert all(path in Spec.parse(text).files([4]) for text in specs)
+
+
+def test_quotes_and_drives_stay_inside_an_argument():
+    text = r"bot.py:Bot:a='x,y=1':weights=C:\w.npz"
+    assert split_specs(f"{text},greedy") == [text, "greedy"]
+    assert load_policy(text).arguments == {"a": "x,y=1", "weights": r"C:\w.npz"}

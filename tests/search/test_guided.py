@@ -135,7 +135,7 @@ def test_default_models_that_cannot_play_a_deck_are_left_out_but_named_ones_are_
     [
         (lambda: Guided("search"), "search has no probabilities"),
         (lambda: Guided("greedy", [lowest]), "lowest has no probabilities"),
-        (lambda: Guided("greedy", "greedy"), "a dict of policies"),
+        (lambda: Guided("greedy", 3), "A policy is a name"),
         (lambda: Guided("greedy", []), "must be a list"),
         (lambda: Guided("greedy", {"random": 0}), "weight of the rival random"),
         (lambda: Guided("greedy", {"random": float("nan")}), "weight of the rival random"),
