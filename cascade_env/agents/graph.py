@@ -30,6 +30,18 @@ def check_graph(graph: bytes, weights: Mapping[str, np.ndarray], recurrent: bool
 
 
 @functools.lru_cache(32)
+def has_value(graph: bytes) -> bool:
+    """Whether any weight leads to the `value` of a checked graph. If none does, it is a filler."""
+    onnx = require("onnx", "onnx", _PURPOSE)
+    learned = {name for name in _interface(graph)[0] if name.startswith(WEIGHT)}
+    for node in onnx.ModelProto.FromString(graph).graph.node:
+        inner = (part for part in _parts(node) if isinstance(part, onnx.NodeProto))
+        if node.op_type != "Shape" and any(learned.intersection(part.input) for part in inner):
+            learned.update(node.output)
+    return "value" in learned
+
+
+@functools.lru_cache(32)
 def _interface(graph: bytes) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The names of a safe graph's inputs and outputs."""
     onnx = require("onnx", "onnx", _PURPOSE)
@@ -48,9 +60,8 @@ def _interface(graph: bytes) -> tuple[tuple[str, ...], tuple[str, ...]]:
         if is_custom or isinstance(part, onnx.FunctionProto):
             name = f"{part.domain}.{part.op_type if is_custom else part.name}".lstrip(".")
             raise InputError(f"its graph uses the custom operator {quoted(name)}.")
-    return tuple(one.name for one in model.graph.input), tuple(
-        one.name for one in model.graph.output
-    )
+    inputs, outputs = model.graph.input, model.graph.output
+    return tuple(one.name for one in inputs), tuple(one.name for one in outputs)
 
 
 def _parts(message: Any) -> Iterator[Any]:
@@ -72,13 +83,10 @@ def load_runtime() -> Any:
 def _session(graph: bytes) -> Any:
     runtime = load_runtime()
     options = runtime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = (
-        1  # equal bits on any machine size
-    )
+    # One thread gives equal bits on a machine of any size.
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 4
-    options.add_session_config_entry(
-        "session.load_model_format", "ONNX"
-    )  # the form that was checked
+    options.add_session_config_entry("session.load_model_format", "ONNX")  # as it was checked
     return runtime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
 

@@ -1,12 +1,14 @@
 """A checkpoint as a policy: through a kernel for `mlp`, and otherwise through onnxruntime."""
 
 import functools
+from collections.abc import Callable
+from typing import Literal
 
 import numpy as np
 
 from cascade_env.agents.checkpoint import Checkpoint
 from cascade_env.agents.features import Encoded, encode, spread
-from cascade_env.agents.graph import run_graph
+from cascade_env.agents.graph import has_value, run_graph
 from cascade_env.agents.layers import Layers
 from cascade_env.agents.recurrence import States
 from cascade_env.engine.bits import choose_from
@@ -16,17 +18,45 @@ from cascade_env.engine.view import View
 from cascade_env.errors import CheckpointError, plain
 from cascade_env.game.rules import Rules
 
+ValueKind = Literal["win_share", "return"] | None
 
-class NetworkPolicy:
+
+class Valued:
+    """The base of policies whose network may or may not estimate a value."""
+
+    name: str
+
+    @property
+    def value_kind(self) -> ValueKind:
+        """What `value` estimates, among the opponents that the network trained with.
+
+        It is "win_share" for its share of the win, "return" for the sum of its training rewards
+        from here on, and None for a network without a value.
+        """
+        raise NotImplementedError
+
+    @property
+    def value(self) -> Callable[[View], np.ndarray]:
+        """`value(view)` gives the (B,) estimates. A network without a value lacks this method."""
+        if self.value_kind is None:
+            raise AttributeError(f"{plain(self.name)} has no value: its network estimates none.")
+        return self._value
+
+    def _value(self, view: View) -> np.ndarray:
+        raise NotImplementedError
+
+
+class NetworkPolicy(Valued):
     """Plays a checkpoint at the table sizes and with the deck that it was trained for.
 
-    It samples its picks unless `argmax` is set. Either way, cards that its encoder merges into
-    one choice are equally likely. It holds its own copy of the weights. With `any_size` it
-    also plays the other table sizes, for which its strength is unknown.
-    """
+    Cards that its encoder merges into one choice are equally likely.
 
-    any_size = False
-    _states: States | None = None
+    Args:
+        checkpoint: The network.
+        argmax: Take the likeliest choice instead of sampling. A network of Q-values always does.
+        name: What to call it in results and messages.
+        any_size: Also play the other table sizes, at which its strength is unknown.
+    """
 
     def __init__(
         self,
@@ -36,26 +66,24 @@ class NetworkPolicy:
         *,
         any_size: bool = False,
     ) -> None:
-        self.checkpoint, self.argmax, self.name, self.any_size = checkpoint, argmax, name, any_size
+        self.checkpoint, self.name, self.any_size = checkpoint, name, any_size
         self.argmax = argmax or checkpoint.argmax
-        weights = checkpoint.weights
-        if checkpoint.graph:
-            self._inputs = {name: array.copy() for name, array in weights.items()}
-            if checkpoint.initial_state is not None:
-                self._states = States(checkpoint.initial_state.copy())
-            return
-        self._layers = [
-            (weights[f"{layer}.weight"].T.copy(), weights[f"{layer}.bias"].copy())
-            for layer in [*(f"hidden.{i}" for i in range(len(checkpoint.hidden))), "head"]
-        ]
-
-    @functools.cached_property
-    def _mlp(self) -> Layers:
-        return Layers(self._layers)
+        self._weights = {name: array.copy() for name, array in checkpoint.weights.items()}
+        first = checkpoint.initial_state
+        self._states = None if first is None else States(first.copy())
 
     @property
     def traits(self) -> Traits:
         return Traits(mixes_seats=True, merges_kinds=self.checkpoint.encoder == "kinds")
+
+    @property
+    def value_kind(self) -> ValueKind:
+        """It is "win_share" for `mlp`, and "return" for any other network that has a value."""
+        if self.checkpoint.graph:
+            return "return" if has_value(self.checkpoint.graph) else None
+        # That output starts at zero, and a user's algorithm may never train it.
+        is_untrained = self.checkpoint.steps and not self._weights["head.weight"][-2].any()
+        return None if is_untrained else "win_share"
 
     def check_rules(self, rules: Rules) -> None:
         """Raise `CheckpointError` for a game that the agent was not trained for."""
@@ -66,56 +94,56 @@ class NetworkPolicy:
         self.check_rules(view.rules)
         cards = view.hand
         if view.turn < view.rules.hand_size - 1:
-            weights, choices = self._weights(view)
-            cards &= choices[np.arange(len(view)), sample_rows(weights, rng.random(len(view)))]
+            odds, choices = self._odds(view)
+            cards &= choices[np.arange(len(view)), sample_rows(odds, rng.random(len(view)))]
         return choose_from(cards, rng.random(len(view)))
 
     def probabilities(self, view: View) -> np.ndarray:
         """(B, 52) the chance of each pick."""
         view.require_pick()
-        weights, choices = self._weights(view)
-        return spread(weights / weights.sum(1, np.float64, keepdims=True), choices, view.hand)
+        odds, choices = self._odds(view)
+        return spread(odds / odds.sum(1, np.float64, keepdims=True), choices, view.hand)
 
-    def value(self, view: View) -> np.ndarray:
-        """(B,) for `mlp`, its expected share of the win among those it trained with.
-
-        For any other network it is the network's own value: its expected return in training.
-        """
-        outputs, encoded = self._forward(view)
-        value = outputs[:, encoded.legal.shape[1]].astype(np.float64)
-        return value if self.checkpoint.graph else 0.5 + 0.5 * np.tanh(value / 2)
-
-    def _forward(self, view: View) -> tuple[np.ndarray, Encoded]:
-        """An output per choice and then the value, and the features that they came from."""
+    def outputs(self, view: View) -> tuple[np.ndarray, Encoded]:
+        """The network's output for each choice and then its value, and what it was given."""
         self.check_rules(view.rules)
         encoded = self._encode(view)
         if self.checkpoint.graph:
-            return self._graph_outputs(view, encoded), encoded
-        signal = self._mlp(encoded.features)
-        if not np.isfinite(signal).all():
+            return self._graph_outputs(self.checkpoint.graph, view, encoded), encoded
+        outputs = self._mlp(encoded.features)
+        if not np.isfinite(outputs).all():
             raise self._diverged()
-        return signal, encoded
+        return outputs, encoded
 
-    def _diverged(self) -> CheckpointError:
-        return CheckpointError(
-            f"The agent {plain(self.name)} gave no finite output for each choice. Train it with a "
-            "lower learning_rate, or export it again."
-        )
+    def _odds(self, view: View) -> tuple[np.ndarray, np.ndarray]:
+        """Unnormalised chances of the choices, and the choices' card sets."""
+        outputs, (_, choices, legal) = self.outputs(view)
+        logits = less_highest(outputs, legal)
+        return (logits == 0).astype(np.float32) if self.argmax else np.exp(logits), choices
+
+    def _value(self, view: View) -> np.ndarray:
+        outputs, encoded = self.outputs(view)
+        value = outputs[:, encoded.legal.shape[1]].astype(np.float64)
+        return value if self.checkpoint.graph else 0.5 + 0.5 * np.tanh(value / 2)
 
     def _encode(self, view: View) -> Encoded:
         kind = self.checkpoint.observation
         return encode(self.checkpoint.encoder, kind, view.observe(kind))
 
-    def _graph_outputs(self, view: View, encoded: Encoded) -> np.ndarray:
+    @functools.cached_property
+    def _mlp(self) -> Layers:
+        names = [*(f"hidden.{layer}" for layer in range(len(self.checkpoint.hidden))), "head"]
+        return Layers([(self._weights[f"{n}.weight"].T, self._weights[f"{n}.bias"]) for n in names])
+
+    def _graph_outputs(self, graph: bytes, view: View, encoded: Encoded) -> np.ndarray:
         if not len(view):
             return np.empty((0, encoded.legal.shape[1] + 1), np.float32)
-        run = functools.partial(run_graph, self.checkpoint.graph or b"", self._inputs)
 
         def advance(earlier: View, state: np.ndarray) -> np.ndarray:
-            return run(self._encode(earlier).features, state)[2]
+            return run_graph(graph, self._weights, self._encode(earlier).features, state)[2]
 
         state = self._states.before(view, advance) if self._states else None
-        logits, value, *after = run(encoded.features, state)
+        logits, value, *after = run_graph(graph, self._weights, encoded.features, state)
         if self._states:
             self._states.keep(view, after[0])
         fits = logits.shape == encoded.legal.shape and value.shape == (len(view),)
@@ -123,8 +151,8 @@ class NetworkPolicy:
             raise self._diverged()
         return np.column_stack([logits, value])
 
-    def _weights(self, view: View) -> tuple[np.ndarray, np.ndarray]:
-        """Unnormalised chances of the choices, and the choices' card sets."""
-        outputs, (_, choices, legal) = self._forward(view)
-        logits = less_highest(outputs, legal)
-        return (logits == 0).astype(np.float32) if self.argmax else np.exp(logits), choices
+    def _diverged(self) -> CheckpointError:
+        return CheckpointError(
+            f"The agent {plain(self.name)} gave no finite output for each choice. Train it with a "
+            "lower learning_rate, or export it again."
+        )

@@ -1,9 +1,11 @@
 """A recurrent network as an ordinary policy: its state is worked out again from the view."""
 
 import hashlib
+import threading
 from collections.abc import Callable
 
 import numpy as np
+from cachetools import FIFOCache
 
 from cascade_env.engine.view import View
 
@@ -21,7 +23,8 @@ class States:
 
     def __init__(self, initial: np.ndarray) -> None:
         self._initial = initial
-        self._kept: dict[bytes, np.ndarray] = {}
+        self._kept: FIFOCache[bytes, np.ndarray] = FIFOCache(_BYTES_KEPT, _room)
+        self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[type, tuple[np.ndarray]]:
         return States, (self._initial,)
@@ -31,7 +34,9 @@ class States:
         now = view.round * view.rules.hand_size + view.turn
         first, state = 0, self._initial.repeat(len(view), axis=0)
         for step in range(now - 1, max(now - 1 - _LOOK_BACK, -1), -1):
-            if (kept := self._kept.get(_digest(view, step))) is not None:
+            with self._lock:
+                kept = self._kept.get(_digest(view, step))
+            if kept is not None:
                 first, state = step + 1, kept
                 break
         for step in range(first, now):
@@ -39,10 +44,15 @@ class States:
         return state
 
     def keep(self, view: View, state: np.ndarray) -> None:
-        """Note the state after the view's own turn."""
-        self._kept[_digest(view, view.round * view.rules.hand_size + view.turn)] = state
-        while len(self._kept) > 256 or sum(s.nbytes for s in self._kept.values()) > _BYTES_KEPT:
-            del self._kept[next(iter(self._kept))]
+        """Note the state after the view's own turn. The end of a match has no turn to follow."""
+        if view.turn < view.rules.hand_size:
+            with self._lock:
+                self._kept[_digest(view, view.round * view.rules.hand_size + view.turn)] = state
+
+
+def _room(state: np.ndarray) -> int:
+    """Its bytes, counted so that at most 256 states are kept, and the newest always is."""
+    return min(max(state.nbytes, _BYTES_KEPT // 256), _BYTES_KEPT)
 
 
 def _digest(view: View, step: int) -> bytes:

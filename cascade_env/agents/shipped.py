@@ -50,6 +50,8 @@ def agent_path(name: str, num_players: int) -> Path:
 class ShippedAgent:
     """One name for the networks that play each table size."""
 
+    value_kind = "win_share"
+
     def __init__(self, name: str, argmax: bool = False) -> None:
         self._agent, self.argmax = name, argmax
         self.name = name + ":argmax" * argmax
@@ -80,7 +82,7 @@ class ShippedAgent:
         return self.network(view.num_players).probabilities(view)
 
     def value(self, view: "View") -> np.ndarray:
-        """(B,) the agent's estimate of its share of the win."""
+        """(B,) its expected share of the win, among the opponents that it trained with."""
         return self.network(view.num_players).value(view)
 
     def __call__(self, view: "View", rng: np.random.Generator) -> np.ndarray:

@@ -1,17 +1,17 @@
 """Glue for other training libraries. Each name loads its library when it is first used."""
 
-from typing import Any
-
-import lazy_loader
-
 from cascade_env.errors import require
 
-_load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
-#: The library that a name needs, and the extra that brings it.
-_NEEDS = {"TianshouPPO": ("tianshou", "tianshou"), "TorchPolicy": ("torch", "train")}
+#: Each name's module, and the extra that brings what it imports.
+_HOMES = {
+    "TianshouPPO": ("cascade_env.integrations.tianshou_ppo", "tianshou"),
+    "TorchPolicy": ("cascade_env.policies.torch_policy", "train"),
+    "with_opponents": ("cascade_env.integrations.opponents", ""),
+}
+__all__ = ["TianshouPPO", "TorchPolicy", "with_opponents"]
 
 
-def __getattr__(name: str) -> Any:
-    if name in _NEEDS:
-        require(*_NEEDS[name], name)
-    return _load(name)
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(require(*_HOMES[name], name), name)

@@ -11,12 +11,13 @@ from typing import Any
 
 from cascade_env._support.files import user_path
 from cascade_env._support.neighbours import Folder, Loader, imported_files, module_file
+from cascade_env.engine.policy import Policy
 from cascade_env.errors import InputError, plain, require, suggestion
-from cascade_env.policies.adapters import ALGORITHMS, SB3Policy, from_sb3
+from cascade_env.policies.adapters import ALGORITHMS, from_sb3
 from cascade_env.policies.syntax import is_file
 
 
-def load_sb3(path: Path) -> SB3Policy:
+def load_sb3(path: Path) -> Policy:
     contrib = require("sb3_contrib", "train", "An sb3: policy")
     if not path.is_file() and not Path(f"{path}.zip").is_file():
         raise InputError(f"There is no SB3 model at {plain(path)}. Check the path.")

@@ -69,7 +69,17 @@ class _Search:
                 return self._file(player.resolve())
             case str() | Spec():
                 return self.among(*Spec.parse(player).files(_SIZES).values())
-        return set()
+        return self._named(*getattr(player, "opponent_names", ()))  # an SB3 model has these
+
+    def _named(self, *texts: str) -> set[str]:
+        """For the names of players that may be gone by now."""
+        met = set()
+        for text in texts:
+            words = re.findall(r"[\w-]+", text.lower())
+            met |= {_POPULATION_OF[word] for word in words if word in _POPULATION_OF}
+            with suppress(InputError):
+                met |= self._player(text)
+        return met
 
     def _file(self, path: Path) -> set[str]:
         if path in self._opened:
@@ -86,13 +96,9 @@ class _Search:
         met = {_POPULATION_OF[shipped]} if shipped in _POPULATION_OF else set()
         if checkpoint.met is not None:
             return met | set(checkpoint.met)
-        for text in _players_in(checkpoint.recipe):
-            words = re.findall(r"[\w-]+", text.lower())
-            met |= {_POPULATION_OF[word] for word in words if word in _POPULATION_OF}
-            if shipped is None:  # the paths in a shipped recipe are not this user's
-                with suppress(InputError):  # a file that has gone
-                    met |= self._player(text)
-        return met
+        names = _players_in(checkpoint.recipe)
+        # The paths in a shipped recipe are not this user's files.
+        return met | self._named(*(name for name in names if not (shipped and "/" in name)))
 
 
 def _players_in(recipe: dict[str, object]) -> list[str]:

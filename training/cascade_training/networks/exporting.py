@@ -1,26 +1,31 @@
 """From a torch module to an ONNX graph that is checked against it."""
 
+import copy
 import logging
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
+from torch.distributions import Distribution
+from torch.overrides import TorchFunctionMode
 
 from cascade_env.agents.checkpoint import Checkpoint
-from cascade_env.agents.features import encode
-from cascade_env.agents.graph import WEIGHT, load_runtime, run_graph
+from cascade_env.agents.graph import WEIGHT, load_runtime
+from cascade_env.agents.network import NetworkPolicy
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.errors import InputError, plain, require
 from cascade_env.game.rules import Rules
-from cascade_training.networks.contract import evaluating, is_recurrent, step
+from cascade_env.policies.torch_policy import evaluating
+from cascade_training.networks.contract import is_recurrent, step
 
 _FIX = (
     "Use tensor operations only, with no Python branch on a tensor's values, and no randomness in "
     "eval mode."
 )
-#: How far a graph's outputs may be from torch's, absolutely and relatively.
+#: How far a checkpoint's outputs may be from torch's, absolutely and relatively.
 _TOLERANCE = 1e-3
 
 
@@ -35,19 +40,46 @@ class _Named(nn.Module):
         return tuple(self.network(features) if state is None else self.network(features, state))
 
 
+class _Detaching(TorchFunctionMode):
+    """Lets `deepcopy` pass the results of a training step that a module has kept."""
+
+    def __torch_function__(self, func: Callable, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is torch.Tensor.__deepcopy__ and not args[0].is_leaf:
+            return args[0].detach().clone()
+        return func(*args, **kwargs or {})
+
+
+def copy_to_cpu(network: nn.Module) -> nn.Module:
+    """A copy on the CPU, with float32 in place of bfloat16, which NumPy lacks."""
+    with _Detaching():
+        network = copy.deepcopy(network).cpu()
+    for tensor in *network.parameters(), *network.buffers():
+        if tensor.dtype == torch.bfloat16:
+            tensor.data = tensor.data.float()
+    return network
+
+
+def _as_exported(network: nn.Module) -> nn.Module:
+    """The network as onnxruntime runs it. A GPU would round in TF32, beyond the tolerance."""
+    tensors = *network.parameters(), *network.buffers()
+    is_so = all(tensor.is_cpu and tensor.dtype != torch.bfloat16 for tensor in tensors)
+    return network if is_so else copy_to_cpu(network)
+
+
 def trace(network: nn.Module, name: str, features: int) -> bytes:
-    """The graph of a network on the CPU, with its `state_dict` as further inputs."""
+    """The graph of a network, with its `state_dict` as further inputs."""
     require("onnxscript", "train", "Exporting a network")
     load_runtime()
-    inputs, names = [torch.zeros(3, features)], ["features"]
+    network, inputs, names = _as_exported(network), [torch.zeros(3, features)], ["features"]
     with evaluating(network):
         if recurrent := is_recurrent(network):
             inputs.append(network.initial_state(3).detach().clone())  # type: ignore[operator]
             names.append("state")
         logger = logging.getLogger("torch")
-        level = logger.level
+        level, validates = logger.level, Distribution._validate_args
         try:
             logger.setLevel(logging.CRITICAL)
+            Distribution.set_default_validate_args(False)  # which branches on a tensor's values
             with warnings.catch_warnings(action="ignore"):
                 program: Any = torch.onnx.export(
                     _Named(network).eval(),
@@ -66,6 +98,7 @@ def trace(network: nn.Module, name: str, features: int) -> bytes:
             ) from error
         finally:
             logger.setLevel(level)
+            Distribution.set_default_validate_args(validates)
     return _with_weights_as_inputs(program.model, set(network.state_dict()))
 
 
@@ -87,43 +120,41 @@ def _with_weights_as_inputs(model: Any, weights: set[str]) -> bytes:
 
 def with_network(about: dict[str, Any], network: nn.Module, graph: bytes) -> Checkpoint:
     """A checkpoint of the network's weights as they are now, in which `graph` agrees with it."""
+    network = _as_exported(network)
     with evaluating(network):
         weights = {key: _array(tensor) for key, tensor in network.state_dict().items()}
         state = _array(network.initial_state(1)) if is_recurrent(network) else None  # type: ignore[operator]
-        try:
-            checkpoint = Checkpoint(weights, graph=graph, initial_state=state, **about)
-        except InputError as error:
-            raise InputError(
-                f"The network {plain(about['network'])} cannot be exported: {error}"
-            ) from error
-        _compare(checkpoint, network)
+    try:
+        checkpoint = Checkpoint(weights, graph=graph, initial_state=state, **about)
+    except InputError as error:
+        raise InputError(
+            f"The network {plain(about['network'])} cannot be exported: {error}"
+        ) from error
+    compare(checkpoint, network)
     return checkpoint
 
 
-def _compare(checkpoint: Checkpoint, network: nn.Module) -> None:
-    """Run both over a round of real games, for two sizes of batch."""
-    rules, rng = Rules(checkpoint.table_sizes[0], deck=checkpoint.deck), np.random.default_rng(0)
-    device = next(network.parameters(), torch.empty(0)).device
-    for games in 1, 8:
-        batch, ours, theirs = BatchEnv.from_rules(rules, games), None, checkpoint.initial_state
-        theirs = None if theirs is None else theirs.repeat(games, axis=0)
+def compare(checkpoint: Checkpoint, network: nn.Module) -> None:
+    """Play the checkpoint beside its network for a round, in a batch of one game and of several."""
+    player, rng = NetworkPolicy(checkpoint), np.random.default_rng(0)
+    network = _as_exported(network)
+    for players, games in (checkpoint.table_sizes[0], 8), (checkpoint.table_sizes[-1], 1):
+        batch, state = BatchEnv.from_rules(Rules(players, deck=checkpoint.deck), games), None
         batch.start(0)
         while not batch.done:
-            seen = batch.view(0).observe(checkpoint.observation)
-            features = encode(checkpoint.encoder, checkpoint.observation, seen).features
-            passed = step(network, torch.from_numpy(features).to(device), ours)
-            outputs = run_graph(checkpoint.graph or b"", checkpoint.weights, features, theirs)
-            ours, theirs = passed.state, None if theirs is None else outputs[2]
-            for found, wanted in zip(outputs, map(_array, passed[:2]), strict=False):
-                if found.shape != wanted.shape or not np.allclose(
-                    found, wanted, _TOLERANCE, _TOLERANCE
-                ):
-                    raise InputError(
-                        f"The exported graph of the network {plain(checkpoint.network)} gives "
-                        f"other outputs than torch does. {_FIX}"
-                    )
+            found, encoded = player.outputs(batch.view(0))
+            with evaluating(network):
+                passed = step(network, torch.from_numpy(encoded.features), state)
+            # The last layer of `mlp` holds its values too.
+            wanted = [passed.logits, passed.value] if checkpoint.graph else [passed.logits]
+            if not np.allclose(found, _array(torch.column_stack(wanted)), _TOLERANCE, _TOLERANCE):
+                raise InputError(
+                    f"The export of the network {plain(checkpoint.network)} gives other outputs "
+                    f"than torch does. {_FIX}"
+                )
+            state = passed.state
             batch.advance(batch.random_picks(rng))
 
 
 def _array(tensor: torch.Tensor) -> np.ndarray:
-    return tensor.detach().cpu().numpy().copy()
+    return tensor.detach().numpy().copy()

@@ -1,24 +1,32 @@
 """`export`: a network that learned anywhere, as a checkpoint."""
 
-import copy
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
-import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
-from torch import nn
+from torch import Tensor, nn
 
-from cascade_env._support.files import PathLike, user_path
+from cascade_env._support.files import PathLike
 from cascade_env.agents.checkpoint import Checkpoint
 from cascade_env.agents.encoders import ENCODERS, RAW, feature_size
 from cascade_env.errors import InputError, check_choice, check_int, quoted
 from cascade_env.game.cards import FULL_DECK, NUM_CARDS
-from cascade_env.game.layouts import HAND_AT, check_kind
+from cascade_env.game.layouts import check_kind, observation_sections
 from cascade_env.game.rules import MAX_PLAYERS, MIN_PLAYERS, Rules
-from cascade_env.policies import from_sb3
-from cascade_env.policies.model_inputs import ModelInputs
+from cascade_env.policies.provenance import populations_met
+from cascade_env.policies.sb3 import SB3Policy, of_envs
+from cascade_env.policies.torch_policy import as_logits, as_tuple
 from cascade_training.networks.contract import check_shapes, is_recurrent
-from cascade_training.networks.exporting import trace, with_network
+from cascade_training.networks.exporting import compare, copy_to_cpu, trace, with_network
+
+#: A module tells nothing of the game that it learned.
+_DEFAULTS = {
+    "observation": "memory",
+    "encoder": RAW,
+    "hidden": (),
+    "table_sizes": tuple(range(MIN_PLAYERS, MAX_PLAYERS + 1)),
+}
 
 
 def export(
@@ -26,94 +34,106 @@ def export(
     path: PathLike,
     *,
     observation: str | None = None,
-    encoder: str = RAW,
-    table_sizes: Iterable[int] = (3, 4, 5, 6),
-    deck: Any = None,
-    argmax: bool = False,
+    encoder: str | None = None,
+    table_sizes: Iterable[int] | None = None,
+    deck: str | Iterable[int | str] | None = None,
+    argmax: bool | None = None,
 ) -> Checkpoint:
     """Write a torch module or an SB3 model as a checkpoint that plays without torch or its code.
 
-    A module maps float observations of the kind `observation` ("memory" by default) to 52 logits,
-    or to logits and a value, and may be recurrent as the trainer's networks are. With another
-    `encoder` it takes that encoder's features and gives its choices. An SB3 model is a MaskablePPO,
-    PPO or A2C with Cascade's spaces. Set `argmax` for Q-values. The graph is checked against torch.
+    The checkpoint is played beside the model, and is written only if their outputs agree.
+
+    Args:
+        model: An SB3 model that `from_sb3` takes, the trainer's own model, or a module that
+            `TorchPolicy` takes. A module may also be recurrent, as the trainer's networks are.
+        path: The file to write.
+        observation: The kind that a module takes; "memory" by default. A model knows its own.
+        encoder: For a module that takes an encoder's features and gives its choices.
+        table_sizes: Where it may play. The default is a model's own sizes, and all for a module.
+        deck: The deck that it plays. The default is a model's own, and all 52 for a module.
+        argmax: Whether it takes its highest output, as Q-values need. A model knows its own.
+
+    Returns:
+        The checkpoint that was written.
     """
-    name, encoder = type(model).__name__, check_choice("encoder", encoder, [RAW, *ENCODERS])
-    if hasattr(model, "checkpoint") and isinstance(model, BaseAlgorithm):  # the trainer's own
-        (checkpoint := model.checkpoint()).save(user_path(path))
-        return checkpoint
-    network: nn.Module
-    if isinstance(model, BaseAlgorithm):
-        inputs = from_sb3(model).inputs
-        kind = inputs.kind
-        if encoder != RAW or check_kind(observation or kind) != kind:
-            raise InputError(f"This model takes plain {kind!r} observations. Name no others.")
-        if inputs.normalizer:
-            raise InputError(
-                "This model learned from observations that VecNormalize changed, and would be "
-                "played on others. Train it with norm_obs=False."
-            )
-        observation, network = kind, _ActorCritic(model.policy, inputs)
+    asked = _checked(observation, encoder, table_sizes, deck, argmax)
+    if isinstance(model, BaseAlgorithm) and hasattr(model, "checkpoint"):  # the trainer's own
+        own = model.checkpoint()
+        _check_inputs(asked, own.observation, own.encoder)
+        compare(checkpoint := replace(own, **asked), model.policy.agent)  # type: ignore[arg-type]
+    elif isinstance(model, BaseAlgorithm):
+        policy = SB3Policy(model)
+        _check_inputs(asked, policy.observation, RAW)
+        known = {"observation": policy.observation, "argmax": policy.argmax}
+        known |= {"met": populations_met(policy), **_game_of(model, policy, "deck" in asked)}
+        checkpoint = _exported(policy.network, policy.name, known | asked)
     elif isinstance(model, nn.Module):
-        observation = check_kind(observation or "memory")
-        network = copy.deepcopy(model) if is_recurrent(model) else _WithValue(copy.deepcopy(model))
+        checkpoint = _exported(model, type(model).__name__, asked)
     else:
         raise InputError(f"Cannot export {quoted(model)}. Give a torch module or an SB3 model.")
-    sizes = table_sizes if isinstance(table_sizes, Iterable) else [table_sizes]
-    sizes = sorted({check_int("A table size", size, MIN_PLAYERS, MAX_PLAYERS) for size in sizes})
-    rules, features = Rules(MIN_PLAYERS, deck=deck), feature_size(encoder, observation)
-    network = network.to("cpu", torch.float32)
-    check_shapes(network, name, features, ENCODERS.get(encoder, NUM_CARDS))
-    about = {
-        "observation": observation,
-        "encoder": encoder,
-        "hidden": (),
-        "table_sizes": tuple(sizes),
-        "deck": None if rules.deck_set == FULL_DECK else rules.deck,
-        "network": name,
-        "argmax": bool(argmax),
-    }
-    checkpoint = with_network(about, network, trace(network, name, features))
-    checkpoint.save(user_path(path))
+    checkpoint.save(path)
     return checkpoint
 
 
-class _WithValue(nn.Module):
-    """A module that gives only logits has the value 0."""
+def _checked(observation: Any, encoder: Any, sizes: Any, deck: Any, argmax: Any) -> dict[str, Any]:
+    """The arguments that were given, as fields of a `Checkpoint`."""
+    asked: dict[str, Any] = {} if argmax is None else {"argmax": bool(argmax)}
+    if observation is not None:
+        asked["observation"] = check_kind(observation)
+    if encoder is not None:
+        asked["encoder"] = check_choice("encoder", encoder, [RAW, *ENCODERS])
+    if sizes is not None:
+        sizes = sizes if isinstance(sizes, Iterable) else [sizes]
+        sizes = {check_int("A table size", size, MIN_PLAYERS, MAX_PLAYERS) for size in sizes}
+        asked["table_sizes"] = tuple(sorted(sizes))
+    if deck is not None:
+        rules = Rules(MIN_PLAYERS, deck=deck)
+        asked["deck"] = None if rules.deck_set == FULL_DECK else rules.deck
+    return asked
+
+
+def _check_inputs(asked: dict[str, Any], observation: str, encoder: str) -> None:
+    for key, own in ("observation", observation), ("encoder", encoder):
+        if asked.get(key, own) != own:
+            raise InputError(f"This model's {key} is {own!r}, not {asked[key]!r}. Leave {key} out.")
+
+
+def _game_of(model: BaseAlgorithm, policy: SB3Policy, has_deck: bool) -> dict[str, Any]:
+    """The table sizes and deck of a model's environments, or else of its last observations."""
+    sizes, decks = of_envs(model, "num_players"), set(of_envs(model, "deck"))
+    is_clear = len(decks) <= 1
+    if not sizes and (rows := policy.network.last_observations) is not None:
+        at = observation_sections(policy.observation)
+        sizes, hands = (
+            rows[:, at[key]].ravel().astype(int) for key in ("num_players", "hand_size")
+        )
+        is_clear = (hands == NUM_CARDS // sizes).all()
+    if not (is_clear or has_deck):
+        raise InputError(
+            "This model learned with a reduced deck, and does not tell which one. Give export its "
+            "deck=..., or load the model with its environment."
+        )
+    return _checked(None, None, sizes if len(sizes) else None, min(decks, default=None), None)
+
+
+def _exported(module: nn.Module, name: str, about: dict[str, Any]) -> Checkpoint:
+    about = _DEFAULTS | about | {"network": name}
+    network = _ByContract(copy_to_cpu(module).float())
+    features = feature_size(about["encoder"], about["observation"])
+    check_shapes(network, name, features, ENCODERS.get(about["encoder"], NUM_CARDS))
+    return with_network(about, network, trace(network, name, features))
+
+
+class _ByContract(nn.Module):
+    """Gives logits and a value, as the trainer's networks do. A missing value gets a filler."""
 
     def __init__(self, inner: nn.Module) -> None:
         super().__init__()
         self.inner = inner
+        if is_recurrent(inner):
+            self.initial_state = inner.initial_state
 
-    def forward(self, x: torch.Tensor) -> Any:
-        outputs = self.inner(x)
-        return (outputs, x[:, 0] * 0) if isinstance(outputs, torch.Tensor) else outputs
-
-
-class _ActorCritic(nn.Module):
-    """An SB3 policy's way from an observation to its logits and value."""
-
-    def __init__(self, policy: Any, inputs: ModelInputs) -> None:
-        super().__init__()
-        if not hasattr(policy, "mlp_extractor"):
-            raise InputError(
-                f"Cannot export a {type(policy).__name__}. Give a MaskablePPO, PPO or A2C model, "
-                "or the torch module that gives its logits."
-            )
-        self.keys, self.is_dict = inputs.keys, inputs.is_dict
-        self.actor, self.critic, self.layers, self.logits, self.value = copy.deepcopy(
-            (
-                policy.pi_features_extractor,
-                policy.vf_features_extractor,
-                policy.mlp_extractor,
-                policy.action_net,
-                policy.value_net,
-            )
-        )
-
-    def forward(self, x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        parts = {"observation": x, "action_mask": x[:, HAND_AT : HAND_AT + NUM_CARDS]}
-        seen: Any = {key: parts[key] for key in self.keys}
-        seen = seen if self.is_dict else torch.cat(list(seen.values()), dim=1)
-        logits = self.logits(self.layers.forward_actor(self.actor(seen)))
-        return logits, self.value(self.layers.forward_critic(self.critic(seen)))[:, 0]
+    def forward(self, x: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
+        logits, *more = as_tuple(self.inner(x, *state))
+        value, *after = more if len(more) > len(state) else (x[:, 0] * 0, *more)
+        return as_logits(logits), value.squeeze(1) if value.ndim == 2 else value, *after
