@@ -1,6 +1,8 @@
-"""`cascade study`."""
+"""`cascade study`: its file, its runs and its folder."""
 
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,76 +15,157 @@ from places import ROOT
 
 pytest.importorskip("sb3_contrib")
 
+from cascade_training import study
+from cascade_training.studies import running
 from cascade_training.studies.plan import load_plan
-from cascade_training.studies.results import Judged, StudyResult, iqm
 
-STUDY = """
-seeds = [0, 1]
-against = ["random"]
-deals = 20
-nash_conv = true
-
+BASE = """
 [base]
 players = 3
 deck = "tiny"
-steps = 900
+steps = 600
 rollout = 300
 hidden = [8]
 bots = ["random"]
 eval_against = ["random"]
 eval_deals = 10
-
+"""
+STUDY = f"""
+seeds = [0, 1]
+against = ["random"]
+deals = 20
+nash_conv = true
+{BASE}
 [variants.plain]
 
-[variants."<b>|values"]
+[variants."a|b"]
 algorithm = "dmc"
 """
+LOSS = "import scale\ndef term(batch):\n    return scale.BY * batch.value.mean()\n"
+
+
+@pytest.fixture(autouse=True)
+def _in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def in_this_process(monkeypatch):
+    """Spares the test the start of workers."""
+    monkeypatch.setattr(running, "check_workers", lambda workers: 0)
+
+
+def run(top, variants="[variants.a]\n", base=BASE):
+    Path("s.toml").write_text(f"against = ['random']\ndeals = 20\n{top}\n{base}\n{variants}")
+    return study("s.toml", "out")
+
+
+def contents(folder, pattern="**/*.*"):
+    return {path: path.read_bytes() for path in Path(folder).glob(pattern) if path.is_file()}
 
 
 @pytest.mark.slow
-def test_a_study_trains_judges_compares_and_continues(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "mine.toml").write_text(STUDY.replace("\n", "\r\n"), "utf-8-sig")
-    first = CliRunner().invoke(main, ["study", "mine.toml", "--json", "--workers", "1"])
-    result, folder = json.loads(first.stdout), tmp_path / "runs/mine"
+def test_a_study_trains_judges_compares_and_continues():
+    Path("mine.toml").write_text(STUDY.replace("\n", "\r\n"), "utf-8-sig")
+    first = CliRunner().invoke(main, ["study", "mine.toml", "--json", "--workers", "2"])
+    result, folder = json.loads(first.stdout), Path("runs/mine")
     plain, agent = result["variants"]["plain"], folder / "plain/seed-1/final.safetensors"
     table = play_table([agent, "random", "random"], deals=20, seed=1, deck="tiny", workers=1)
-    assert plain["runs"][1]["times_par"]["random"] == table.entrants[0].times_par.mean
-    assert plain["nash_conv"]["mean"] == pytest.approx(
-        np.mean([r["nash_conv"] for r in plain["runs"]])
+    assert plain["runs"][1]["times_par"]["random"] == pytest.approx(
+        table.entrants[0].times_par.mean
     )
+    exact = [one["nash_conv"] for one in plain["runs"]]
+    assert plain["nash_conv"]["mean"] == pytest.approx(np.mean(exact))
     assert json.loads((folder / "results.json").read_text()) == result
     assert (folder / "curves.png").read_bytes().startswith(b"\x89PNG")
     before = agent.read_bytes()
     agent.unlink()
     again = CliRunner().invoke(main, ["study", "mine.toml", "--workers", "1"])
-    assert agent.read_bytes() == before and r"| \<b>\|values |" in again.stdout
+    assert agent.read_bytes() == before and r"| a\|b " in again.stdout
     assert json.loads((folder / "results.json").read_text()) == result
+    assert not list(folder.glob("earlier*"))
 
 
-def test_a_budget_in_seconds_is_measured_once_and_other_settings_are_refused(tmp_path):
-    from cascade_training.studies import running
+def test_a_study_of_the_first_format_opens_whole(in_this_process):
+    shutil.copytree(ROOT / "tests/fixtures/study-v1", ".", dirs_exist_ok=True)
+    old = contents("folder", "results.*") | contents("folder", "curves.png")
+    found = study("study.toml", "folder").to_dict()["variants"]
+    for name, variant in json.loads(old[Path("folder/results.json")])["variants"].items():
+        assert found[name]["score"]["mean"] == pytest.approx(variant["score"]["mean"])
+        for was, now in zip(variant["runs"], found[name]["runs"], strict=True):
+            assert now.pop("times_par") == pytest.approx(was.pop("times_par"))
+            assert now.pop("nash_conv") == pytest.approx(was.pop("nash_conv"))
+            assert now == was
+    for path, content in old.items():
+        assert Path("folder/earlier.1", path.name).read_bytes() == content
 
-    (tmp_path / "s.toml").write_text("seconds = 1\n" + STUDY)
-    plan = load_plan(tmp_path / "s.toml")
-    recipe = plan.variants["plain"]
-    budgeted = running._budgeted(recipe, plan, tmp_path)
-    assert budgeted == running._budgeted(recipe, plan, tmp_path) != recipe
-    running._train_and_judge(recipe, plan, tmp_path / "run")
-    with pytest.raises(InputError, match="other settings"):
-        running._train_and_judge(budgeted, plan, tmp_path / "run")
+
+def test_equal_agents_are_judged_equal_whatever_game_they_trained_on(in_this_process):
+    variants = "[variants.a]\n[variants.b]\nrounds = 3\n[variants.c]\ntable_sizes = [3, 4]\n"
+    result = run("seeds = [0]", variants, BASE.replace("tiny", "small") + "learning_rate = 0\n")
+    assert result.runs["a"][0].by_deal == result.runs["b"][0].by_deal
+    assert result.runs["a"][0].by_deal == result.runs["c"][0].by_deal
+    assert result.chance_to_beat("a", "b") == 0.5 and "3 players, 1 round" in str(result)
 
 
-def test_the_statistics():
-    found = iqm([100, 1, 2, 3, 4, 5, 6, -50])
-    assert found.low < found.mean == 3.5 < found.high
-    assert np.isnan(iqm([1.0]).low)
-    rng = np.random.default_rng(0)
-    covered = [(e := iqm(rng.normal(size=12))).low < 0 < e.high for _ in range(200)]
-    assert np.mean(covered) > 0.87
-    scores = {"a": [1, 2, 3], "b": [2, 0, 0]}
-    runs = {k: [Judged(0, 1, 1, {"x": s}, None, []) for s in v] for k, v in scores.items()}
-    assert StudyResult(None, runs).chance_to_beat("a", "b") == 7.5 / 9
+def test_a_refused_edit_leaves_a_timed_study_as_it_was(in_this_process):
+    first = run("seeds = [0]\nseconds = 1", base=BASE.replace("300", "3000")).runs["a"][0]
+    files = contents("out")
+    for seconds, rollout, key in (2, "3000", "seconds"), (1, "2000", "rollout"):
+        with pytest.raises(InputError, match=f"variant a: .* other settings: {key} was"):
+            run(f"seeds = [0]\nseconds = {seconds}", base=BASE.replace("300", rollout))
+        assert contents("out") == files
+    again = run("seeds = [0]\nseconds = 1", base=BASE.replace("300", "3000")).runs["a"][0]
+    assert again == first and first.steps > 600
+
+
+@pytest.mark.parametrize("midway", [False, True])
+def test_seeds_of_edited_code_are_not_pooled(midway, in_this_process, monkeypatch):
+    Path("loss.py").write_text(LOSS)
+    Path("scale.py").write_text("BY = 1\n")
+    variants, judge = "[variants.a]\nloss = 'loss.py:term'\n", running._results_by_deal
+
+    def edit(*arguments):
+        Path("scale.py").write_text("BY = 20\n")
+        return judge(*arguments) if arguments else None
+
+    with monkeypatch.context() as patch, pytest.raises(InputError, match=r"scale\.py has changed"):
+        if midway:
+            patch.setattr(running, "_results_by_deal", edit)
+        else:
+            run("seeds = [0]", variants)
+            edit()
+        run("seeds = [0, 1]" if midway else "seeds = [1]", variants)
+    assert not Path("out/a/seed-1").exists()
+    Path("scale.py").write_text("BY = 1\n")
+    assert [one.seed for one in run("seeds = [0, 1]", variants).runs["a"]] == [0, 1]
+
+
+def test_code_that_fails_at_once_can_be_mended(in_this_process):
+    Path("loss.py").write_text("def term(batch):\n    return batch.nothing\n")
+    with pytest.raises(InputError, match=r"In the variant a: .*nothing"):
+        run("seeds = [0]", "[variants.a]\nloss = 'loss.py:term'\n")
+    assert not Path("out/a").exists()
+
+
+def test_earlier_results_are_kept_when_they_change(in_this_process):
+    run("seeds = [0]")
+    with Path("out/results.md").open("a") as notes:
+        notes.write("my notes")
+    earlier = {path.name: data for path, data in contents("out", "[rc]*").items()}
+    run("seeds = [0]\narena_seed = 5")
+    run("seeds = [0]\narena_seed = 5")
+    assert {path.name: data for path, data in contents("out", "earlier.*/*").items()} == earlier
+    assert len(earlier) == 3 and not Path("out/earlier.2").exists()
+
+
+@pytest.mark.parametrize("name", ["results.md", "results.json", "curves.png", "a/budget.json"])
+def test_a_file_that_is_not_a_studys_is_kept(name):
+    Path("out/a").mkdir(parents=True)
+    Path("out", name).write_text('{"mine": 1}')
+    with pytest.raises(InputError, match=f"would replace out.{name}"):
+        run("seeds = [0]")
+    assert Path("out", name).read_text() == '{"mine": 1}' and not Path("out/a/seed-0").exists()
 
 
 @pytest.mark.parametrize(
@@ -92,25 +175,38 @@ def test_shipped_studies_load_by_name(path):
     assert load_plan(path.stem) == load_plan(path)
 
 
+def test_a_base_key_needs_only_one_variant_that_reads_it():
+    Path("s.toml").write_text("[base]\nkl_weight = 1\n[variants]\na = {}\nb = {algorithm = 'mmd'}")
+    recipes = load_plan("s.toml").recipes
+    assert [recipes[name].kl_weight for name in "ab"] == [(0.1, 0.1), (1, 1)]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("seed = [1]\n[variants.a]", "Did you mean 'seeds'"),
+        ("steps = 1\n[variants.a]", "goes under [base]"),
         ("seeds = 3\n[variants.a]", "as in seeds = [0, 1, 2]"),
-        ("seeds = []\n[variants.a]", "number of seeds"),
+        ("seeds = []\n[variants.a]", "seeds must list at least 1"),
+        ("deals = 1.5\n[variants.a]", "deals must be a whole number"),
         ("", "[variants.NAME]"),
-        ("[variants.a]\nstepz = 1", "variant a: Unknown recipe key"),
+        ("[variants]\nsteps = 1", "[variants.NAME]"),
+        ("[variants.a]\nstepz = 1", "variant a: Unknown key"),
         ("[variants.a]\nseed = 1", "list seeds instead"),
+        ("[variants.a]\nkl_weight = 1", "variant a: kl_weight has no effect"),
+        ("[base]\nkl_weight = 1\n[variants.a]", "[base]: kl_weight has no effect"),
+        ("seconds = 9\n[variants.a]\n[variants.b]\nsnapshot_every = 1", "which seconds sets"),
+        ("[variants.a]\n[variants.b]\nplayers = 3", "b does not train for"),
+        ("[variants.a]\n[variants.b]\ndeck = 'small'", "b does not train for"),
         ("[variants.a]\n[variants.A]", "differ only"),
+        ("[variants.a]\nbots = ['gredy']", "Did you mean 'greedy'"),
         ("nash_conv = true\n[variants.a]", "too large"),
         ("against = ['gredy']\n[variants.a]", "Did you mean 'greedy'"),
         ("format_version = 2", "newer"),
     ],
 )
-def test_a_bad_study_is_named_before_anything_is_written(text, message, tmp_path):
-    (tmp_path / "s.toml").write_text(text)
-    result = CliRunner().invoke(
-        main, ["study", str(tmp_path / "s.toml"), "--out", str(tmp_path / "out")]
-    )
+def test_a_bad_study_is_named_before_anything_is_written(text, message):
+    Path("s.toml").write_text(text)
+    result = CliRunner().invoke(main, ["study", "s.toml", "--out", "out"])
     assert result.exit_code == 1 and message in result.stderr
-    assert not (tmp_path / "out").exists()
+    assert not Path("out").exists()

@@ -1,99 +1,130 @@
 """A study's TOML file."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from types import UnionType
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, StrictBool
 
 from cascade_env._support.files import PathLike
-from cascade_env.errors import InputError, check_int, plain, quoted, suggestion
+from cascade_env.errors import CascadeError, InputError, plain
 from cascade_env.exact.size import check_size
-from cascade_training.recipe import Recipe, load_recipe
-from cascade_training.settings import find_toml, read_toml
+from cascade_training.recipe import DEFAULTS, FORMAT_VERSION, Names, Recipe, Text, load_recipe
+from cascade_training.settings import Whole, by_key, find_toml, read_toml, settings
 
-FORMAT_VERSION = 1
-MAX_VARIANTS, MAX_SEEDS = 100, 100
-_DEFAULTS: dict[str, Any] = {
-    "format_version": FORMAT_VERSION,
-    "recipe": "default",
-    "seeds": [0, 1, 2],
-    "seconds": 0,
-    "against": ["greedy", "heuristic"],
-    "deals": 1000,
-    "arena_seed": 1,
-    "nash_conv": False,
-    "base": {},
-    "variants": {},
-}
+STUDY_VERSION = 1
+MAX_VARIANTS = 100
+#: The keys of a recipe that a budget in seconds decides.
+TIMED_KEYS = "steps", "eval_every", "snapshot_every"
 
 
-@dataclass(frozen=True)
+def _must_be(kind: type | UnionType, example: str) -> BeforeValidator:
+    def check(value: object) -> object:
+        if not isinstance(value, kind):
+            raise ValueError(f"be given as in {example}")
+        return value
+
+    return BeforeValidator(check)
+
+
+Seed = Annotated[Whole, Field(ge=0, le=2**63 - 1)]
+Seeds = Annotated[tuple[Seed, ...], _must_be(list | tuple, "seeds = [0, 1, 2]")]
+Section = Annotated[dict[str, Any], _must_be(dict, "[base] or [variants.NAME]")]
+
+
+@settings
 class Plan:
-    #: Each variant's recipe, whose seed is yet to be set.
-    variants: dict[str, Recipe]
-    seeds: tuple[int, ...]
+    """The keys of a study file, which docs/studies.md describes."""
+
+    recipe: str = "default"
+    seeds: Seeds = Field((0, 1, 2), min_length=1, max_length=100)
     #: CPU seconds for each run, in place of the recipes' steps; 0 for none.
-    seconds: int
-    against: tuple[str, ...]
-    deals: int
-    arena_seed: int
-    nash_conv: bool
+    seconds: Whole = Field(0, ge=0)
+    against: Names[Text] = Field(("greedy", "heuristic"), min_length=1)
+    deals: Whole = Field(1000, ge=2, le=10**9)
+    arena_seed: Seed = 1
+    nash_conv: StrictBool = False
+    base: Section = Field(default_factory=dict)
+    variants: dict[str, Section] = Field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.__dict__["seeds"] = tuple(dict.fromkeys(self.seeds))
+        if not 1 <= len(self.variants) <= MAX_VARIANTS:
+            raise InputError(f"Give the study 1 to {MAX_VARIANTS} [variants.NAME] sections.")
+        if len({folder_name(name) for name in self.variants}) < len(self.variants):
+            raise InputError("Two variants' names differ only in case or punctuation. Rename one.")
+        for key in TIMED_KEYS if self.seconds else ():
+            if len({getattr(recipe, key) for recipe in self.recipes.values()}) > 1:
+                raise InputError(f"The variants differ in {key}, which seconds sets. Drop one key.")
+        for name, recipe in self.recipes.items():
+            if recipe.rules.deck != self.game.rules.deck or {*self.game.sizes} - {*recipe.sizes}:
+                raise InputError(
+                    f"All variants are judged on one game ({self.game_in_words}), which "
+                    f"{plain(name)} does not train for. Set a game that all of them play under "
+                    "[base], or make a study for each game."
+                )
+        if self.nash_conv:
+            check_size(self.game.rules)
+
+    @cached_property
+    def recipes(self) -> dict[str, Recipe]:
+        """Each variant's recipe, whose seed is yet to be set."""
+        base, found = by_key(self.base, "recipe", FORMAT_VERSION), {}
+        for name, section in self.variants.items():
+            with naming(f"the variant {name}"):
+                changes = by_key(section, "recipe", FORMAT_VERSION)
+                if "seed" in base | changes:
+                    raise InputError("A study sets each run's seed, so list seeds instead.")
+                found[name] = self._changed(changes)
+                found[name].check_used(changes)
+        idle = [key for key in base if all(key in one.unused() for one in found.values())]
+        with naming("[base]"):
+            next(iter(found.values())).check_used(idle)
+        return {name: recipe.without_unused() for name, recipe in found.items()}
+
+    @cached_property
+    def game(self) -> Recipe:
+        """The game that judges all variants: their own if they share one, or else the base's."""
+        games = {(one.sizes, one.rules): one for one in self.recipes.values()}
+        chosen = games.popitem()[1] if len(games) == 1 else self._changed({})
+        keys = "players", "table_sizes", "rounds", "deck"
+        return Recipe(**{key: getattr(chosen, key) for key in keys}, eval_against=self.against)
+
+    @property
+    def game_in_words(self) -> str:
+        """Such as "4 players, 1 round"."""
+        game = self.game
+        players = f"{' and '.join(map(str, game.sizes))} players"
+        rounds = "1 round" if game.rounds == 1 else f"{game.rounds} rounds"
+        return f"{players}, {rounds}, deck {game.deck}" if game.deck else f"{players}, {rounds}"
+
+    def _changed(self, changes: dict[str, Any]) -> Recipe:
+        return Recipe.from_dict(load_recipe(self.recipe).as_dict(), self.base, changes)
 
 
 def load_plan(source: PathLike) -> Plan:
     """A TOML file, or a shipped study by name."""
     path = find_toml(source, Path(__file__).parent, "training/studies", "study")
-    given = {
-        key.lower().replace("-", "_"): value for key, value in read_toml(path, "study").items()
-    }
-    if unknown := given.keys() - _DEFAULTS.keys():
+    given = by_key(read_toml(path, "study"), "study", STUDY_VERSION)
+    if misplaced := given.keys() & DEFAULTS.keys() - {"seed"}:
         raise InputError(
-            f"Unknown study key {quoted(min(unknown))}.{suggestion(min(unknown), _DEFAULTS)} A "
-            "recipe's keys go under [base] or [variants.NAME]."
+            f"{min(misplaced)} is a recipe's key, so it goes under [base] or [variants.NAME]."
         )
-    file = _DEFAULTS | given
-    if check_int("format_version", file["format_version"], 1) > FORMAT_VERSION:
-        raise InputError(f"The study {plain(path)} has a newer format. Upgrade cascade-env.")
-    for key, value in file.items():
-        if type(value) is not type(_DEFAULTS[key]):
-            raise InputError(
-                f"The study's {key} is {quoted(value)}. Give it as in {key} = {_typed(key)}."
-            )
-    check_int("The number of [variants.NAME] sections", len(file["variants"]), 1, MAX_VARIANTS)
-    seeds = tuple(dict.fromkeys(check_int("A seed", seed, 0, 2**63 - 1) for seed in file["seeds"]))
-    check_int("The number of seeds", len(seeds), 1, MAX_SEEDS)
-    variants = {name: _variant(name, file) for name in file["variants"]}
-    if len({folder_name(name) for name in variants}) < len(variants):
-        raise InputError("Two variants' names differ only in case or punctuation. Rename one.")
-    return Plan(
-        variants,
-        seeds,
-        check_int("seconds", file["seconds"], 0),
-        Recipe(eval_against=file["against"]).eval_against,
-        check_int("deals", file["deals"], 2, 10**9),
-        check_int("arena_seed", file["arena_seed"], 0),
-        file["nash_conv"],
-    )
+    return Plan(**given)
 
 
 def folder_name(variant: str) -> str:
     return re.sub(r"\W+", "-", variant.lower()).strip("-")[:100] or "variant"
 
 
-def _typed(key: str) -> str:
-    return repr(_DEFAULTS[key]).replace("'", '"').lower()
-
-
-def _variant(name: str, file: dict[str, Any]) -> Recipe:
-    changes = file["variants"][name]
+@contextmanager
+def naming(part: str) -> Iterator[None]:
+    """Say in which part of the study an error arose."""
     try:
-        if not isinstance(changes, dict) or "seed" in map(str.lower, changes | file["base"]):
-            raise InputError(
-                "It must be a section of recipe keys, without seed: list seeds instead."
-            )
-        recipe = Recipe.from_dict(load_recipe(file["recipe"]).as_dict(), file["base"], changes)
-        if file["nash_conv"]:
-            check_size(recipe.rules)
-    except InputError as error:
-        raise InputError(f"In the variant {plain(name)}: {error}") from error
-    return recipe
+        yield
+    except CascadeError as error:
+        raise InputError(f"In {plain(part)}: {error}") from error

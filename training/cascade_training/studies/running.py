@@ -1,36 +1,37 @@
 """Training and judging a study's runs, several at once. All that is done stays in its folder."""
 
-import json
-import os
-import signal
-import sys
+import csv
+import io
+import tempfile
 import time
-import warnings
-from collections.abc import Callable
-from concurrent.futures import as_completed
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import TypeVar
 
-import loky
-from filelock import FileLock, Timeout
+import numpy as np
+from stable_baselines3.common.callbacks import BaseCallback
 from tqdm import tqdm
 
-from cascade_env._support.files import PathLike, user_path, write_atomic
-from cascade_env._support.resources import ONE_THREAD, available_cores, exit_with
+from cascade_env._support.files import PathLike, user_path
+from cascade_env._support.workers import check_workers, map_in_workers
+from cascade_env.agents.shipped import shipped_files
 from cascade_env.arena import play_table
-from cascade_env.arena.entrants import load_entrants
-from cascade_env.errors import CascadeError, InputError, check_int, plain
+from cascade_env.errors import InputError, plain
 from cascade_env.exact import nash_conv
-from cascade_training.algorithms.learner import Learner
+from cascade_env.policies import Spec, check_rules
+from cascade_env.policies.population import load_opponent
 from cascade_training.recipe import Recipe, load_recipe
-from cascade_training.run.inputs import policies, read_inputs
-from cascade_training.run.runtime import learner_threads
+from cascade_training.run.inputs import read_inputs
 from cascade_training.run.trainer import resume, train
-from cascade_training.studies.plan import Plan, folder_name, load_plan
+from cascade_training.studies import folder
+from cascade_training.studies.plan import TIMED_KEYS, Plan, folder_name, load_plan, naming
 from cascade_training.studies.results import Judged, StudyResult
 
+Task, Outcome = TypeVar("Task"), TypeVar("Outcome")
 #: With a budget in seconds: how long a variant is timed, and its evaluations and snapshots.
 _TIMING_SECONDS, _POINTS = 5.0, 10
 
@@ -40,156 +41,188 @@ def study(
 ) -> StudyResult:
     """Train every variant of a study file on every seed, judge the agents and compare them.
 
-    The same call continues a study that was stopped. `out` gets a folder for each run,
-    `results.json`, `results.md` and `curves.png`.
+    The same call continues a study that was stopped.
+
+    Args:
+        source: A TOML file, or the name of a shipped study.
+        out: It gets a folder for each run, `results.json`, `results.md` and `curves.png`.
+        workers: How many runs train at a time. The default is one for each core.
+        progress: Whether to show a progress bar.
+
+    Returns:
+        Every run's figures, and their summaries.
     """
-    plan, root = load_plan(source), user_path(out)
-    workers = available_cores() if workers is None else check_int("workers", workers, 1, 1024)
-    for name, recipe in plan.variants.items():
-        try:
-            read_inputs(replace(recipe, eval_against=recipe.eval_against + plan.against))
-        except InputError as error:
-            raise InputError(f"In the variant {plain(name)}: {error}") from error
-    root.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(root / ".lock").acquire(timeout=0)
-    except Timeout:
-        raise InputError(f"Another study is using {plain(root)}. Stop it first.") from None
-    pool = loky.ProcessPoolExecutor(
-        min(workers, len(plan.variants) * len(plan.seeds)),
-        initializer=_start_worker,
-        initargs=(os.getpid(),),
-        env=ONE_THREAD,
-    )
-    try:
-        with lock, warnings.catch_warnings():
-            # loky replaces a worker that has grown, between two tasks, and nothing is lost.
-            warnings.filterwarnings("ignore", "A worker (was restarted|stopped) while some jobs")
-            tasks = {
-                name: (recipe, plan, root / folder_name(name))
-                for name, recipe in plan.variants.items()
-            }
-            recipes = _gather(pool, _budgeted, tasks, "Checking", progress)
-            runs = {
-                (name, seed): (
-                    replace(recipe, seed=seed),
-                    plan,
-                    root / folder_name(name) / f"seed-{seed}",
-                )
-                for seed in plan.seeds
-                for name, recipe in recipes.items()
-            }
-            judged = _gather(pool, _train_and_judge, runs, "Training", progress)
-            result = StudyResult(
-                plan, {name: [judged[name, seed] for seed in plan.seeds] for name in recipes}
-            )
-            result.save(root)
-            pool.shutdown()
-            return result
-    finally:
-        pool.shutdown(kill_workers=True)
+    plan, root, workers = load_plan(source), user_path(out), check_workers(workers)
 
+    def each(work: Callable[[Task], Outcome], tasks: Sequence[Task], label: str) -> list[Outcome]:
+        with closing(map_in_workers(work, tasks, min(workers, len(tasks)))) as outcomes:
+            return list(tqdm(outcomes, label, len(tasks), leave=False, disable=not progress))
 
-def _start_worker(parent: int) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    sys.stdout = sys.stderr
-    exit_with(parent)
-
-
-def _gather(
-    pool: Any, work: Callable[..., Any], tasks: dict[Any, Any], label: str, progress: bool
-) -> dict[Any, Any]:
-    """Each task's result, in the tasks' order."""
-    futures = {pool.submit(work, *arguments): key for key, arguments in tasks.items()}
-    for future in tqdm(as_completed(futures), label, len(tasks), leave=False, disable=not progress):
-        try:
-            future.result()
-        except (CascadeError, loky.BrokenProcessPool) as error:
-            raise InputError(f"In the study's {plain(futures[future])}: {error}") from None
-    return {key: future.result() for future, key in futures.items()}
-
-
-def _budgeted(recipe: Recipe, plan: Plan, folder: Path) -> Recipe:
-    """Check that the variant runs. With a budget, give it the steps that fit, measured once."""
-    key = {"recipe": recipe.as_dict(), "seconds": plan.seconds}
-
-    def measure() -> int:
-        inputs = read_inputs(recipe)
-        with learner_threads(recipe.threads):
-            model = Learner(recipe, policies(recipe.bots + recipe.opponents, inputs, *recipe.sizes))
-            if not plan.seconds:
-                return recipe.steps
-            model.update()
-            first, began = model.num_timesteps, time.process_time()
-            while model.num_timesteps == first or time.process_time() - began < min(
-                _TIMING_SECONDS, plan.seconds
-            ):
-                model.update()
-            return round(
-                plan.seconds * (model.num_timesteps - first) / (time.process_time() - began)
-            )
-
-    steps = _remembered(folder / "budget.json", key, measure)
-    if not plan.seconds:
-        return recipe
-    return replace(
-        recipe,
-        steps=steps,
-        eval_every=max(steps // _POINTS, 1),
-        snapshot_every=max(steps // _POINTS, 1),
-    )
-
-
-def _train_and_judge(recipe: Recipe, plan: Plan, folder: Path) -> Judged:
-    if not (folder / "recipe.toml").exists():
-        run = train(recipe, folder)
-    elif load_recipe(folder / "recipe.toml") == recipe:
-        run = resume(folder)
-    else:
-        raise InputError(
-            f"{plain(folder)} holds a run with other settings. Rename the variant, or give --out "
-            "a new folder."
+    with naming("against"):
+        for opponent, game in product(map(load_opponent, plan.against), plan.game.by_size()):
+            check_rules(opponent, game.rules)
+    variants = {name: _Variant.checked(plan, name, root) for name in plan.variants}
+    folder.check_results(root)
+    with folder.claim(root):
+        steps = {name: variant.earlier_steps() for name, variant in variants.items()}
+        new = [name for name in steps if not steps[name]]
+        steps |= zip(
+            new, each(_Variant.try_out, [variants[n] for n in new], "Checking"), strict=True
         )
-    if not run.finished:
-        raise InputError("A signal stopped the run. The same command continues it.")
-    agent = folder / "final.safetensors"
-
-    def judge() -> dict[str, float]:
-        game: dict[str, Any] = {
-            "deals": plan.deals,
-            "seed": plan.arena_seed,
-            "rounds": recipe.rounds,
-            "deck": recipe.deck or None,
-        }
-        scores = {}
-        for rival in plan.against:
-            tables = (
-                play_table([agent, *[rival] * (n - 1)], workers=1, **game) for n in recipe.sizes
-            )
-            scores[rival] = fmean(table.entrants[0].times_par.mean for table in tables)
-        return scores
-
-    def solve() -> float:
-        return nash_conv(agent, recipe.rules.deck, num_players=recipe.players).nash_conv
-
-    rivals = [one.identity(recipe.sizes).sha256 for one in load_entrants(plan.against)]
-    key = [run.steps, plan.against, rivals, plan.deals, plan.arena_seed]
-    scores = _remembered(folder / "arena.json", key, judge)
-    exact = _remembered(folder / "nash_conv.json", run.steps, solve) if plan.nash_conv else None
-    par = fmean(1 / size for size in recipe.sizes)
-    curve = [(row["seconds"], row["worst"] / par) for row in run.metrics]
-    return Judged(recipe.seed, run.steps, run.metrics[-1]["seconds"], scores, exact, curve)
-
-
-def _remembered(path: Path, key: Any, work: Callable[[], Any]) -> Any:
-    """The result of `work`, from a file if that holds it for the same `key`."""
-    key = json.loads(json.dumps(key))
-    try:
-        kept = json.loads(path.read_bytes())
-        if kept["for"] == key:
-            return kept["result"]
-    except (OSError, ValueError, KeyError, TypeError):
-        pass
-    result = work()
-    write_atomic(path, json.dumps({"for": key, "result": result}, indent=2) + "\n")
+        tasks = [(variants[name], seed, steps[name]) for seed in plan.seeds for name in variants]
+        judged = each(lambda task: _Variant.train_and_judge(*task), tasks, "Training")
+        for name, variant in variants.items():
+            variant.record(steps[name])  # a folder of format 1 has no digests yet
+        result = StudyResult(plan, {n: judged[i :: len(variants)] for i, n in enumerate(variants)})
+        folder.save_results(result, root)
     return result
+
+
+@dataclass(frozen=True)
+class _Variant:
+    """All runs in its folder share one recipe, one number of steps, and the same files."""
+
+    plan: Plan
+    name: str
+    recipe: Recipe
+    path: Path
+    #: File -> SHA-256 when the study started: of what it trains with, and of those who judge it.
+    files: dict[str, str]
+    judges: dict[str, str]
+
+    @classmethod
+    def checked(cls, plan: Plan, name: str, root: Path) -> "_Variant":
+        recipe = plan.recipes[name]
+        with naming(f"the variant {name}"):
+            read_inputs(recipe)
+            files, judges = _digests(recipe), _digests(plan.game)
+        return cls(plan, name, recipe, root / folder_name(name), files, judges)
+
+    def earlier_steps(self) -> int:
+        """The steps of the runs that it has, or 0 without any. Raises if it has changed since."""
+        kept = folder.recall(self.path / "budget.json")
+        if kept is None or not any(self.path.glob("seed-*/recipe.toml")):
+            return 0
+        was = kept["for"]
+        with naming(f"the variant {self.name}"):
+            self._check_settings(
+                Recipe.from_dict(was["recipe"]), self.recipe, was["seconds"], self.path
+            )
+            self._check_files(was.get("files", self.files), self.files)
+        return kept["result"]
+
+    def try_out(self) -> int:
+        """Check that it trains, and return its steps: with a budget, those that fit into it."""
+        seconds, steps = self.plan.seconds, self.recipe.steps
+        trial = replace(self.recipe, eval_deals=1, **dict.fromkeys(TIMED_KEYS, 10**15))
+        with naming(f"the variant {self.name}"), tempfile.TemporaryDirectory() as scratch:
+            watch = _Stopwatch(min(seconds, _TIMING_SECONDS))
+            train(trial, scratch, callbacks=watch, pause_at=None if seconds else 1)
+        self.record(steps := max(round(seconds * watch.rate), 1) if seconds else steps)
+        return steps
+
+    def record(self, steps: int) -> None:
+        key = {"recipe": self.recipe.as_dict(), "seconds": self.plan.seconds, "files": self.files}
+        folder.remember(self.path / "budget.json", key, steps)
+
+    def train_and_judge(self, seed: int, steps: int) -> Judged:
+        plan, path = self.plan, self.path / f"seed-{seed}"
+        recipe, game, agent = replace(self.recipe, seed=seed), plan.game, path / "final.safetensors"
+        if plan.seconds:
+            every = max(steps // _POINTS, 1)
+            recipe = replace(recipe, steps=steps, eval_every=every, snapshot_every=every)
+        with naming(f"the variant {self.name}, seed {seed}"):
+            self._check_unedited()
+            if has_begun := (path / "recipe.toml").exists():
+                self._check_settings(load_recipe(path / "recipe.toml"), recipe, plan.seconds, path)
+            run = resume(path) if has_begun else train(recipe, path)
+            if not run.finished:
+                raise InputError("A signal stopped the run. The same command continues it.")
+            self._check_unedited()
+            tables = game.sizes, game.rounds, game.deck, plan.deals, plan.arena_seed
+            by_deal = folder.remembered(
+                path / "arena.json",
+                [run.steps, plan.against, self.judges, tables],
+                lambda: [_results_by_deal(agent, opponent, plan) for opponent in plan.against],
+            )
+            exact = None
+            if plan.nash_conv:
+                exact = folder.remembered(
+                    path / "nash_conv.json",
+                    [run.steps, game.players],
+                    lambda: nash_conv(agent, game.rules.deck, num_players=game.players).nash_conv,
+                )
+        scores = dict(zip(plan.against, map(fmean, by_deal), strict=True))
+        par = fmean(1 / size for size in recipe.sizes)
+        curve = [(row["seconds"], row["worst"] / par) for row in run.metrics]
+        return Judged(seed, run.steps, curve[-1][0], scores, exact, curve, by_deal)
+
+    def _check_settings(self, was: Recipe, now: Recipe, seconds: int, path: Path) -> None:
+        before = vars(was.without_unused()) | {"seconds": seconds}
+        for key, value in (vars(now) | {"seconds": self.plan.seconds}).items():
+            if before[key] != value and (key, value) != ("precision", "auto"):
+                raise InputError(
+                    f"{plain(path)} was trained with other settings: {key} was "
+                    f"{plain(before[key])}. Set it back, rename the variant, or give --out a new "
+                    "folder."
+                )
+
+    def _check_unedited(self) -> None:
+        self._check_files(self.files, _digests(self.recipe))
+        self._check_files(self.judges, _digests(self.plan.game))
+
+    def _check_files(self, was: dict[str, str], now: dict[str, str]) -> None:
+        if edited := [name for name, digest in now.items() if digest not in was.values()]:
+            raise InputError(
+                f"{plain(edited[0])} has changed since the variant's first run, so its seeds would "
+                f"differ. Put the file back, rename the variant, or delete {plain(self.path)}."
+            )
+
+
+class _Stopwatch(BaseCallback):
+    """Stops a run after some seconds of CPU time. The first update compiles, and is left out."""
+
+    def __init__(self, seconds: float) -> None:
+        super().__init__()
+        self._seconds = seconds
+        self._marks: list[tuple[float, int]] = []
+
+    @property
+    def rate(self) -> float:
+        """Steps per second."""
+        seconds, steps = np.subtract(self._marks[-1], self._marks[1])
+        return float(steps / seconds)
+
+    def _on_rollout_start(self) -> None:
+        self._marks.append((time.process_time(), self.model.num_timesteps))
+
+    def _on_step(self) -> bool:
+        return len(self._marks) < 3 or self._marks[-1][0] - self._marks[1][0] < self._seconds
+
+
+def _digests(recipe: Recipe) -> dict[str, str]:
+    """The SHA-256 of every file of code or weights that a recipe names."""
+    specs = [text for text in (recipe.network, recipe.algorithm, *recipe.loss) if ":" in text]
+    specs += [*recipe.bots, *recipe.opponents, *recipe.eval_against]
+    init = shipped_files().get(recipe.init.lower(), recipe.init)
+    found = (Spec.parse(spec).digests(recipe.sizes) for spec in (*specs, init) if spec)
+    return {name: digest for one in found for name, digest in one.items()}
+
+
+def _results_by_deal(agent: Path, opponent: str, plan: Plan) -> list[float]:
+    """Multiples of par: a deal's win shares summed over its rotations, as a mean over sizes."""
+    game, results = plan.game, np.zeros(plan.deals)
+    for size in game.sizes:
+        play_table(
+            [replace(Spec.parse(agent), label="agent"), *[opponent] * (size - 1)],
+            deals=plan.deals,
+            seed=plan.arena_seed,
+            rounds=game.rounds,
+            deck=game.deck or None,
+            workers=1,
+            csv=(log := io.BytesIO()),
+        )
+        for row in csv.DictReader(io.StringIO(log.getvalue().decode())):
+            if row["entrant"] == "agent":
+                results[int(row["deal"])] += float(row["win_share"])
+    return (results / len(game.sizes)).tolist()

@@ -1,0 +1,69 @@
+"""A study's statistics, its Markdown, and the page of results."""
+
+import html
+import importlib
+
+import numpy as np
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+from places import ROOT
+
+pytest.importorskip("sb3_contrib")
+
+from cascade_training.studies.intervals import iqm, mean
+from cascade_training.studies.plan import Plan
+from cascade_training.studies.results import Judged, StudyResult, _table
+
+
+@pytest.fixture
+def tool(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "tools")
+    return importlib.import_module("study_tables")
+
+
+def test_the_estimates_are_scipys():
+    values = [100, 1, 2, 3, 4, 5, 6, -50]
+    found = mean(values)
+    assert (found.low, found.high) == pytest.approx(
+        tuple(stats.ttest_1samp(values, 0).confidence_interval())
+    )
+    assert iqm(values).mean == stats.trim_mean(values, 0.25) == 3.5
+    assert np.isnan(mean([1.0]).low) and np.isnan(iqm([1.0]).low)
+
+
+@pytest.mark.parametrize("seeds", [3, 5])
+@pytest.mark.parametrize("case", ["Seeds differ", "Deals differ", "Both differ"])
+def test_every_interval_covers(tool, seeds, case):
+    """With 500 trials, a true 95% falls below 92.5% one time in two hundred."""
+    assert min(tool.coverage(seeds, *tool.CASES[case], trials=500).values()) >= 0.925
+
+
+def test_the_chance_to_beat_compares_each_runs_mean_over_the_opponents():
+    scores = {"a": [(1, 1), (1, 3), (0, 6)], "b": [(2, 2), (0, 0), (0, 0)]}
+    runs = {
+        name: [Judged(0, 1, 1, {"x": x, "y": y}, None, []) for x, y in pairs]
+        for name, pairs in scores.items()
+    }
+    result = StudyResult(Plan(variants={"a": {}, "b": {}}), runs)
+    assert (result.chance_to_beat("a", "b"), result.chance_to_beat("b", "a")) == (7.5 / 9, 1.5 / 9)
+
+
+@settings(deadline=None, derandomize=True)
+@given(st.text("ab1e_*`<>&;[]()|\\~!#$", min_size=1, max_size=12))
+@example("_i_")
+@example("<b>x</b>")
+@example("1e3")
+def test_a_name_stays_text_in_markdown(name):
+    markdown = pytest.importorskip("markdown")
+    page = markdown.markdown(_table([["Variant", "x"], [name, "1"]]), extensions=["tables"])
+    found = page.partition("<td>")[2].partition("</td>")[0]
+    assert "<" not in found and html.unescape(found) == name
+
+
+def test_the_page_matches_its_json(tool):
+    from pages import filled
+
+    assert filled(tool.PAGE, tool.blocks()) == tool.PAGE.read_text("utf-8")

@@ -1,0 +1,81 @@
+"""The files of a study's folder, beside its runs. None is replaced unless a study wrote it."""
+
+import itertools
+import json
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from filelock import FileLock, Timeout
+
+from cascade_env._support.files import write_atomic
+from cascade_env.errors import InputError, plain
+from cascade_training.studies.results import FORMAT, FORMAT_VERSION, StudyResult
+
+T = TypeVar("T")
+#: The first is written first, and shows that the others are a study's.
+_RESULTS = "results.json", "results.md", "curves.png"
+
+
+def claim(root: Path) -> AbstractContextManager[object]:
+    root.mkdir(parents=True, exist_ok=True)
+    try:
+        return FileLock(root / ".lock").acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"Another study is using {plain(root)}. Stop it first.") from None
+
+
+def check_results(root: Path) -> None:
+    """Raise `InputError` if saving results would replace files that are not a study's."""
+    if present := [root / name for name in _RESULTS if (root / name).exists()]:
+        kept = _read(present[0], "format", "format_version")
+        if kept["format"] != FORMAT or kept["format_version"] not in range(FORMAT_VERSION + 1):
+            raise _foreign(present[0])
+
+
+def save_results(result: StudyResult, root: Path) -> None:
+    """Write the results. Earlier ones that differ are kept in `earlier.1`, `earlier.2`, ..."""
+    check_results(root)
+    texts = json.dumps(result.to_dict(), indent=2) + "\n", f"{result}\n"
+    new = dict(zip(_RESULTS, (*map(str.encode, texts), result.curves()), strict=True))
+    old = {name: (root / name).read_bytes() for name in _RESULTS if (root / name).exists()}
+    if old.items() - new.items():
+        folders = (root / f"earlier.{number}" for number in itertools.count(1))
+        earlier = next(folder for folder in folders if not folder.exists())
+        for name, content in old.items():
+            write_atomic(earlier / name, content)
+    for name, content in new.items():
+        write_atomic(root / name, content)
+
+
+def recall(path: Path) -> dict[str, Any] | None:
+    """What `remember` wrote, if anything: a `result`, and what it is `for`."""
+    return _read(path, "for", "result") if path.exists() else None
+
+
+def remember(path: Path, key: object, result: object) -> None:
+    write_atomic(path, json.dumps({"for": key, "result": result}) + "\n")
+
+
+def remembered(path: Path, key: object, work: Callable[[], T]) -> T:
+    """The result of `work`, from a file if that holds it for the same `key`."""
+    if (kept := recall(path)) and kept["for"] == json.loads(json.dumps(key)):
+        return kept["result"]
+    remember(path, key, result := work())
+    return result
+
+
+def _read(path: Path, *keys: str) -> dict[str, Any]:
+    try:
+        kept = json.loads(path.read_bytes())
+        return {key: kept[key] for key in keys}
+    except (OSError, ValueError, KeyError, TypeError):
+        raise _foreign(path) from None
+
+
+def _foreign(path: Path) -> InputError:
+    return InputError(
+        f"The study would replace {plain(path)}, which is not a file that this release's studies "
+        "write. Move it away, or give --out a new folder."
+    )
