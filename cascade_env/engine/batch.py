@@ -49,13 +49,22 @@ class Step(NamedTuple):
 
 
 class BatchEnv(Options):
-    """`num_games` games under one set of rules. They share a clock and end together.
+    """Many games under one set of rules. They share a clock and end together.
 
     Call `reset`, then `step` until `done`. Stepping before the first reset or after the end
     raises `StateError`, and a refused call changes nothing. `start` and `advance` are the same
     two calls without observations, for players that work from views.
 
-    `threads` shares the work between cores and changes no result.
+    Args:
+        num_games: The number of games.
+        num_players: The number of players in each, from 3 to 6.
+        rounds: The rounds of a match, from 1 to 100.
+        deck: None for all 52 cards, the name of a small deck, or a list of cards.
+        reward: "win" pays each seat's share of the win when the match ends. "score" pays each
+            round's points, and "margin" those points less the mean of the other seats'.
+        observation: "minimal", "memory", "history" or "match".
+        version: The version of the rules.
+        threads: How many threads share the work. It changes no result.
     """
 
     rounds = Fixed(lambda batch: batch.rules.rounds)
@@ -95,7 +104,18 @@ class BatchEnv(Options):
         observation: str = "memory",
         threads: int = 1,
     ) -> Self:
-        """A batch that plays these `rules`. Call `reset` first, as on any other."""
+        """A batch that plays these rules. Call `reset` first, as on any other.
+
+        Args:
+            rules: The game, such as `view.rules`.
+            num_games: The number of games.
+            reward: As in the constructor.
+            observation: As in the constructor.
+            threads: As in the constructor.
+
+        Returns:
+            The new batch.
+        """
         if not isinstance(rules, Rules):
             raise InputError(f"Give a Rules object, such as view.rules, not {quoted(rules)}.")
         batch = cls.__new__(cls)
@@ -104,9 +124,15 @@ class BatchEnv(Options):
 
     @classmethod
     def from_position(cls, position: Position, seed: int | None = None, **options: Any) -> Self:
-        """A batch that stands at `position`, ready to `step`. `options` are those of `from_rules`.
+        """A batch that stands at a position, ready to `step`.
 
-        `seed` deals the later rounds, so games that the position repeats then differ.
+        Args:
+            position: The games, hidden cards included.
+            seed: It deals the later rounds, in which games that the position repeats differ.
+            **options: `reward`, `observation` and `threads`, as in the constructor.
+
+        Returns:
+            A batch with one game for each of the position's.
         """
         if not isinstance(position, Position):
             raise InputError(f"Give a Position, such as batch.position(), not {quoted(position)}.")
@@ -204,12 +230,18 @@ class BatchEnv(Options):
         *,
         out: Step | None = None,
     ) -> Step:
-        """Start new matches. Without a seed, they are the next ones of the last seed.
+        """Start new matches.
 
-        Game `i` of a seed has the same cards in every batch that is large enough to hold it.
-        `options["deal"]` fixes the first round: one list of cards per seat, for all games, or one
-        such deal per game. `options["deals"]` lists such deals for the first several rounds.
-        Other options are ignored. `out` is as in `step`.
+        Args:
+            seed: Game `i` of a seed has the same cards in every batch that is large enough to hold
+                it. Without a seed, the matches are the next ones of the last seed.
+            options: "deal" fixes the first round: one list of cards per seat, for all games, or one
+                such deal per game. "deals" lists such deals for the first several rounds. Other
+                options are ignored.
+            out: As in `step`.
+
+        Returns:
+            The first observations and masks, with rewards of 0.
         """
         if out is not None:
             check_out(out, *self._totals.shape, SIZES[self._observation])
@@ -217,10 +249,18 @@ class BatchEnv(Options):
         return self._report(self._no_reward(), out)
 
     def step(self, actions: Any, *, out: Step | None = None) -> Step:
-        """Play (games, players) cards at once, pass the hands, and score a round that ends.
+        """Play every seat's card at once, pass the hands, and score a round that ends.
 
-        With `out`, such as an earlier `Step`, it writes into those four arrays and returns them.
-        They must have a step's shapes and types, and be writable, apart and in C order.
+        Args:
+            actions: (games, players) cards, each from its seat's hand.
+            out: Arrays to write into, such as an earlier `Step`. They must have a step's shapes and
+                types, and be writable, apart and in C order.
+
+        Returns:
+            The next observations and masks, the rewards and the totals.
+
+        Raises:
+            IllegalPickError: A card is not in its hand. No game has moved.
         """
         turn = self._turn + 1
         if out is not None:
@@ -257,7 +297,12 @@ class BatchEnv(Options):
         return rows, masks
 
     def start(self, seed: int | None = None, options: Mapping[str, Any] | None = None) -> None:
-        """`reset` without observations."""
+        """`reset` without observations.
+
+        Args:
+            seed: As in `reset`.
+            options: As in `reset`.
+        """
         fixed_deals = check_deals(options, self._rules, self._games)
         if seed is None and self._key is not None:
             self._match += 1
@@ -268,7 +313,14 @@ class BatchEnv(Options):
         self._deal(0)
 
     def advance(self, actions: Any) -> np.ndarray:
-        """`step` without observations. Returns the (games, players) rewards."""
+        """`step` without observations.
+
+        Args:
+            actions: (games, players) cards.
+
+        Returns:
+            (games, players) float32 rewards.
+        """
         cards = self._check_actions(actions)
         picks = self._played[self._round]
         if not self._run_light(loops.play, self._held, picks, cards, self._turn):
@@ -289,7 +341,14 @@ class BatchEnv(Options):
         return self._report(self._no_reward())[:2]
 
     def random_picks(self, rng: np.random.Generator) -> np.ndarray:
-        """(games, players) uniformly random legal cards."""
+        """Uniformly random legal cards.
+
+        Args:
+            rng: The source of random numbers.
+
+        Returns:
+            (games, players) cards.
+        """
         self.require_live()
         cards = np.empty_like(self._totals)
         draws = rng.random(out=np.empty(cards.shape))
@@ -297,9 +356,14 @@ class BatchEnv(Options):
         return cards
 
     def view(self, seat: Any, games: Any = None) -> View:
-        """What `seat` knows in every game, or in the `games` with these indices.
+        """What a seat knows, to hand to a policy.
 
-        `seat` is one seat, or one for each game asked for. The view is the caller's to keep.
+        Args:
+            seat: One seat, or one for each game asked for.
+            games: Indices of games, or None for all.
+
+        Returns:
+            A view of those games, which is the caller's to keep.
         """
         self._require_start()
         players = self.num_players
@@ -354,9 +418,13 @@ class BatchEnv(Options):
         return self._totals.copy()
 
     def history(self, game: int = 0) -> tuple[list[list[int]], list[list[list[int]]]]:
-        """One game so far, hidden cards included, as `deals` and `picks`.
+        """One game so far, hidden cards included.
 
-        `deals[round][seat]` is a card set, and `picks[round][turn][seat]` a card.
+        Args:
+            game: The game's index.
+
+        Returns:
+            The card sets `deals[round][seat]` and the cards `picks[round][turn][seat]`.
         """
         self._require_start()
         players = self.num_players

@@ -53,18 +53,11 @@ def _fingerprint(file: Path) -> str:
     return hashlib.blake2b(b"".join(_read(m)[0] for m in reached), digest_size=6).hexdigest()
 
 
-_announced: list[str] = []
-
-
-def _announce(function: Callable[..., Any]) -> None:
+@functools.cache
+def _announce() -> None:
     """Once in a process. A kernel is compiled when first called, so later commands may add more."""
-    if not _announced and multiprocessing.parent_process() is None:
-        _announced.append(name := f"{function.__module__}.{function.__name__}")
-        print(
-            f"cascade-env: compiling code that has not run here before, first "
-            f"{name.removeprefix('cascade_env.')}...",
-            file=sys.stderr,
-        )
+    if multiprocessing.parent_process() is None:
+        print("cascade-env: compiling code that has not run here before...", file=sys.stderr)
 
 
 class _Naming(caching.CompileResultCacheImpl):
@@ -100,7 +93,7 @@ class _Cache(caching.FunctionCache):
             with contextlib.suppress(OSError):
                 self.flush()
         if compiled is None:
-            _announce(self._py_func)
+            _announce()
         return compiled
 
     def save_overload(self, sig: Any, data: Any) -> None:

@@ -42,6 +42,11 @@ def traits_of(policy: Any) -> Traits:
 
 
 def check_rules(policy: Any, rules: Rules) -> None:
-    """Raise an `InputError` now if `policy` says that it cannot play this game."""
+    """Raise an `InputError` now if a policy says that it cannot play a game.
+
+    Args:
+        policy: A policy or a population.
+        rules: The game.
+    """
     if hasattr(policy, "check_rules"):
         policy.check_rules(rules)

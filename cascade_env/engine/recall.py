@@ -5,9 +5,11 @@ what those seats know, in memory that nobody can write to, so the engine and vie
 """
 
 from collections.abc import Callable
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
+from cachetools import LRUCache
 
 from cascade_env.engine._shown import count_shown
 from cascade_env.game.rules import Rules
@@ -58,22 +60,15 @@ class Recalls:
     """The recall of the selections of seats that were last asked for, up to `limit` seats."""
 
     def __init__(self, limit: int) -> None:
-        self._limit, self._seats = limit, 0
-        self._kept: dict[bytes, Recall] = {}
+        self._kept: LRUCache[bytes, tuple[Recall, int]] = LRUCache(limit, itemgetter(1))
 
     def of(self, rows: np.ndarray, finished: int, read: Callable[[int], Past]) -> Recall:
         """The first `finished` rounds of these int64 `rows`. `read` gives a round by number."""
         key = rows.tobytes()
-        recall = self._kept.pop(key, None)
-        if recall is None:
-            recall, self._seats = NOTHING, self._seats + len(rows)
+        recall, _ = self._kept.get(key, (NOTHING, 0))
         for index in range(len(recall.rounds), finished):
             recall = recall.extended(read(index))
-        self._kept[key] = recall
-        while self._seats > self._limit and len(self._kept) > 1:
-            oldest = next(iter(self._kept))
-            self._seats -= len(oldest) // rows.itemsize
-            del self._kept[oldest]
+            self._kept[key] = recall, min(len(rows), int(self._kept.maxsize))
         return recall
 
 

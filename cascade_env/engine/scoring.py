@@ -150,7 +150,14 @@ def points_by_source(piles: np.ndarray) -> np.ndarray:
 
 
 def breakdown(piles: Any) -> list[dict[str, int]]:
-    """One list of cards (ids or names) per seat -> each seat's points by source."""
+    """Score the piles of one round, by source.
+
+    Args:
+        piles: One list of cards, as ids or names, per seat.
+
+    Returns:
+        Each seat's points for hearts, clubs, spades, diamonds and faces.
+    """
     sets = disjoint_sets(piles, "pile")
     check_int("The number of piles", len(sets), MIN_PLAYERS, MAX_PLAYERS)
     points = points_by_source(np.array([sets], np.int64))[0]
@@ -158,5 +165,12 @@ def breakdown(piles: Any) -> list[dict[str, int]]:
 
 
 def score(piles: Any) -> list[int]:
-    """One list of cards (ids or names) per seat -> one total per seat."""
+    """Score the piles of one round.
+
+    Args:
+        piles: One list of cards, as ids or names, per seat.
+
+    Returns:
+        Each seat's points.
+    """
     return [sum(points.values()) for points in breakdown(piles)]

@@ -68,7 +68,16 @@ class View:
 
     @classmethod
     def first_round(cls, rules: Rules, hands: Any, picks: Any) -> "View":
-        """A view during a match's first round, from (B, turn + 1) hands and (B, turn) picks."""
+        """A view during a match's first round.
+
+        Args:
+            rules: The game.
+            hands: (B, turn + 1) the card sets held so far.
+            picks: (B, turn) the cards picked from them.
+
+        Returns:
+            The view, with no finished rounds.
+        """
         games = len(hands)
         own = np.zeros((games, 0, rules.hand_size), np.int64)
         table = np.zeros((games, 0, rules.num_players), np.int64)
@@ -150,7 +159,14 @@ class View:
         return to_planes(self.hand)
 
     def observe(self, kind: str = "memory") -> np.ndarray:
-        """(B, features) int8, equal to what an environment gives this seat."""
+        """The observation that an environment gives this seat.
+
+        Args:
+            kind: "minimal", "memory", "history" or "match".
+
+        Returns:
+            (B, features) int8.
+        """
         clock = make_clock(self.rules, self.round, self.turn)
         kind = check_kind(kind)
         out = observe_rows(self.hands, self.picks, self.totals, clock, SIZES[kind])
@@ -161,12 +177,26 @@ class View:
         return out
 
     def recent(self, rounds: int) -> Past:
-        """Copies of the `past_` arrays for the last `rounds` finished rounds, or all if fewer."""
+        """The last finished rounds, at a cost that does not grow with the match.
+
+        Args:
+            rounds: The most rounds to return.
+
+        Returns:
+            Copies of the `past_` arrays for those rounds, oldest first.
+        """
         last = min(check_int("rounds", rounds, 0), self.finished)
         return Past(*(self._last(name, last) for name in _PAST))
 
     def earlier(self, turns: int) -> "View":
-        """The view that the seat had after this many turns of the match."""
+        """What the seat knew earlier in the match.
+
+        Args:
+            turns: The number of turns played until then, over all rounds.
+
+        Returns:
+            The view that the seat had.
+        """
         now = self.round * self.rules.hand_size + self.turn
         if check_int("turns", turns, 0, now) == now:
             return self[:]

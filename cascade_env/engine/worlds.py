@@ -31,7 +31,7 @@ class Worlds(_Fields):
     `piles` (N, players) as they are now.
     """
 
-    _rules: Any = None  # no field, since programs unpack the four
+    _rules: Any = None
 
     @property
     def position(self) -> Position:
@@ -47,10 +47,20 @@ class Worlds(_Fields):
 
 
 def sample_worlds(view: View, samples: int, rng: np.random.Generator) -> Worlds:
-    """For each game of `view`, `samples` draws of all deals and picks so far that agree with it.
+    """Draw whole games, hidden cards included, that agree with a view.
 
     Draws are independent and uniform, which is the exact posterior if the others pick at random.
-    A view that no game could give raises an `InputError`.
+
+    Args:
+        view: One seat's view of B games.
+        samples: The number of worlds for each game.
+        rng: The source of random numbers.
+
+    Returns:
+        B * samples worlds, with the viewer in seat 0.
+
+    Raises:
+        InputError: No game could give this view.
     """
     check_view(view)
     samples = check_int("samples", samples, 1, 1 << 40)

@@ -23,11 +23,21 @@ def cfr(
     iterations: int = 1000,
     progress: bool = False,
 ) -> TablePolicy:
-    """The average policy of CFR in self-play, for one round with a small deck.
+    """Counterfactual regret minimisation in self-play, for one round with a small deck.
 
     It uses regret matching+, linear averaging and simultaneous updates, so all seats share one
     table. Nothing is sampled. With three or more players CFR promises no equilibrium: measure
     the result with `nash_conv`.
+
+    Args:
+        deck: The name of a small deck, or a list of cards.
+        num_players: The number of players.
+        reward: "win", "score" or "margin".
+        iterations: The number of passes over the whole tree.
+        progress: Whether to show a progress bar in a terminal.
+
+    Returns:
+        The average policy.
     """
     rules = Rules(num_players, deck=deck)
     reward = check_choice("reward", reward, REWARDS)

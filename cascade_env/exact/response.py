@@ -45,10 +45,20 @@ def nash_conv(
     reward: str = "win",
     progress: bool = False,
 ) -> NashConv:
-    """The exact NashConv of `policy` in every seat, for one round with a small deck.
+    """The exact NashConv of a policy in every seat, for one round with a small deck.
 
-    `policy` is anything that `load_policy` takes, and needs `probabilities`. A game that is too
-    large raises an `InputError` that gives its size.
+    Args:
+        policy: Anything that `load_policy` takes. It needs `probabilities`.
+        deck: The name of a small deck, or a list of cards.
+        num_players: The number of players.
+        reward: "win", "score" or "margin".
+        progress: Whether to show a progress bar in a terminal.
+
+    Returns:
+        The NashConv, and a best response.
+
+    Raises:
+        InputError: The game is too large. The message gives its size.
     """
     rules = Rules(num_players, deck=deck)
     reward = check_choice("reward", reward, REWARDS)

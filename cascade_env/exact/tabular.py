@@ -32,7 +32,14 @@ class TablePolicy:
             )
 
     def probabilities(self, view: View) -> np.ndarray:
-        """(B, 52) the chance of each pick."""
+        """The chance of each pick.
+
+        Args:
+            view: One seat's view of B games.
+
+        Returns:
+            (B, 52) probabilities.
+        """
         self.check_rules(view.rules)
         view.require_pick()
         if view.turn == view.rules.hand_size - 1:

@@ -50,7 +50,14 @@ _SPELLINGS = str.maketrans(
 
 
 def parse_card(card: Any) -> int:
-    """The id of a card given as an id, or as people type it: `10H`, `TH`, `th`, `10♥`."""
+    """The id of a card.
+
+    Args:
+        card: An id, or a name as people type it: `10H`, `TH`, `th`, `10♥`.
+
+    Returns:
+        A number from 0 to 51.
+    """
     if isinstance(card, str):
         name = card.strip().upper().translate(_SPELLINGS)
         if name in _BY_NAME:
@@ -69,7 +76,14 @@ def split_cards(text: str) -> list[str]:
 
 
 def card_name(card: Any) -> str:
-    """The name of a card: 0 is `2C`, 34 is `10H`, 51 is `AS`."""
+    """The name of a card.
+
+    Args:
+        card: An id or a name.
+
+    Returns:
+        Its rank and suit: 0 is `2C`, 34 is `10H` and 51 is `AS`.
+    """
     return CARD_NAMES[parse_card(card)]
 
 

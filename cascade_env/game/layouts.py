@@ -94,7 +94,14 @@ def check_kind(kind: object) -> str:
 
 
 def observation_sections(kind: str = "memory") -> dict[str, slice]:
-    """The slice of each named section: `obs[..., observation_sections()["hand"]]`."""
+    """Where each part of an observation is, as in `obs[..., observation_sections()["hand"]]`.
+
+    Args:
+        kind: "minimal", "memory", "history" or "match".
+
+    Returns:
+        The slice of each section, by name.
+    """
     return slices(LAYOUTS[check_kind(kind)])
 
 

@@ -34,8 +34,14 @@ class Game(NamedTuple):
 class Rules:
     """Which game is played. All games under equal rules have the same length.
 
-    `deck` is None for all 52 cards, the name of a small deck, or a list of cards. It is kept as
-    a sorted tuple of ids, and as the card set `deck_set`. `dataclasses.replace` works on it.
+    `dataclasses.replace` works on it.
+
+    Args:
+        num_players: The number of players, from 3 to 6.
+        rounds: The rounds of a match, from 1 to 100.
+        deck: None for all 52 cards, the name of a small deck, or a list of cards. It is kept as a
+            sorted tuple of ids, and as the card set `deck_set`.
+        version: The version of the rules.
     """
 
     num_players: int
@@ -97,7 +103,14 @@ class Rules:
         }
 
     def check_deal(self, deal: Any) -> list[int]:
-        """One card set per seat, from one list of cards per seat that these rules could deal."""
+        """Check that these rules could deal these hands.
+
+        Args:
+            deal: One list of cards per seat.
+
+        Returns:
+            One card set per seat.
+        """
         hands = disjoint_sets(deal, "hand")
         if len(hands) != self.num_players:
             raise InputError(
