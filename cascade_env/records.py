@@ -1,7 +1,7 @@
 """Game records: the rules, deals, picks and players of one match, as JSON that replays exactly."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -24,21 +24,27 @@ FORMAT_VERSION = 1
 MAX_RECORD_BYTES = 2_000_000
 MAX_NAME_LENGTH = 10_000
 
-_Rounds = tuple[tuple[tuple[int, ...], ...], ...]
+#: What the nested lists of a record run over.
+_AXES = {"deals": ("round", "seat", "card"), "picks": ("round", "turn", "seat")}
+_Cards = tuple[tuple[int, ...], ...]
 
 
 @dataclass(frozen=True, init=False)
 class Record:
-    """One match, finished or not. It holds hidden cards. Every `Record` is a legal game.
+    """One match, finished or not, hidden cards included. Every `Record` is a legal game.
 
-    `deals[round][seat]` lists a hand's cards and `picks[round][turn][seat]` is a card. Both are
-    kept as ids, and may be given as ids, names or typed lists such as "2C 10H". There is one deal
-    for each round that has begun. `players` are labels: nothing is ever loaded by them.
+    Cards are kept as ids, and may be given as ids, names or typed lists such as "2C 10H".
+
+    Args:
+        rules: The game.
+        deals: `deals[round][seat]` lists a hand, for each round that has begun.
+        picks: `picks[round][turn][seat]` is a card.
+        players: A label for each seat. Nothing is ever loaded by a label.
     """
 
     rules: Rules
-    deals: _Rounds
-    picks: _Rounds
+    deals: tuple[_Cards, ...]
+    picks: tuple[_Cards, ...]
     players: tuple[str, ...]
 
     def __init__(
@@ -46,29 +52,28 @@ class Record:
     ) -> None:
         if not isinstance(rules, Rules):
             raise InputError(f"A record needs a Rules object, not {quoted(rules)}.")
-        deals = [
-            _check_deal(rules, index, deal)
-            for index, deal in enumerate(_listed(deals, "deals", rules.rounds, "rounds"))
-        ]
-        picks = [
-            _check_turns(rules, index, turns)
-            for index, turns in enumerate(_listed(picks, "picks", rules.rounds, "rounds"))
-        ]
-        picks += [()] * (len(deals) - len(picks))
+        deals, picks = _cards(rules, "deals", deals), _cards(rules, "picks", picks)
+        hands = tuple(_check_deal(rules, index, deal) for index, deal in enumerate(deals))
+        picks += ((),) * (len(deals) - len(picks))
         _check_progress(rules, len(deals), [len(turns) for turns in picks])
-        self.__dict__.update(
-            rules=rules,
-            deals=tuple(deals),
-            picks=tuple(picks),
-            players=_check_players(rules, players),
-        )
+        players = _check_players(rules, players)
+        self.__dict__.update(rules=rules, deals=hands, picks=picks, players=players)
         self.replay()
 
     @classmethod
     def from_batch(
         cls, batch: BatchEnv, game: int = 0, players: Sequence[str] | None = None
     ) -> "Record":
-        """One game of a batch, as far as it has been played."""
+        """Record a game as far as it has been played.
+
+        Args:
+            batch: The games.
+            game: The index of the one to record.
+            players: A label for each seat.
+
+        Returns:
+            The record.
+        """
         deals, picks = batch.history(game)
         hands = [[cards_in(hand) for hand in deal] for deal in deals]
         return cls(batch.rules, hands, picks, players)
@@ -143,9 +148,14 @@ class Record:
         return self.replay().scores[0].tolist()
 
     def replay(self, turns: int | None = None, **options: Any) -> BatchEnv:
-        """A batch of one game after the first `turns` turns of the match; by default, after all.
+        """Return to a position of the match.
 
-        It can be played on from there. `options` are `BatchEnv`'s `reward` and `observation`.
+        Args:
+            turns: How many of the match's turns to play. The default is all that were recorded.
+            **options: `BatchEnv`'s `reward` and `observation`.
+
+        Returns:
+            A batch of one game, which can be played on.
         """
         stop = self.turns if turns is None else check_int("turns", turns, 0, self.turns)
         batch = BatchEnv.from_rules(self.rules, 1, **options)
@@ -157,7 +167,7 @@ class Record:
                 hands = batch.hands[0].tolist()
                 seat = next(s for s, card in enumerate(cards) if not (hands[s] >> card) & 1)
                 raise IllegalPickError(
-                    f"Impossible pick at {_place(batch.round, batch.turn, seat)}: "
+                    f"In the {_place('picks', batch.round, batch.turn, seat)}: "
                     f"{CARD_NAMES[cards[seat]]} is not in that hand ({set_names(hands[seat])}). "
                     "Correct the pick or the deal."
                 ) from None
@@ -168,9 +178,10 @@ def _names(cards: Sequence[int]) -> str:
     return " ".join(CARD_NAMES[card] for card in cards)
 
 
-def _place(round_index: int, turn: int, seat: int | None = None) -> str:
-    at_seat = "" if seat is None else f", seat {seat}"
-    return f"round {round_index}, turn {turn}{at_seat} (counting from 0)"
+def _place(key: str, *indices: int) -> str:
+    """As in "picks at round 0, turn 2 (counting from 0)"."""
+    steps = ", ".join(f"{axis} {index}" for axis, index in zip(_AXES[key], indices, strict=False))
+    return f"{key} at {steps} (counting from 0)" if indices else key
 
 
 def _parse_json(text: str) -> Any:
@@ -183,45 +194,33 @@ def _parse_json(text: str) -> Any:
     raise InputError(f"The record is not valid JSON ({problem}). Is it the right file, and whole?")
 
 
-def _listed(value: Any, what: str, limit: int, unit: str) -> Sequence[Any]:
+def _cards(rules: Rules, key: str, value: Any, *at: int) -> Any:
+    """The part of "deals" or "picks" that is found `at` these indices, as tuples of card ids."""
+    if len(at) == len(_AXES[key]):
+        try:
+            return parse_card(value)
+        except InputError as error:
+            raise InputError(f"In the {_place(key, *at)}: {error}") from None
+    axis = _AXES[key][len(at)]
     value = value.tolist() if hasattr(value, "tolist") else value
-    if not isinstance(value, list | tuple):
-        raise InputError(f"The {what} must be a list of {unit}, not {quoted(value)}.")
-    if len(value) > limit:
-        raise InputError(f"The {what} list {len(value):,} {unit}, but the rules allow {limit}.")
-    return value
+    value = split_cards(value) if isinstance(value, str) and len(at) == 2 else value
+    if not isinstance(value, Collection if axis == "card" else list | tuple):
+        raise InputError(f"The {_place(key, *at)} must be a list of {axis}s, not {quoted(value)}.")
+    size = {"round": rules.rounds, "seat": rules.num_players}.get(axis, rules.hand_size)
+    is_exact = axis in ("seat", "card")
+    if len(value) > size or (is_exact and len(value) < size):
+        raise InputError(
+            f"The {_place(key, *at)} list {len(value):,} {axis}s, but the rules "
+            f"{'need' if is_exact else 'allow'} {size}."
+        )
+    return tuple(_cards(rules, key, part, *at, index) for index, part in enumerate(value))
 
 
-def _check_deal(rules: Rules, round_index: int, deal: Any) -> tuple[tuple[int, ...], ...]:
+def _check_deal(rules: Rules, index: int, deal: _Cards) -> _Cards:
     try:
-        hands = rules.check_deal(_listed(deal, "dealt cards", rules.num_players, "hands"))
+        return tuple(tuple(cards_in(hand)) for hand in rules.check_deal(deal))
     except InputError as error:
-        raise InputError(f"Bad deal in round {round_index} (counting from 0): {error}") from None
-    return tuple(tuple(cards_in(hand)) for hand in hands)
-
-
-def _check_turns(rules: Rules, round_index: int, turns: Any) -> tuple[tuple[int, ...], ...]:
-    checked = []
-    for turn, cards in enumerate(
-        _listed(turns, f"picks of round {round_index}", rules.hand_size, "turns")
-    ):
-        place = _place(round_index, turn)
-        words = split_cards(cards) if isinstance(cards, str) else cards
-        words = _listed(words, f"picks at {place}", rules.num_players, "cards")
-        if len(words) != rules.num_players:
-            raise InputError(
-                f"There are {len(words)} picks at {place}. Give one for each of "
-                f"{rules.num_players} seats."
-            )
-        ids = []
-        for seat, word in enumerate(words):
-            try:
-                ids.append(parse_card(word))
-            except InputError as error:
-                where = _place(round_index, turn, seat)
-                raise InputError(f"Impossible pick at {where}: {error}") from None
-        checked.append(tuple(ids))
-    return tuple(checked)
+        raise InputError(f"In the {_place('deals', index)}: {error}") from None
 
 
 def _check_progress(rules: Rules, deals: int, turns: list[int]) -> None:

@@ -52,14 +52,18 @@ if __name__ == "__main__":
     parser.add_argument("--steps", type=int, default=80_000, help="picks to learn from")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--deals", type=int, default=500, help="deals per table in the arena")
-    parser.add_argument("--out", type=Path, default="runs/sb3_maskable_ppo.zip")
+    parser.add_argument("--out", type=Path, default="runs/sb3_maskable_ppo.zip", help="a new file")
     parser.add_argument(
         "--opponents", nargs="+", default=["random", "greedy", "heuristic"], help="one per seat"
     )
     args = parser.parse_args()
+    out = args.out.with_suffix(args.out.suffix or ".zip")
+    if out.exists():
+        parser.error(f"{out} holds an earlier result. Give --out a new file.")
     torch.set_num_threads(1)
-    args.out.parent.mkdir(parents=True, exist_ok=True)
+    out.parent.mkdir(parents=True, exist_ok=True)
     model = train(args.steps, args.seed, args.opponents)
-    model.save(args.out)
+    with out.open("xb") as file:
+        model.save(file)
     policy = cascade_env.from_sb3(model)
     print(arena.cross_play([policy, "random", "greedy"], deals=args.deals, workers=1))

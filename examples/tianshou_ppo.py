@@ -70,8 +70,8 @@ def train(steps: int, seed: int) -> nn.Module:
 class Trained(TorchPolicy):
     """The saved actor, as a policy for the arena or any seat."""
 
-    def __init__(self, weights: Path = WEIGHTS) -> None:
-        super().__init__(network(52), OBSERVATION, name=weights.stem)
+    def __init__(self, weights: Path | str = WEIGHTS) -> None:
+        super().__init__(network(52), OBSERVATION, name=Path(weights).stem)
         self.network.load_state_dict(torch.load(weights, weights_only=True))
 
 
@@ -80,9 +80,13 @@ if __name__ == "__main__":
     parser.add_argument("--steps", type=int, default=50_000, help="picks to learn from")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--deals", type=int, default=500, help="deals per table in the arena")
-    parser.add_argument("--out", type=Path, default=WEIGHTS)
+    parser.add_argument("--out", type=Path, default=WEIGHTS, help="a new file")
     args = parser.parse_args()
+    if args.out.exists():
+        parser.error(f"{args.out} holds an earlier result. Give --out a new file.")
     torch.set_num_threads(1)
     args.out.parent.mkdir(parents=True, exist_ok=True)
-    torch.save(train(args.steps, args.seed).state_dict(), args.out)
+    actor = train(args.steps, args.seed)
+    with args.out.open("xb") as file:
+        torch.save(actor.state_dict(), file)
     print(arena.cross_play([Trained(args.out), "random", "greedy"], deals=args.deals, workers=1))

@@ -24,8 +24,8 @@ GROUP_SHARES = np.array([cards.bit_count() / NUM_CARDS for cards in GROUPS.value
 def feature_size(encoder: str, observation: str) -> int:
     if encoder == RAW:
         return SIZES[observation]
-    shown = MAX_PLAYERS * ENCODERS[encoder] + MEANS if observation == "match" else 0
-    return plane_count(observation) * ENCODERS[encoder] + EXTRA_FEATURES + shown
+    past = MAX_PLAYERS * ENCODERS[encoder] + MEANS if observation == "match" else 0
+    return plane_count(observation) * ENCODERS[encoder] + EXTRA_FEATURES + past
 
 
 def plane_count(observation: str) -> int:

@@ -79,7 +79,7 @@ def encode(encoder: str, observation: str, rows: np.ndarray, spare: int = 0) -> 
     )
     _encode(rows, PLANES[observation], *out)
     if observation == "match":
-        _encode_shown(rows, out.features, feature_size(encoder, "memory"), out.choices)
+        _encode_past(rows, out.features, feature_size(encoder, "memory"), out.choices)
     return out
 
 
@@ -244,7 +244,7 @@ def _encode(
 
 
 @kernel
-def _encode_shown(rows: np.ndarray, out: np.ndarray, first: int, choices: np.ndarray) -> None:
+def _encode_past(rows: np.ndarray, out: np.ndarray, first: int, choices: np.ndarray) -> None:
     """From column `first` on: the last round's piles, and the means less those of random picks."""
     width, groups = choices.shape[1], len(GROUP_SHARES)
     for row in range(len(rows)):

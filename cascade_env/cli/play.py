@@ -5,21 +5,22 @@ import secrets
 import sys
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import click
 import numpy as np
 
-from cascade_env._support.files import check_writable
+from cascade_env._support.files import check_writable, user_path
 from cascade_env._support.seeding import derive_rng
 from cascade_env.cli.options import deck_option, rounds_option
 from cascade_env.cli.running import INTERRUPTED
-from cascade_env.display.advice import DEFAULT_AGENT, Adviser, default_agent_plays
+from cascade_env.display.advice import DEFAULT_AGENT, Adviser, default_agent
 from cascade_env.display.console import Console, PlayerLeft
+from cascade_env.display.scene import scene_of
 from cascade_env.engine.batch import BatchEnv
-from cascade_env.errors import InputError, check_int, plain
-from cascade_env.game.cards import card_name
+from cascade_env.errors import InputError, PolicyError, check_int, plain
 from cascade_env.game.rules import Rules
 from cascade_env.policies import Spec, load_policy, policy_name
 from cascade_env.policies.seating import OPEN, Roster, Seating, ask
@@ -35,7 +36,9 @@ from cascade_env.records import Record
 @click.option("--seat", type=int, default=0, show_default=True, help="Your seat, from 0.")
 @click.option("--name", default="you", show_default=True, help="Your name at the table.")
 @click.option("--agent", metavar="POLICY", help=f"Who gives hints.  [default: {DEFAULT_AGENT}]")
-@click.option("--record", type=click.Path(path_type=Path), help="Save the game to this JSON file.")
+@click.option(
+    "--record", type=click.Path(path_type=Path), help="Save the game to this new JSON file."
+)
 def command(
     opponents: tuple[str, ...],
     players: int | None,
@@ -50,8 +53,8 @@ def command(
     """Take a seat and play in the terminal.
 
     Name one OPPONENT for all other seats, or one for each, in seat order. An opponent is a bot,
-    an agent, a checkpoint, module:attribute or a population. Opponents and hints default to ppo,
-    and to heuristic with a deck that ppo cannot play.
+    an agent, a checkpoint, module:attribute or a population. Opponents and hints default to
+    ppo-v1, and to heuristic with a reduced deck.
     """
     if players is None:
         players = len(opponents) + 1 if len(opponents) > 1 else 4
@@ -63,13 +66,16 @@ def command(
             f"not {len(opponents)}."
         )
     others = [other for other in range(players) if other != seat]
-    named = [Spec.parse(spec) for spec in opponents or [_default_policy(rules)]]
+    default = default_agent(rules) or "heuristic"
+    named = [Spec.parse(spec) for spec in opponents or [default]]
     specs = dict(zip(others, named * (len(others) // len(named)), strict=True))
     seed = secrets.randbelow(10**9) if seed is None else seed
     roster = Roster(list(specs.values()), rules)
-    adviser = Adviser.load(agent or _default_policy(rules), rules)
+    adviser = Adviser.load(agent or default, rules)
     if record:
         check_writable(record)
+        if user_path(record).exists():
+            raise InputError(f"{plain(record)} exists already. Give --record a new file.")
     _rehearse(rules, named, adviser)
 
     names = [name if place == seat else specs[place].label for place in range(players)]
@@ -82,7 +88,7 @@ def command(
     if isinstance(sys.stdin, io.TextIOWrapper):
         sys.stdin.reconfigure(errors="replace")  # a stray byte is a typing slip like any other
     console = Console(seat, _distinct(names), adviser, sys.stdin or io.StringIO(), sys.stdout)
-    saved, status = False, 0
+    status = 0
     try:
         console.welcome()
         while not batch.done:
@@ -92,7 +98,6 @@ def command(
             batch.advance(cards)
             if record:  # at every turn, so that a closed terminal loses nothing
                 Record.from_batch(batch, players=names).save(record)
-                saved = True
             if batch.done or batch.turn == 0:
                 console.show_round_end(batch.view(seat))
     except PlayerLeft:
@@ -101,14 +106,11 @@ def command(
         click.echo()
         console.say("You left the game.")
         status = INTERRUPTED
-    console.say(f"For the same deal again, add --seed {seed}.")
-    if saved:
-        console.say(f"The record is in {plain(record)}; cascade replay makes a page of it.")
+    finally:  # also when an opponent fails
+        console.say(f"For the same deal again, add --seed {seed}.")
+        if record and user_path(record).exists():
+            console.say(f"The record is in {plain(record)}; cascade replay makes a page of it.")
     sys.exit(status)
-
-
-def _default_policy(rules: Rules) -> str:
-    return DEFAULT_AGENT if default_agent_plays(rules) else "heuristic"
 
 
 def _distinct(names: list[str]) -> list[str]:
@@ -123,17 +125,12 @@ def _rehearse(rules: Rules, specs: Iterable[Spec], adviser: Adviser) -> None:
     policies = list(map(load_policy, ours.values()))
     batch = BatchEnv.from_rules(replace(rules, rounds=min(rules.rounds, 2)), 1)
     batch.start(0)
-    rng, names = derive_rng(0, "rehearsal"), list(map(str, range(rules.num_players)))
+    rng = derive_rng(0, "rehearsal")
     while not batch.done:
-        view = batch.view(0)
-        typed = io.StringIO(
-            "hint\n" * (view.turn < 2) + card_name(view.action_mask.argmax()) + "\n"
-        )
-        console = Console(0, names, adviser, typed, io.StringIO())
-        console.pick(view)
+        if batch.turn < 2:
+            with suppress(PolicyError):  # a hint will name it
+                adviser.advise(batch.view(0))
         for policy in policies:
             ask(policy, policy_name(policy), batch, 0, rng)
         batch.advance(batch.random_picks(rng))
-        Record.from_batch(batch)
-        if batch.done or batch.turn == 0:
-            console.show_round_end(batch.view(0))
+        scene_of(Record.from_batch(batch).replay(), seat=0)

@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from cascade_env._support.files import user_path, write_atomic
-from cascade_env.display.advice import DEFAULT_AGENT, Adviser, default_agent_plays
-from cascade_env.display.replay import replay_page
+from cascade_env.display.advice import DEFAULT_AGENT, Adviser, default_agent
+from cascade_env.display.replay import is_replay_page, replay_page
 from cascade_env.errors import InputError, plain
 from cascade_env.records import Record
 
@@ -31,16 +31,11 @@ def command(record: Path, out: Path | None, agent: str | None, no_agent: bool) -
         raise InputError("Give --agent or --no-agent, not both.")
     game = Record.load(record)
     out = user_path(out or record.with_suffix(".html"))
-    if out.exists() and out.samefile(user_path(record)):
-        raise InputError(f"The page would replace the record {plain(record)}. Give another --out.")
-    if agent is None and not no_agent:
-        if default_agent_plays(game.rules):
-            agent = DEFAULT_AGENT
-        else:
-            note = (
-                f"{DEFAULT_AGENT} does not play this deck. For probabilities, add --agent POLICY."
-            )
-            click.echo(note, err=True)
+    if out.is_file() and not is_replay_page(out):
+        raise InputError(f"{plain(out)} exists, and is no replay page. Give --out a new file.")
+    if agent is None and not no_agent and (agent := default_agent(game.rules)) is None:
+        note = f"{DEFAULT_AGENT} does not play this deck. For probabilities, add --agent POLICY."
+        click.echo(note, err=True)
     adviser = None if agent is None else Adviser.load(agent, game.rules)
     write_atomic(out, replay_page(game, adviser, record.name))
     click.echo(f"Wrote {plain(out)}. Open it in a browser.")

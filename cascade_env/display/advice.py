@@ -15,21 +15,26 @@ from cascade_env.policies import PolicySpec, check_rules, load_policy, policy_na
 from cascade_env.search import Guided
 
 T = TypeVar("T")
-DEFAULT_AGENT = "ppo"
-
-
-def default_agent_plays(rules: Rules) -> bool:
-    """The shipped agent plays every table size and match length, but only the whole deck."""
-    return rules.deck_set == FULL_DECK
-
-
-#: Cards and models with less than this chance are left out of a shown belief.
+#: The strongest shipped network. It plays every table size and match length, on the whole deck.
+DEFAULT_AGENT = "ppo-v1"
+#: A policy's `value_kind` -> a label for its value, and what that value is.
+_VALUES = {
+    "win_share": ("win share", "expected share of the win in games like those it trained on"),
+    "return": ("return", "expected sum of its training rewards from here on"),
+    None: ("value", "value of the position, on its own scale"),
+}
+#: Cards and models with less than this chance are left out of a belief.
 _WORTH_SHOWING = 0.1
+
+
+def default_agent(rules: Rules) -> str | None:
+    """The default agent, if it can play this game."""
+    return DEFAULT_AGENT if rules.deck_set == FULL_DECK else None
 
 
 @dataclass(frozen=True)
 class Suspicion:
-    """What a search believes of one rival."""
+    """What a search believes of one opponent."""
 
     #: The likely models and their chances, likeliest first.
     models: dict[str, float]
@@ -43,9 +48,9 @@ class Advice:
     chances: dict[int, float]
     value: float | None
     #: From a guided search: its pick, unless it stays with its policy, and its belief about each
-    #: rival from the left. The chances and the value are then its policy's.
+    #: opponent from the left. The chances and the value are then its policy's.
     pick: int | None = None
-    rivals: tuple[Suspicion, ...] = ()
+    opponents: tuple[Suspicion, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,12 @@ class Adviser:
         check_rules(policy, rules)
         return cls(policy, name)
 
+    @property
+    def value_words(self) -> tuple[str, str]:
+        """A label for the value in its advice, and a phrase that says what that value is."""
+        policy = self.policy.policy if isinstance(self.policy, Guided) else self.policy
+        return _VALUES.get(getattr(policy, "value_kind", None), _VALUES[None])
+
     def advise(self, view: View) -> Advice:
         """The advice for a view of one game."""
         if isinstance(self.policy, Guided):
@@ -80,12 +91,12 @@ class Adviser:
     def _searched(self, search: Guided, view: View) -> Advice:
         advice = Adviser(search.policy, self.name).advise(view)
         found, belief = search.analyse(view, np.random.default_rng(0)), search.belief(view)
-        rivals = tuple(
+        opponents = tuple(
             Suspicion(_likely(belief.names, models), _likely(range(NUM_CARDS), pile))
             for models, pile in zip(belief.models[0], belief.piles[0], strict=True)
         )
         pick = int(found.cards[0]) if found.searched[0] else None
-        return replace(advice, pick=pick, rivals=rivals)
+        return replace(advice, pick=pick, opponents=opponents)
 
     def _ask(self, method: str, view: View, shape: tuple[int, ...]) -> np.ndarray:
         try:

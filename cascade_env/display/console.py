@@ -170,21 +170,21 @@ class Console:
             self.say(str(error))
             return
         ink = self._ink
-        whose = "The policy in " if advice.rivals else ""
+        whose = "The policy in " if advice.opponents else ""
         self._write(f"{whose}{ink.name(self._adviser.name, 48)} would pick:")
         # A suit's numbered cards are interchangeable, so their chances count together.
-        kinds: dict[int, list[int]] = {}
+        classes: dict[int, list[int]] = {}
         for card in advice.chances:
-            kinds.setdefault(KIND_OF[card], []).append(card)
-        ranked = [(sum(advice.chances[c] for c in cards), cards) for cards in kinds.values()]
+            classes.setdefault(KIND_OF[card], []).append(card)
+        ranked = [(sum(advice.chances[c] for c in cards), cards) for cards in classes.values()]
         likely = sorted((row for row in ranked if row[0] >= 0.005), reverse=True)
         for chance, cards in likely:
             self._write(*card_lines(f"  {chance:4.0%} {'#' * round(25 * chance):25}  ", cards, ink))
         if len(likely) < len(ranked):
             self._write("  Any other pick is under 0.5%.")
         if advice.value is not None:
-            self._write(f"It values your position at {advice.value:.3g}.")
-        if advice.rivals:
+            self.say(f"Its {self._adviser.value_words[1]} is {advice.value:.3g}.")
+        if advice.opponents:
             self._show_search(advice)
 
     def _show_search(self, advice: Advice) -> None:
@@ -193,10 +193,12 @@ class Console:
             self._write("No model explains the others' play, so its search stays with that.")
         else:
             self._write(*card_lines("Its search picks  ", [advice.pick], ink))
-        for step, rival in enumerate(advice.rivals, 1):
+        for step, opponent in enumerate(advice.opponents, 1):
             name = self._players[(self._seat + step) % len(self._players)]
-            models = [f"{ink.name(model)} {chance:.0%}" for model, chance in rival.models.items()]
-            cards = [f"{CARD_NAMES[card]}:{chance:.0%}" for card, chance in rival.cards.items()]
+            models = [
+                f"{ink.name(model)} {chance:.0%}" for model, chance in opponent.models.items()
+            ]
+            cards = [f"{CARD_NAMES[card]}:{chance:.0%}" for card, chance in opponent.cards.items()]
             self.say(f"{ink.name(name)} plays like: {', '.join(models) or 'anyone'}")
             if cards:
                 lines = textwrap.wrap("  ".join(cards), WIDTH - 8)

@@ -84,7 +84,7 @@ def _draw_seat(canvas: _Canvas, scene: Scene, seat: int, mat: Mat) -> None:
         label = f"HAND: {scene.hand_size} OF THESE {len(place.hand)}" if unsure else "HAND"
         canvas.text(left, mat.top + 47, label, 12, _SOFT)
         canvas.fan(place.hand or [None] * scene.hand_size, left, mat.top + 52, room, faded=unsure)
-        label = "PILE" if scene.shown_round is None else f"PILE OF ROUND {scene.round}"
+        label = "PILE" if scene.ended_round is None else f"PILE OF ROUND {scene.round}"
         canvas.text(left, mat.top + 146, label, 12, _SOFT)
         canvas.fan(pile, left, mat.top + 152, room, marked=place.latest)
     else:

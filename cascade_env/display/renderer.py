@@ -20,14 +20,13 @@ RENDER_FPS = 2
 
 
 class Renderer:
-    """Shows one game of a batch.
+    """Shows one game of a batch. A copy or a pickle leaves the window behind.
 
-    - "ansi" returns plain text of at most 80 columns.
-    - "rgb_array" returns a new (720, 1280, 3) uint8 picture. It needs the `render` extra.
-    - "human" shows that picture in a window, and returns None. Without a screen or the extra, it
-      prints the text instead.
-
-    A copy or a pickle leaves the window behind.
+    Args:
+        mode: "ansi" returns plain text of at most 80 columns, with letters for the suits where
+            standard output has no symbols for them. "rgb_array" returns a new (720, 1280, 3) uint8
+            picture, and needs the `render` extra. "human" shows that picture in a window, or
+            prints the text where there is no screen or no extra.
     """
 
     def __init__(self, mode: str) -> None:
@@ -42,14 +41,24 @@ class Renderer:
         seat: int | None = None,
         players: "Sequence[str] | None" = None,
     ) -> "str | np.ndarray | None":
-        """What `seat` knows, or everything for None. `players` names the seats."""
+        """Show a game as it stands.
+
+        Args:
+            batch: The games.
+            game: The index of the one to show.
+            seat: Show only what this seat knows. By default every card is shown.
+            players: A name for each seat.
+
+        Returns:
+            Text, a picture or None, as the mode says.
+        """
         from cascade_env.display.scene import scene_of
         from cascade_env.display.text import Ink, table_text
         from cascade_env.display.window import open_window
 
         scene = scene_of(batch, game, seat, players)
         if self.mode == "ansi":
-            return table_text(scene)
+            return table_text(scene, Ink.of(sys.stdout, color=False))
         if self.mode == "rgb_array":
             return _pixels(scene)
         if not self._sought_window:

@@ -9,6 +9,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import replace
 from importlib.resources import files
+from pathlib import Path
 from string import Template
 from typing import Any
 
@@ -30,6 +31,7 @@ def replay_page(record: Record, adviser: Adviser | None = None, title: str = "")
     data = {
         "players": [plain(name) for name in record.players],
         "agent": adviser and plain(adviser.name),
+        "valueWords": adviser and adviser.value_words,
         "match": record.rules.rounds > 1,
         "kittySize": record.rules.kitty_size,
         "cardNames": CARD_NAMES,
@@ -50,6 +52,12 @@ def replay_page(record: Record, adviser: Adviser | None = None, title: str = "")
     )
 
 
+def is_replay_page(path: Path) -> bool:
+    """Whether `replay_page` made this file, so that it can be made again."""
+    with path.open("rb") as file:
+        return b"\n<title>Cascade replay " in file.read(1000)
+
+
 def _asset(name: str) -> str:
     return files("cascade_env.display").joinpath("page", name).read_text("utf-8")
 
@@ -60,7 +68,7 @@ def _frames(record: Record, adviser: Adviser | None) -> Iterator[dict[str, Any]]
     turns = [*(cards for played in record.picks for cards in played), None]
     for picks in tqdm(turns, unit=" turns", leave=False, disable=None, delay=2):
         scenes = [scene_of(batch, 0, seat) for seat in (None, *seats)]
-        if scenes[0].shown_round is not None:
+        if scenes[0].ended_round is not None:
             yield _frame([scene.round_end() for scene in scenes], None, [])
             if batch.done:
                 return
@@ -75,7 +83,7 @@ def _cleared(scene: Scene) -> Scene:
     """A round's first turn without the last round's piles, which have a frame of their own."""
     hidden = (None,) * len(SOURCES)
     places = tuple(replace(place, pile=(), points=hidden) for place in scene.places)
-    return replace(scene, places=places, shown_round=None)
+    return replace(scene, places=places, ended_round=None)
 
 
 def _frame(
@@ -93,7 +101,7 @@ def _frame(
         "picks": picks,
         "chances": [[round(chance, 4) for chance in one.chances.values()] for one in advice],
         "values": [round(one.value, 4) for one in advice if one.value is not None],
-        "searches": [_search(one) for one in advice if one.rivals],
+        "searches": [_search(one) for one in advice if one.opponents],
         "sides": [
             {
                 "seats": [(p.hand, p.pile, p.points, p.score) for p in scene.places],
@@ -106,11 +114,11 @@ def _frame(
 
 
 def _search(advice: Advice) -> dict[str, Any]:
-    rivals = [
+    opponents = [
         {
-            "models": [(plain(name), round(chance, 2)) for name, chance in rival.models.items()],
-            "cards": [(card, round(chance, 2)) for card, chance in sorted(rival.cards.items())],
+            "models": [(plain(name), round(chance, 2)) for name, chance in opponent.models.items()],
+            "cards": [(card, round(chance, 2)) for card, chance in sorted(opponent.cards.items())],
         }
-        for rival in advice.rivals
+        for opponent in advice.opponents
     ]
-    return {"pick": advice.pick, "rivals": rivals}
+    return {"pick": advice.pick, "opponents": opponents}

@@ -54,7 +54,7 @@ class Scene:
     places: tuple[Place, ...]
     #: The finished round whose piles and points the places hold: the last one at the end of the
     #: match, and the one before at a later round's first turn, when nothing is picked yet.
-    shown_round: int | None = None
+    ended_round: int | None = None
     #: Empty where the viewer cannot see it.
     kitty: Cards = ()
     #: Cards that the viewer has seen disappear into others' piles.
@@ -70,7 +70,7 @@ class Scene:
     @property
     def pile_size(self) -> int:
         """Cards in each pile on show."""
-        return self.turn if self.shown_round is None else self.rules.hand_size
+        return self.turn if self.ended_round is None else self.rules.hand_size
 
     @property
     def done(self) -> bool:
@@ -94,12 +94,12 @@ class Scene:
         return f"Turn {turn}" if rounds == 1 else f"Round {self.round + 1} of {rounds}, turn {turn}"
 
     def round_end(self) -> "Scene":
-        """The table as `shown_round` ended, before the next deal."""
-        assert self.shown_round is not None
+        """The table as `ended_round` ended, before the next deal."""
+        assert self.ended_round is not None
         places = tuple(replace(place, hand=()) for place in self.places)
         dealt = {card for place in places for card in place.pile}
         kitty = tuple(card for card in self.rules.deck if card not in dealt)
-        ended = self.shown_round
+        ended = self.ended_round
         return Scene(self.rules, ended, self.rules.hand_size, self.viewer, places, ended, kitty)
 
 
@@ -117,7 +117,7 @@ def scene_of(
     places = [
         replace(place, hand=_cards(hand)) for place, hand in zip(scene.places, hands, strict=True)
     ]
-    if scene.shown_round is None:
+    if scene.ended_round is None:
         # Before any pick, the 5 points lost for having no diamonds would only confuse.
         points = pile_points(piles) if scene.turn else [(0,) * len(SOURCES)] * len(piles)
         places = [
@@ -142,8 +142,8 @@ def seat_scene(view: View, seat: int, players: Sequence[str] | None = None) -> S
     # The player `step` places to the left now has the hand that we passed on `step` turns ago.
     hands = [held[-1], *(passed[-step] if step <= turn else 0 for step in range(1, size))]
     finished = view.finished
-    shown_round = finished - 1 if finished and turn in (0, rules.hand_size) else None
-    if shown_round is None:
+    ended_round = finished - 1 if finished and turn in (0, rules.hand_size) else None
+    if ended_round is None:
         piles = [int(view.pile[0])] + [0] * (size - 1)
         own = zip(SOURCES, pile_points(piles)[0], strict=True)
         points = [tuple(None if source == "diamonds" else value for source, value in own)]
@@ -160,7 +160,7 @@ def seat_scene(view: View, seat: int, players: Sequence[str] | None = None) -> S
     gone = sum(left & ~back for left, back in zip(passed, held[size:], strict=False))
     unseen = rules.deck_set - sum(held[:size])
     scene = Scene(
-        rules, view.round, turn, seat, tuple(places), shown_round, (), _cards(gone), _cards(unseen)
+        rules, view.round, turn, seat, tuple(places), ended_round, (), _cards(gone), _cards(unseen)
     )
     return scene.round_end() if scene.done else scene
 

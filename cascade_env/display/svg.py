@@ -7,7 +7,7 @@ from cascade_env.game.cards import NUM_CARDS
 def deck_symbols() -> str:
     """Definitions named `suit-0` to `suit-3`, `card-0` to `card-51` and `card-back`."""
     parts = [
-        f'<g id="suit-{suit}">{"".join(map(_outline, outlines))}</g>'
+        f'<g id="suit-{suit}">{"".join(map(_polygon, outlines))}</g>'
         for suit, outlines in enumerate(art.SUIT_OUTLINES)
     ]
     blank = (
@@ -25,24 +25,17 @@ def deck_symbols() -> str:
     return "\n".join(parts)
 
 
-def _points(points: list[art.Point], digits: int) -> str:
-    return f'points="{" ".join(_pair(x, y, digits) for x, y in points)}"'
-
-
-def _pair(x: float, y: float, digits: int) -> str:
-    return f"{round(x, digits):g},{round(y, digits):g}"
+def _polygon(points: list[art.Point], digits: int = 3, fill: str = "") -> str:
+    pairs = " ".join(f"{round(x, digits):g},{round(y, digits):g}" for x, y in points)
+    return f'<polygon points="{pairs}" {fill}/>'
 
 
 def _element(mark: art.Mark) -> str:
     fill = f'fill="{mark.color}"'
     if isinstance(mark, art.Shape):
-        return f"<polygon {_points(mark.points, 1)} {fill}/>"
+        return _polygon(mark.points, 1, fill)
     if isinstance(mark, art.Pip):
         place = f"translate({mark.x},{mark.y}) scale({mark.size})"
         return f'<use href="#suit-{mark.suit}" transform="{place}" {fill}/>'
     baseline = round(mark.y + 0.36 * mark.size, 1)
     return f'<text x="{mark.x}" y="{baseline}" font-size="{mark.size}" {fill}>{mark.text}</text>'
-
-
-def _outline(points: list[art.Point]) -> str:
-    return f"<polygon {_points(points, 3)}/>"

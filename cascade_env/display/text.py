@@ -2,10 +2,12 @@
 
 import os
 import textwrap
-import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, Any
+
+from tabulate import tabulate
+from wcwidth import wcswidth as columns
 
 from cascade_env.display.scene import Place, Scene
 from cascade_env.engine.scoring import SOURCES
@@ -25,10 +27,11 @@ class Ink:
     encoding: str = "utf-8"
 
     @classmethod
-    def of(cls, stream: IO[str]) -> "Ink":
+    def of(cls, stream: IO[str], color: bool = True) -> "Ink":
         """The most that a stream can show. See https://no-color.org for NO_COLOR."""
         wanted = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-        return cls(wanted and stream.isatty(), getattr(stream, "encoding", None) or "utf-8")
+        encoding = getattr(stream, "encoding", None) or "utf-8"
+        return cls(color and wanted and stream.isatty(), encoding)
 
     def bold(self, text: str) -> str:
         return f"\x1b[1m{text}\x1b[0m" if self.color else text
@@ -52,17 +55,6 @@ class Ink:
         return head + "..." + _cut(text[::-1], width - 3 - columns(head))[::-1]
 
 
-PLAIN = Ink()
-
-
-def columns(text: str) -> int:
-    """The terminal columns that printable text takes."""
-    return sum(
-        0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF")
-        for c in text
-    )
-
-
 def _cut(text: str, width: int) -> str:
     text = text[:width]
     while columns(text) > width:
@@ -74,7 +66,7 @@ def ranks_of(cards: Iterable[int], suit: int) -> str:
     return " ".join(RANKS[card % 13] for card in sorted(cards) if card // 13 == suit)
 
 
-def card_lines(label: str, cards: Sequence[int], ink: Ink = PLAIN) -> list[str]:
+def card_lines(label: str, cards: Sequence[int], ink: Ink) -> list[str]:
     """`label`, then the cards grouped by suit, on as few lines as fit."""
     lines, used = [label], len(label)
     for suit in sorted({card // 13 for card in cards}):
@@ -88,7 +80,7 @@ def card_lines(label: str, cards: Sequence[int], ink: Ink = PLAIN) -> list[str]:
     return lines if cards else [label + "-"]
 
 
-def hand_lines(label: str, scene: Scene, place: Place, ink: Ink = PLAIN) -> list[str]:
+def hand_lines(label: str, scene: Scene, place: Place, ink: Ink) -> list[str]:
     """What the viewer knows of a hand."""
     if not place.hand:
         return [f"{label}{scene.hand_size} unseen"]
@@ -97,22 +89,17 @@ def hand_lines(label: str, scene: Scene, place: Place, ink: Ink = PLAIN) -> list
     return card_lines(label, place.hand, ink)
 
 
-def points_lines(places: Sequence[Place], totals: bool, ink: Ink = PLAIN) -> list[str]:
+def points_lines(places: Sequence[Place], totals: bool, ink: Ink) -> list[str]:
     """The score breakdown as a table, with a column of match totals if `totals`."""
-    names = [ink.name(place.name) for place in places]
-    width = max(map(columns, names))
-    heads = [*SOURCES, "round", "total"] if totals else [*SOURCES, "score"]
-    lines = [" " * width + "".join(f"  {head}" for head in heads)]
-    for name, place in zip(names, places, strict=True):
-        values = zip(heads, (*place.points, place.score, place.total), strict=False)
-        cells = (
-            str("?" if value is None else value).rjust(len(head) + 2) for head, value in values
-        )
-        lines.append(name + " " * (width - columns(name)) + "".join(cells))
-    return lines
+    heads = ["", *SOURCES, "round", "total"] if totals else ["", *SOURCES, "score"]
+    rows = [[ink.name(p.name), *p.points, p.score, p.total][: len(heads)] for p in places]
+    # As a header, the first row would get padding for which 80 columns have no room.
+    sides = ["left", *["right"] * (len(heads) - 1)]
+    style: dict[str, Any] = {"missingval": "?", "disable_numparse": True, "colalign": sides}
+    return tabulate([heads, *rows], tablefmt="plain", **style).split("\n")
 
 
-def winner_lines(places: Sequence[Place], ink: Ink = PLAIN) -> list[str]:
+def winner_lines(places: Sequence[Place], ink: Ink) -> list[str]:
     """Who has the highest total."""
     best = max(place.total for place in places)
     names = [ink.name(place.name) for place in places if place.total == best]
@@ -122,11 +109,11 @@ def winner_lines(places: Sequence[Place], ink: Ink = PLAIN) -> list[str]:
     return [ink.bold(line) for line in textwrap.wrap(sentence, WIDTH // 2 if wide else WIDTH)]
 
 
-def table_text(scene: Scene, ink: Ink = PLAIN) -> str:
+def table_text(scene: Scene, ink: Ink) -> str:
     """The whole table: every hand and pile as the viewer knows it, and the points."""
     order = " > ".join(map(str, [*range(len(scene.places)), 0]))
     lines = [ink.bold(scene.clock) + (f". Hands pass {order}." if scene.hand_size else "."), ""]
-    earlier = scene.shown_round is not None and scene.hand_size > 0
+    earlier = scene.ended_round is not None and scene.hand_size > 0
     pile = "  last pile  " if earlier else "  pile  "
     for seat, place in enumerate(scene.places):
         own = "  (this seat's side)" * (seat == scene.viewer)

@@ -133,6 +133,13 @@ def test_truncated_and_foreign_files_are_refused_and_never_unpickled(tmp_path):
     assert not (tmp_path / "unpickled").exists()
 
 
+def test_an_mlp_has_a_value_unless_training_never_moved_it():
+    agent = random_agent(steps=9)
+    assert NetworkPolicy(agent).value_kind == "win_share"
+    agent.weights["head.weight"][20] = 0
+    assert not hasattr(NetworkPolicy(agent), "value")
+
+
 def test_unsupported_games_are_refused():
     agent, rng = NetworkPolicy(random_agent()), np.random.default_rng(0)
     with pytest.raises(CheckpointError, match="4 players, not 5"):

@@ -10,6 +10,7 @@ from cascade_env.cli import main
 from cascade_env.display.text import columns
 from cascade_env.game.cards import CARD_NAMES, RANKS
 from cascade_env.records import Record
+from places import FIXTURES
 from recorded import HOSTILE_NAMES, SMALL_DECK
 
 BOTS = ["greedy", "--agent", "greedy", "--seed", "5"]
@@ -96,11 +97,19 @@ def test_a_whole_game_at_every_table_size_fits_80_columns(players):
     assert all(line.isprintable() and columns(line) <= 80 for line in result.stdout.split("\n"))
 
 
-def test_the_shipped_agent_plays_and_hints_by_default():
-    view, agent = first_view(2), load_policy("ppo")
-    result = play("hint\n" + EVERY_CARD, "--seed", 5, "--seat", 2)
-    for text in "Seat 0: ppo", "ppo would pick", f"at {agent.value(view)[0]:.3g}.", "Turn 2":
-        assert text in result.stdout
+def test_the_strongest_shipped_agent_plays_and_hints_by_default():
+    value = load_policy("ppo-v1").value(first_view(2))[0]
+    screen = " ".join(play("hint\n" + EVERY_CARD, "--seed", 5, "--seat", 2).stdout.split())
+    said = f"expected share of the win in games like those it trained on is {value:.3g}."
+    for text in "Seat 0: ppo-v1", "ppo-v1 would pick", said, "Turn 2":
+        assert text in screen
+
+
+def test_a_hint_says_what_kind_of_value_it_gives():
+    pytest.importorskip("onnxruntime")
+    agent = FIXTURES / "run-v2" / "best.safetensors"
+    screen = play("hint\n", "greedy", "--agent", f"{agent}:any-size").stdout
+    assert "expected sum of its training rewards" in screen
 
 
 def test_a_small_deck_falls_back_on_a_bot():
@@ -130,9 +139,13 @@ def test_the_printed_seed_repeats_the_game():
     assert play(EVERY_CARD * 13, "random", "--agent", "random", "--seed", seed).stdout == first
 
 
-def test_suits_are_letters_where_the_terminal_has_no_symbols():
-    result = play(EVERY_CARD * 13, *BOTS, charset="latin-1")
-    assert (result.exit_code, "Your hand  C " in result.stdout) == (0, True)
+@pytest.mark.parametrize("charset", ["cp1252", "ascii"])
+def test_suits_are_letters_where_the_terminal_has_no_symbols(charset):
+    typed = ("hint\nseen\n" + EVERY_CARD) * 13
+    result = play(typed, *BOTS, "--name", "李", charset=charset)
+    assert (result.exit_code, "Game over" in result.stdout) == (0, True)
+    assert "Your hand  C " in result.stdout
+    assert set(re.findall(r"\\u\w{4}", result.stdout)) == {r"\u674e"}
 
 
 def test_opponents_sit_in_the_order_given():
@@ -140,10 +153,21 @@ def test_opponents_sit_in_the_order_given():
     assert re.findall(r"Seat \d: (\w+)", result.stdout) == ["greedy", "you", "random"]
 
 
-def test_leaving_before_a_pick_keeps_an_older_record(tmp_path):
+def test_an_earlier_record_is_kept(tmp_path):
     (tmp_path / "game.json").write_text("old")
-    assert play("", *BOTS, "--record", tmp_path / "game.json").exit_code == 0
+    result = play(EVERY_CARD, *BOTS, "--record", tmp_path / "game.json")
+    assert (result.exit_code, "Give --record a new file" in result.stderr) == (1, True)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_failing_opponent_costs_neither_the_seed_nor_the_record(tmp_path):
+    (tmp_path / "bot.py").write_text(
+        "def act(view, rng):\n    assert view.turn < 2\n    return view.action_mask.argmax(1)\n"
+    )
+    opponent, record = f"{tmp_path / 'bot.py'}:act", tmp_path / "game.json"
+    result = play(EVERY_CARD * 13, opponent, *BOTS[1:], "--record", record)
+    assert (result.exit_code, "--seed 5" in result.stdout) == (1, True)
+    assert Record.load(record).turns == 2
 
 
 @pytest.mark.parametrize(

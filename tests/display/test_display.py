@@ -1,3 +1,4 @@
+import io
 import pickle
 import subprocess
 import sys
@@ -165,6 +166,16 @@ def test_human_prints_the_table_where_there_is_no_screen(no_screen, capsys):
     batch = small_game()
     assert Renderer("human").render(batch, seat=1) is None
     assert capsys.readouterr().out == Renderer("ansi").render(batch, seat=1) + "\n"
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
+@pytest.mark.parametrize("mode", ["ansi", "human"])
+def test_cards_stay_readable_on_a_console_without_suit_symbols(
+    mode, encoding, no_screen, monkeypatch
+):
+    monkeypatch.setattr(sys, "stdout", console := io.TextIOWrapper(io.BytesIO(), encoding))
+    print(Renderer(mode).render(small_game(), players=["Zoë", "李", "Cy"]), flush=True)
+    assert "pile  S K A" in console.buffer.getvalue().decode(encoding)
 
 
 def test_human_shows_the_picture_in_a_window(monkeypatch):

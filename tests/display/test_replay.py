@@ -81,6 +81,7 @@ def test_stepping_through_a_match_in_a_browser(tmp_path):
             assert shown == pytest.approx(100 * chances, abs=0.51)
         assert page.locator(".kitty [data-card]").count() == 2
         assert page.locator("#chart polyline").count() == 5
+        assert "high's value of the position, on its own scale" in page.inner_text("figcaption")
 
         press(page, "2")
         side = rows(page)
@@ -142,12 +143,12 @@ def test_the_browser_helper_notices_errors_and_requests(tmp_path):
 
 
 def test_the_shipped_agent_is_shown_by_default(tmp_path):
-    record, agent = random_record(6, 3), load_policy("ppo")
+    record, agent = random_record(6, 3), load_policy("ppo-v1")
     record.save(tmp_path / "game.json")
     assert replay(tmp_path / "game.json").exit_code == 0
     data, view = data_of(tmp_path / "game.html"), record.replay(2).view(4)
     chances = agent.probabilities(view)[0, cards_in(view.hand[0])]
-    assert data["agent"] == "ppo"
+    assert (data["agent"], data["valueWords"][0]) == ("ppo-v1", "win share")
     assert data["frames"][2]["chances"][4] == pytest.approx(chances, abs=1e-4)
     assert data["frames"][2]["values"][4] == pytest.approx(agent.value(view)[0], abs=1e-4)
 
@@ -175,7 +176,8 @@ def test_a_refused_replay_changes_no_file(tmp_path, monkeypatch):
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     for args, message in [
         (["game.json"], "round 0, turn 2, seat 0"),
-        (["game.html"], "would replace the record"),
+        (["game.html"], "is no replay page"),
+        (["game.html", "--out", "game.json"], "is no replay page"),
         (["none.json"], "No such file"),
         (["game.html", "--out", "x.html", "--agent", "search"], "no probabilities"),
         (["game.html", "--agent", "greedy", "--no-agent"], "not both"),

@@ -65,6 +65,17 @@ def test_a_brief_run_learns_to_beat_random_play(train, name, steps):
     assert standing["margin"]["low"] > 0
 
 
+@pytest.mark.parametrize("name", TRAINERS)
+def test_an_earlier_result_is_kept(train, name, tmp_path, capsys):
+    earlier = tmp_path / "runs" / f"{name}.{'zip' if 'sb3' in name else 'pt'}"
+    earlier.parent.mkdir()
+    earlier.write_bytes(b"seed 0")
+    with pytest.raises(SystemExit):
+        train(name, 1)
+    assert "Give --out a new file" in capsys.readouterr().err
+    assert earlier.read_bytes() == b"seed 0"
+
+
 @pytest.mark.parametrize("players", TABLE_SIZES)
 def test_the_ten_line_bot_beats_random_play(players, monkeypatch):
     monkeypatch.setattr(sys, "path", sys.path.copy())

@@ -61,7 +61,7 @@ function chanceBar(card, chance) {
   return bar;
 }
 
-// What the search believes of a rival, from the side of the seat on show.
+// What the search believes of an opponent, from the side of the seat on show.
 function beliefRow({ models, cards }) {
   const likely = models.flatMap(([name, chance], index) => [index ? ", " : "", html("bdi", "", name), ` ${Math.round(100 * chance)}%`]);
   const pile = group("suspected", "Pile may hold", cards.map(([card]) => card), 0);
@@ -92,7 +92,7 @@ function nameplate(frame, seat) {
   const plate = html("div", "plate", name, html("div", "note", `seat ${seat}, passes ${next ? "↓" : "↑"} to ${next}`));
   if (game.match) plate.append(html("div", "note total", `match total ${frame.totals[seat]}`));
   if (knows(seat) && frame.values.length) {
-    plate.append(html("div", "note value", "value ", html("b", "", frame.values[seat].toFixed(2))));
+    plate.append(html("div", "note value", `${game.valueWords[0]} `, html("b", "", frame.values[seat].toFixed(2))));
   }
   if (frame.winners.includes(seat)) {
     plate.append(html("div", "note won", frame.winners.length > 1 ? "SHARED WIN" : "WINNER"));
@@ -107,7 +107,7 @@ function seatRow(frame, seat, [hand, pile, points, score]) {
   if (frame.pileSize) holdings.append(group("pile", "Pile", pile, frame.pileSize));
   const row = html("section", "seat", nameplate(frame, seat), holdings);
   if (frame.pileSize) row.append(pointsTable(points, score));
-  const belief = frame.searches[state.side]?.rivals[(seat - state.side + seats.length) % seats.length - 1];
+  const belief = frame.searches[state.side]?.opponents[(seat - state.side + seats.length) % seats.length - 1];
   if (belief) row.append(beliefRow(belief));
   row.classList.toggle("viewer", seat === state.side);
   row.classList.toggle("winner", frame.winners.includes(seat));
@@ -204,11 +204,11 @@ function setUp() {
     byId("legend").append(" Under each card is the chance that ", html("bdi", "", game.agent), " would pick it, knowing only what that seat knew.");
   }
   if (game.frames[0].searches.length) {
-    byId("legend").append(" Those are the chances of its policy; a star marks its search's pick. A seat's side shows what it believed of each rival.");
+    byId("legend").append(" Those are the chances of its policy; a star marks its search's pick. A seat's side shows what it believed of each opponent.");
   }
   const chart = byId("chart");
   chart.hidden = !game.frames[0].values.length;
-  chart.querySelector("figcaption").append(html("bdi", "", game.agent ?? ""), "'s value of each seat's position, turn by turn");
+  chart.querySelector("figcaption").append(html("bdi", "", game.agent ?? ""), `'s ${game.valueWords?.[1]}, for each seat and turn`);
   chart.querySelector("svg").addEventListener("click", (event) => {
     const box = event.currentTarget.getBoundingClientRect();
     const along = (event.clientX - box.left - CHART.left) / (box.width - CHART.left - CHART.right);
