@@ -32,7 +32,7 @@ bench: .venv/has-peers
 	$(BIN)/python benchmarks/compare.py $(ARGS)
 
 test-lowest: .venv/has-all
-	$(BIN)/python tools/check_lowest.py
+	$(BIN)/python tools/check_lowest.py $(ARGS)
 
 check-install: .venv/has-all
 	$(BIN)/python tools/check_install.py
@@ -48,6 +48,8 @@ venv:
 
 .venv/has-train: WANTED = -e ".[train]"
 .venv/has-all: WANTED = -e ".[train,render,openspiel,jax,torchrl,tianshou,test,dev,docs]"
+.venv/has-all: UNRESOLVED = tests/requirements-jaxmarl.txt
+.venv/has-all: tests/requirements-jaxmarl.txt
 .venv/has-peers: WANTED = -e ".[train,openspiel,jax]" -r benchmarks/requirements.txt
 .venv/has-peers: benchmarks/requirements.txt
 
@@ -61,4 +63,5 @@ venv:
 	  echo "For the small CPU build, press Ctrl-C and run: make $(MAKECMDGOALS) TORCH=cpu"; \
 	fi
 	$(INSTALL) $(WANTED)
+	$(if $(UNRESOLVED),$(INSTALL) --no-deps -r $(UNRESOLVED))
 	touch $@

@@ -1,7 +1,8 @@
 """Run the tests on the lowest versions that pyproject.toml admits, in a new .venv-lowest.
 
-It pins the core dependencies and the `test` extra, so tests that need another extra skip.
-Arguments go to pytest.
+It pins the core dependencies and the `train` and `test` extras, so tests that need another extra
+skip. The one exception is torch, whose builds are gigabytes: it stays at the version of
+constraints.txt, which is the harder case for its exporter's companions. Arguments go to pytest.
 """
 
 import os
@@ -29,7 +30,11 @@ def lowest(text: str) -> str:
 
 def pins() -> list[str]:
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    return list(map(lowest, project["dependencies"] + project["optional-dependencies"]["test"]))
+    extras = project["optional-dependencies"]
+    wanted = project["dependencies"] + extras["train"] + extras["test"]
+    pinned = (ROOT / "constraints.txt").read_text(encoding="utf-8").split()
+    torch = next(line for line in pinned if line.startswith("torch=="))
+    return [torch if Requirement(one).name == "torch" else lowest(one) for one in wanted]
 
 
 def main(pytest_arguments: list[str]) -> int:

@@ -8,10 +8,11 @@ from mkdocs.structure.files import File, Files
 ROOT = Path(__file__).parents[1]
 PATTERNS = (
     "README.md",
+    "CHANGELOG.md",
     "CITATION.cff",
     "checkpoints/README.md",
     "docs/**/*.*",
-    "benchmarks/cards/*.json",
+    "benchmarks/**/*.json",
     "examples/*.py",
     "training/*.py",
     "training/*/*.toml",

@@ -86,7 +86,7 @@ def test_the_engine_keeps_the_recall_of_a_bounded_number_of_seats():
     rng = np.random.default_rng(0)
     for _ in range(100):
         batch.view(0, rng.permutation(16))
-    assert sum(len(recall.totals) for recall in batch._recalls._kept.values()) == 2 * 16 * 4
+    assert sum(len(recall.totals) for recall, _ in batch._recalls._kept.values()) == 2 * 16 * 4
 
 
 def test_a_first_rounds_view_is_plain_data_and_selections_have_one_axis():

@@ -12,8 +12,8 @@ import pytest
 import cascade_env
 from places import ROOT
 
-PAGES = ["README.md", "checkpoints/README.md"]
-PAGES += sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))
+PAGES = ["README.md", "CHANGELOG.md", "checkpoints/README.md"]
+PAGES += sorted(page.relative_to(ROOT).as_posix() for page in (ROOT / "docs").rglob("*.md"))
 PUBLIC = ["cascade_env", "cascade_training"]
 PUBLIC += [
     f"cascade_env.{name}"

@@ -25,8 +25,9 @@ esac
 
 @pytest.fixture
 def make(tmp_path):
-    for name in "Makefile", "pyproject.toml", "constraints.txt":
-        shutil.copy(ROOT / name, tmp_path)
+    (tmp_path / "tests").mkdir()
+    for name in "Makefile", "pyproject.toml", "constraints.txt", "tests/requirements-jaxmarl.txt":
+        shutil.copy(ROOT / name, tmp_path / name)
 
     def run(version, *arguments, target=".venv/has-train"):
         python, calls = tmp_path / "python", tmp_path / "calls"
@@ -69,4 +70,4 @@ def test_the_large_download_is_announced_or_avoided(make):
     assert ("3 GB" in done.stdout) == (sys.platform == "linux") and "--quiet" not in installs[0]
     done, installs = make("3.11.0", "TORCH=cpu", target=".venv/has-all")
     assert "3 GB" not in done.stdout
-    assert ["/whl/cpu" in call for call in installs] == [True, False]
+    assert ["/whl/cpu" in call for call in installs] == [True, False, False]
