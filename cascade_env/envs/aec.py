@@ -16,7 +16,7 @@ class CascadeAECEnv(PettingZooBase, AECEnv):
     Picks wait outside the game until the last seat has made its own, so until then no
     observation, view, state, reward or rendering changes. After the last turn each agent leaves
     with `step(None)`. Stepping before `reset` or after that raises `StateError`. A refused call
-    changes nothing.
+    changes nothing. The arguments are those of `CascadeParallelEnv`.
     """
 
     agent_selection: str
@@ -24,7 +24,13 @@ class CascadeAECEnv(PettingZooBase, AECEnv):
     _pending: list[int]
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
-        """Start a match. `options["deal"]`, one list of cards per seat, fixes its first deal."""
+        """Start a match.
+
+        Args:
+            seed: It fixes the shuffles. None goes on to the next match of the last seed.
+            options: `options["deal"]`, one list of cards per seat, fixes the first round, and
+                `options["deals"]` the first several.
+        """
         step = self._batch.reset(seed, options)
         self.agents = list(self._seats)
         self._cumulative_rewards = self._no_rewards.copy()
@@ -33,7 +39,14 @@ class CascadeAECEnv(PettingZooBase, AECEnv):
         self._begin_turn(step)
 
     def observe(self, agent: str) -> Observation:
-        """What `agent` saw at the start of this turn, in new arrays."""
+        """What `agent` saw at the start of this turn, in new arrays.
+
+        Args:
+            agent: Its name, such as "player_0".
+
+        Returns:
+            Its observation.
+        """
         seat = self._seat_of(agent)
         if not self._batch.started:
             self._batch.require_live()
@@ -49,7 +62,11 @@ class CascadeAECEnv(PettingZooBase, AECEnv):
         return super().last(observe)
 
     def step(self, action: Any) -> None:
-        """Lay the card of `agent_selection` face down. The last seat's pick passes the hands."""
+        """Lay the card of `agent_selection` face down. The last seat's pick passes the hands.
+
+        Args:
+            action: A card from 0 to 51, or None once the match is over.
+        """
         if self.agents and self._batch.done:
             if action is not None:
                 raise InputError(

@@ -1,6 +1,5 @@
 """What every adapter shares: a batch, the rule for illegal picks, and rendering."""
 
-import operator
 import warnings
 from typing import Any
 
@@ -21,15 +20,10 @@ METADATA = {"render_modes": list(RENDER_MODES), "render_fps": RENDER_FPS}
 
 def check_action(action: Any, who: str) -> int:
     """`action` as a card id. Whether it is in the hand is not checked."""
-    if type(action) is int:
-        card = action
-    elif type(action) is np.int64:
-        card = operator.index(action)
-    else:
-        try:
-            card = int(as_cards(action, (), who))
-        except InputError:
-            card = -1
+    try:
+        card = int(action if type(action) in (int, np.int64) else as_cards(action, (), who))
+    except InputError:
+        card = -1
     if 0 <= card < NUM_CARDS:
         return card
     raise InputError(
@@ -52,7 +46,7 @@ class BaseEnv(GameOptions, Rendered):
         on_illegal: str,
         render_mode: str | None,
         render_seat: int | None,
-        mask_in: str = "observation",
+        mask_in: str,
     ) -> None:
         self._batch: BatchEnv = batch
         self._on_illegal = check_choice("on_illegal", on_illegal, ON_ILLEGAL)
@@ -74,7 +68,16 @@ class BaseEnv(GameOptions, Rendered):
 
     @property
     def rules(self) -> Rules:
+        """The game that is played."""
         return self._batch.rules
+
+    def render(self) -> Any:
+        """The table as `render_seat` sees it, or all of it: text, RGB, or None for "human"."""
+        return self._draw()
+
+    def close(self) -> None:
+        """Close the window, if there is one."""
+        self._close_renderer()
 
     def _legal_pick(self, card: int, hand: int, who: str) -> int:
         """`card` if `hand` holds it, and otherwise what `on_illegal` asks for."""

@@ -1,22 +1,19 @@
 """What the two Gymnasium forms share: a learner in seat 0, and policies in the other seats."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from cascade_env._support.options import Settable
 from cascade_env._support.seeding import derive_rng, derive_seed
 from cascade_env.engine.arguments import check_deals
-from cascade_env.engine.batch import BatchEnv
 from cascade_env.engine.view import View
 from cascade_env.envs.base import BaseEnv
 from cascade_env.errors import InputError, check_int
 from cascade_env.policies.population import Opponent
 from cascade_env.policies.seating import OPEN, Roster, Seating
-
-if TYPE_CHECKING:
-    from cascade_env.records import Record
+from cascade_env.records import Record
 
 Opponents = Opponent | Sequence[Opponent]
 
@@ -27,16 +24,7 @@ class GymnasiumBase(BaseEnv):
     #: As they were given, a list as a tuple. New ones sit down when the next match starts.
     opponents = Settable(lambda env: env._opponents, lambda env, new: env._invite(new))
 
-    def __init__(
-        self,
-        batch: BatchEnv,
-        opponents: Opponents,
-        on_illegal: str,
-        render_mode: str | None,
-        render_seat: int | None,
-        mask_in: str = "observation",
-    ) -> None:
-        super().__init__(batch, on_illegal, render_mode, render_seat, mask_in)
+    def _set_up(self, opponents: Opponents) -> None:
         #: Whether `reset` has been given a seed.
         self._was_seeded = False
         self._invite(opponents)
@@ -68,10 +56,12 @@ class GymnasiumBase(BaseEnv):
         """What the learner knows, to hand to any policy."""
         return self._batch.view(0)
 
-    def record(self, game: int = 0) -> "Record":
-        """The deals and picks so far, to save and replay."""
-        from cascade_env.records import Record
+    def record(self, game: int = 0) -> Record:
+        """The deals and picks so far, to save and replay.
 
+        Args:
+            game: The table, in a vector environment.
+        """
         game = check_int("game", game, 0, len(self._lineup()) - 1)
         return Record.from_batch(self._batch, game, self._seating.names(game, "learner"))
 
@@ -82,7 +72,7 @@ class GymnasiumBase(BaseEnv):
 
     def _start(self, seed: int | None, options: dict | None) -> None:
         """Without a seed, `np_random` deals, unless the last seed is still in force."""
-        own: Any = self
+        own: Any = self  # Gymnasium sets the seed to -1 when a generator is assigned
         if is_drawn := seed is None and (own._np_random_seed == -1 or not self._was_seeded):
             check_deals(options, self._batch.rules, self._batch.num_games)
             seed = int(own.np_random.integers(1 << 63))
@@ -106,7 +96,11 @@ class GymnasiumBase(BaseEnv):
         picks[:, 0] = cards
         return self._batch.advance(picks)[:, 0]
 
-    def _observe(self) -> tuple[np.ndarray, np.ndarray]:
-        """The learner's features and masks."""
+    def _observe(self, infos: dict[str, Any], games: int | slice) -> tuple[Any, dict[str, Any]]:
+        """The learner's observation in these games, and `infos`. One of them gets the mask."""
+        self._show()
         view = self.view()
-        return view.observe(self._batch.observation_kind), view.action_mask
+        features, mask = view.observe(self._batch.observation_kind)[games], view.action_mask[games]
+        if self._plain:
+            return features, infos | {"action_mask": mask}
+        return {"observation": features, "action_mask": mask}, infos

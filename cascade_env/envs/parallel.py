@@ -8,7 +8,7 @@ from pettingzoo import ParallelEnv
 
 from cascade_env.envs.base import check_action
 from cascade_env.envs.pettingzoo_base import Observation, PettingZooBase
-from cascade_env.errors import IllegalPickError, InputError, quoted
+from cascade_env.errors import InputError, quoted
 from cascade_env.game.cards import NUM_CARDS
 
 Observations = dict[str, Observation]
@@ -20,12 +20,36 @@ class CascadeParallelEnv(PettingZooBase, ParallelEnv):
 
     Stepping before `reset` or after the end raises `StateError`. A refused call changes nothing.
     Returned arrays are the caller's to keep or change.
+
+    Args:
+        num_players: The table size, from 3 to 6.
+        rounds: The rounds of a match.
+        deck: None for all 52 cards, a list of cards, or the name of a small deck.
+        reward: "win", "score" or "margin".
+        observation: "minimal", "memory", "history" or "match".
+        on_illegal: What follows a card that is not in the hand. "penalize" plays the lowest card
+            and charges 1 under the reward "win", or 30 under the others. "substitute" plays it
+            at no charge. "raise" raises `IllegalPickError`.
+        render_mode: None, "ansi", "rgb_array" or "human".
+        render_seat: Render only what this seat knows. None shows every card.
+        version: The version of the game.
+        mask_in: "observation" gives a dict of features and mask. "info" gives the features
+            alone, and puts the mask into the info.
     """
 
     def reset(
         self, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observations, Infos]:
-        """Start a match. `options["deal"]`, one list of cards per seat, fixes its first deal."""
+        """Start a match.
+
+        Args:
+            seed: It fixes the shuffles. None goes on to the next match of the last seed.
+            options: `options["deal"]`, one list of cards per seat, fixes the first round, and
+                `options["deals"]` the first several.
+
+        Returns:
+            Each agent's observation, and each agent's info.
+        """
         self._batch.start(seed, options)
         self.agents = list(self._seats)
         self._show()
@@ -34,7 +58,14 @@ class CascadeParallelEnv(PettingZooBase, ParallelEnv):
     def step(
         self, actions: dict[str, Any]
     ) -> tuple[Observations, dict[str, float], dict[str, bool], dict[str, bool], Infos]:
-        """Play one card for each agent, and pass the hands."""
+        """Play one card for each agent, and pass the hands.
+
+        Args:
+            actions: A card from 0 to 51 for each agent.
+
+        Returns:
+            Observations, rewards, terminations, truncations and infos, each by agent.
+        """
         batch, agents, no_flags = self._batch, self._seats, self._no_flags
         if type(actions) is not dict or len(actions) != len(agents):
             self._check_agents(actions)
@@ -51,14 +82,10 @@ class CascadeParallelEnv(PettingZooBase, ParallelEnv):
             if self._renderer:
                 self._show()
             return observations, self._no_rewards.copy(), no_flags.copy(), no_flags.copy(), infos
-        played = cards = [(packed >> (6 * seat)) & 63 for seat in agents.values()]
-        try:
-            reward = batch.advance([cards])
-        except IllegalPickError:
-            reward = None
-        if reward is None:
-            played = list(map(self._legal_pick, cards, batch.hands[0].tolist(), agents))
-            reward = batch.advance([played])
+        batch.require_live()
+        cards = [(packed >> (6 * seat)) & 63 for seat in agents.values()]
+        played = list(map(self._legal_pick, cards, batch.hands[0].tolist(), agents))
+        reward = batch.advance([played])
         observations, infos = self._per_agent(*batch._observe_rows())
         rewards = dict(zip(agents, reward.tolist()[0], strict=True))
         for agent, seat in agents.items():

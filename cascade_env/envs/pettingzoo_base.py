@@ -1,6 +1,6 @@
 """What the two PettingZoo forms share."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -11,9 +11,7 @@ from cascade_env.envs import spaces
 from cascade_env.envs.base import METADATA, BaseEnv
 from cascade_env.errors import InputError, quoted
 from cascade_env.game.rules import Rules
-
-if TYPE_CHECKING:
-    from cascade_env.records import Record
+from cascade_env.records import Record
 
 #: A dict of the features and the mask; with `mask_in="info"`, the features alone.
 Observation = Any
@@ -67,25 +65,23 @@ class PettingZooBase(BaseEnv):
         return self.action_spaces[agent]
 
     def view(self, agent: str) -> View:
-        """What `agent` knows, as a view of one game to hand to any policy."""
+        """What `agent` knows, as a view of one game to hand to any policy.
+
+        Args:
+            agent: Its name, such as "player_0".
+
+        Returns:
+            All that its seat has seen in this match.
+        """
         return self._batch.view(self._seat_of(agent))
 
     def state(self) -> np.ndarray:
         """The whole position, hidden cards included, for a centralised critic."""
         return self._batch.state()[0]
 
-    def record(self) -> "Record":
+    def record(self) -> Record:
         """The deals and picks so far, to save and replay."""
-        from cascade_env.records import Record
-
         return Record.from_batch(self._batch, players=list(self._seats))
-
-    def render(self) -> Any:
-        """The table as `render_seat` sees it, or all of it: text, RGB, or None for "human"."""
-        return self._draw()
-
-    def close(self) -> None:
-        self._close_renderer()
 
     def _seat_of(self, agent: object) -> int:
         if not isinstance(agent, str) or agent not in self._seats:

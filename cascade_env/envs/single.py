@@ -16,10 +16,26 @@ Observation = Any
 
 
 class CascadeEnv(GymnasiumBase, gymnasium.Env):
-    """The learner holds seat 0. `opponents` is one policy or `Population`, or one for each seat.
+    """One game of Cascade, in which the caller holds seat 0 and policies hold the others.
 
     Stepping before `reset` or after the end raises `StateError`. A refused call changes nothing.
     Returned arrays are the caller's to keep or change.
+
+    Args:
+        num_players: The table size, from 3 to 6.
+        opponents: One policy or `Population` for all other seats, or a list with one for each.
+        rounds: The rounds of a match.
+        deck: None for all 52 cards, a list of cards, or the name of a small deck.
+        reward: "win", "score" or "margin".
+        observation: "minimal", "memory", "history" or "match".
+        on_illegal: What follows a card that is not in the hand. "penalize" plays the lowest card
+            and charges 1 under the reward "win", or 30 under the others. "substitute" plays it
+            at no charge. "raise" raises `IllegalPickError`.
+        render_mode: None, "ansi", "rgb_array" or "human".
+        render_seat: Render only what this seat knows. None shows every card.
+        version: The version of the game.
+        mask_in: "observation" gives a dict of features and mask. "info" gives the features
+            alone, and puts the mask into the info.
     """
 
     metadata: dict[str, Any] = dict(METADATA)  # noqa: RUF012 (Gymnasium declares it so)
@@ -41,20 +57,37 @@ class CascadeEnv(GymnasiumBase, gymnasium.Env):
     ) -> None:
         rules = Rules(num_players, rounds, deck, version)
         batch = BatchEnv.from_rules(rules, 1, reward=reward, observation=observation)
-        super().__init__(batch, opponents, on_illegal, render_mode, render_seat, mask_in)
+        super().__init__(batch, on_illegal, render_mode, render_seat, mask_in)
+        self._set_up(opponents)
         self.observation_space = self._observation_space()
         self.action_space = spaces.action_space()
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
-        """Start a match. `options["deal"]`, one list of cards per seat, fixes its first deal."""
+        """Start a match.
+
+        Args:
+            seed: It fixes the shuffles. None goes on to the next match of the last seed.
+            options: `options["deal"]`, one list of cards per seat, fixes the first round, and
+                `options["deals"]` the first several.
+
+        Returns:
+            The observation and the info.
+        """
         self._start(seed, options)
         super().reset(seed=None if seed is None else int(seed))
         return self._report(illegal=False)
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
-        """Play one card while the opponents play theirs, and pass the hands."""
+        """Play one card while the opponents play theirs, and pass the hands.
+
+        Args:
+            action: A card from 0 to 51.
+
+        Returns:
+            The observation, the reward, whether the match is over, False, and the info.
+        """
         self._batch.require_live()
         card = check_action(action, "the learner")
         played = self._legal_pick(card, int(self._batch.hands[0, 0]), "The learner")
@@ -77,18 +110,7 @@ class CascadeEnv(GymnasiumBase, gymnasium.Env):
         """
         return self._lineup()[0]
 
-    def render(self) -> Any:
-        """The table as `render_seat` sees it, or all of it: text, RGB, or None for "human"."""
-        return self._draw()
-
-    def close(self) -> None:
-        self._close_renderer()
-
     def _report(self, illegal: bool) -> tuple[Observation, dict[str, Any]]:
-        self._show()
         scores = self._batch.scores[0]
         info = {"score": int(scores[0]), "scores": scores, "illegal_action": illegal}
-        (features,), (mask,) = self._observe()
-        if self._plain:
-            return features, info | {"action_mask": mask}
-        return {"observation": features, "action_mask": mask}, info
+        return self._observe(info, 0)

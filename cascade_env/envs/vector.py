@@ -24,9 +24,11 @@ _SPELLINGS = {mode.value.lower(): mode for mode in AutoresetMode}
 class CascadeVectorEnv(GymnasiumBase, VectorEnv):
     """`num_envs` tables of `CascadeEnv` in one batch. They all end on the same step.
 
-    `autoreset_mode` says what follows that step. With "next_step", the following step ignores its
-    cards and deals anew. With "same_step", the ending is in the infos' `final_obs` and
-    `final_info`. With "disabled", stepping raises `StateError` until `reset`.
+    Args:
+        num_envs: The number of tables. The options not listed here are those of `CascadeEnv`.
+        autoreset_mode: What follows a match's last step. With "next_step", the following step
+            ignores its cards and deals anew. With "same_step", the ending is in the infos'
+            `final_obs` and `final_info`. With "disabled", stepping raises until `reset`.
     """
 
     metadata: dict[str, Any] = {  # noqa: RUF012 (Gymnasium declares it so)
@@ -59,7 +61,8 @@ class CascadeVectorEnv(GymnasiumBase, VectorEnv):
         num_envs = check_int("num_envs", num_envs, 1)
         rules = Rules(num_players, rounds, deck, version)
         batch = BatchEnv.from_rules(rules, num_envs, reward=reward, observation=observation)
-        super().__init__(batch, opponents, on_illegal, render_mode, render_seat, mask_in)
+        super().__init__(batch, on_illegal, render_mode, render_seat, mask_in)
+        self._set_up(opponents)
         self.autoreset_mode = autoreset_mode
         self.single_observation_space = self._observation_space()
         self.single_action_space = spaces.action_space()
@@ -69,7 +72,15 @@ class CascadeVectorEnv(GymnasiumBase, VectorEnv):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observations, dict[str, Any]]:
-        """Start a match at every table, from one seed. `options` are those of `BatchEnv.reset`."""
+        """Start a match at every table.
+
+        Args:
+            seed: One seed for all tables. None goes on to the next matches of the last seed.
+            options: Those of `BatchEnv.reset`.
+
+        Returns:
+            The observations and the infos, with a first axis of tables.
+        """
         mask = options.get("reset_mask") if isinstance(options, dict) else None
         if mask is not None and not (np.shape(mask) == (self.num_envs,) and np.all(mask)):
             raise InputError(
@@ -83,7 +94,14 @@ class CascadeVectorEnv(GymnasiumBase, VectorEnv):
     def step(
         self, actions: Any
     ) -> tuple[Observations, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
-        """Play (num_envs,) cards while the opponents play theirs, and pass the hands."""
+        """Play (num_envs,) cards while the opponents play theirs, and pass the hands.
+
+        Args:
+            actions: A card from 0 to 51 for each table.
+
+        Returns:
+            Observations, rewards, terminations, truncations and infos, by table.
+        """
         batch = self._batch
         restart = batch.done and self.autoreset_mode is AutoresetMode.NEXT_STEP
         if not restart:
@@ -104,7 +122,7 @@ class CascadeVectorEnv(GymnasiumBase, VectorEnv):
             ending = {"final_obs": _per_table(observations), "final_info": infos}
             self._start(None, None)
             observations, infos = self._report(self._flags(False))
-            infos |= self._with_masks(ending)
+            infos |= self._at_all_tables(ending)
         return observations, rewards, self._flags(done), self._flags(False), infos
 
     def action_masks(self) -> np.ndarray:
@@ -125,8 +143,10 @@ class CascadeVectorEnv(GymnasiumBase, VectorEnv):
             return self._draw()
         return tuple(self._draw(game) for game in range(self.num_envs))
 
-    def close_extras(self, **kwargs: Any) -> None:
+    def close(self, **kwargs: Any) -> None:
+        """Close the window, if there is one."""
         self._close_renderer()
+        VectorEnv.close(self, **kwargs)
 
     def _legal_picks(self, cards: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The cards to play, and where they replace an illegal pick."""
@@ -139,15 +159,12 @@ class CascadeVectorEnv(GymnasiumBase, VectorEnv):
         return cards, illegal
 
     def _report(self, illegal: np.ndarray) -> tuple[Observations, dict[str, Any]]:
-        self._show()
         scores = self._batch.scores
         infos = {"score": scores[:, 0].copy(), "scores": scores, "illegal_action": illegal}
-        features, masks = self._observe()
-        if self._plain:
-            return features, self._with_masks(infos | {"action_mask": masks})
-        return {"observation": features, "action_mask": masks}, self._with_masks(infos)
+        observations, infos = self._observe(infos, slice(None))
+        return observations, self._at_all_tables(infos)
 
-    def _with_masks(self, infos: dict[str, Any]) -> dict[str, Any]:
+    def _at_all_tables(self, infos: dict[str, Any]) -> dict[str, Any]:
         """Gymnasium pairs each key with `_key`, which says what tables have it."""
         return infos | {f"_{key}": self._flags(True) for key in infos}
 

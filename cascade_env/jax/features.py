@@ -36,7 +36,16 @@ class Encoded(NamedTuple):
 
 
 def encode(observation: Array, kind: str = "memory", encoder: str = "kinds") -> Encoded:
-    """Encode (..., features) observations of this `kind`, or of one that extends it."""
+    """Turn observations into the inputs of the shipped networks.
+
+    Args:
+        observation: (..., features), of this `kind` or of one that extends it.
+        kind: The observation that the network reads.
+        encoder: "kinds" merges cards of one class into one choice, and "cards" keeps all 52.
+
+    Returns:
+        The features, and the choices that the network's outputs stand for.
+    """
     kind, merges = check_kind(kind), check_choice("encoder", encoder, ENCODERS) == "kinds"
     rows, one = narrowed(observation, kind), functools.partial(_encode, kind=kind, merges=merges)
     encoded = jax.vmap(one)(rows.reshape(-1, rows.shape[-1]))

@@ -112,15 +112,28 @@ class Cascade:
     def reset(self, key: Array, deal: Any = None) -> tuple[State, Step]:
         """Start a match, whose shuffles all follow from `key`.
 
-        `deal`, (players, hand size) cards, fixes the first round, and a stack of them the first
-        several. Its cards are checked unless it is traced.
+        Args:
+            key: One random key.
+            deal: (players, hand size) cards that fix the first round, or a stack of them for the
+                first several. The cards are checked unless they are traced.
+
+        Returns:
+            The state, and the first step.
         """
         state = self.start(key, deal)
         nothing = jnp.zeros(self.num_players, jnp.float32)
         return state, self.report(state, nothing, nothing.astype(bool))
 
     def step(self, state: State, cards: Any) -> tuple[State, Step]:
-        """Play (players,) cards at once, pass the hands, and score a round that ends."""
+        """Play (players,) cards at once, pass the hands, and score a round that ends.
+
+        Args:
+            state: What `reset` or the last `step` returned.
+            cards: One card for each seat.
+
+        Returns:
+            The next state, and the step.
+        """
         state, reward, illegal = self.advance(state, cards)
         return state, self.report(state, reward, illegal)
 
@@ -166,15 +179,25 @@ class Cascade:
         return state, reward, illegal
 
     def random_picks(self, key: Array, state: State) -> Array:
-        """(players,) uniformly random legal cards."""
+        """Pick legal cards uniformly at random.
+
+        Args:
+            key: One random key.
+            state: The game.
+
+        Returns:
+            One card for each seat.
+        """
         self._check_state(state)
         bits = jax.random.bits(check_key(key), (self.num_players,), jnp.uint32)
         return sets.draw(state.hands, bits)
 
     def is_done(self, state: State) -> Array:
+        """Whether the match is over."""
         return state.turn == self.rules.hand_size
 
     def report(self, state: State, reward: Array, illegal: Array) -> Step:
+        """The `Step` for what `advance` returned."""
         masks = sets.flags(state.hands)
         return Step(self.observe(state), masks, reward, state.totals, self.is_done(state), illegal)
 

@@ -31,12 +31,28 @@ class JaxPolicy:
     probabilities: Callable[[Array], Array]
 
     def __call__(self, key: Array, observation: Array) -> Array:
-        """(...) cards, drawn with those chances."""
+        """Pick cards with those chances.
+
+        Args:
+            key: One random key.
+            observation: (..., features).
+
+        Returns:
+            (...) cards.
+        """
         return sample(key, self.probabilities(observation))
 
 
 def sample(key: Array, weights: Array) -> Array:
-    """One index of the last axis, in proportion to `weights`. It needs one draw for each."""
+    """Draw indices of the last axis, with one random number for each.
+
+    Args:
+        key: One random key.
+        weights: (..., choices) relative odds.
+
+    Returns:
+        (...) indices, none of which has a weight of 0.
+    """
     up_to = np.tri(weights.shape[-1], dtype=np.float32).T
     passed = jnp.matmul(weights.astype(jnp.float32), up_to, precision="highest")
     target = passed[..., -1:] * jax.random.uniform(
@@ -49,10 +65,15 @@ def sample(key: Array, weights: Array) -> Array:
 
 
 def load_policy(spec: PathLike, env: Cascade) -> JaxPolicy:
-    """`random`, `greedy`, a shipped agent or an `mlp` checkpoint, for a seat at `env`.
+    """Load a policy that can play inside compiled code.
 
-    They have the probabilities of `cascade_env.load_policy(spec)`, and take `:argmax` and
-    `:any-size` as it does.
+    Args:
+        spec: `random`, `greedy`, a shipped agent or an `mlp` checkpoint. The last two take
+            `:argmax` and `:any-size`.
+        env: The game that it will play.
+
+    Returns:
+        A policy with the probabilities of `cascade_env.load_policy(spec)`.
     """
     if not isinstance(spec, str | os.PathLike) or not isinstance(env, Cascade):
         raise InputError(

@@ -52,6 +52,7 @@ class AutoReset:
         return state, AutoResetStep(*step, step.observation)
 
     def step(self, state: State, cards: Any) -> tuple[State, AutoResetStep]:
+        """As `Cascade.step`, with a new deal once the match ends."""
         state, ending = self.env.step(state, cards)
         state = when(ending.done, lambda old: _next_match(self.env, old), state)
         seen = self.env.report(state, ending.reward, ending.illegal_action)

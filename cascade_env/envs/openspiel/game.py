@@ -69,7 +69,11 @@ def _utilities(rules: Rules, reward: str) -> tuple[float, float, float | None]:
 
 
 class CascadeGame(pyspiel.Game):
-    """What `pyspiel.load_game("cascade", params)` returns. An action is a card."""
+    """What `pyspiel.load_game("cascade", params)` returns. An action is a card.
+
+    Args:
+        params: Any of `players`, `rounds`, `deck`, `reward`, `observation` and `version`.
+    """
 
     def __init__(self, params: Mapping[str, Any] | None = None) -> None:
         options = _DEFAULTS | {
@@ -142,13 +146,28 @@ class CascadeState(pyspiel.State):
         return self.position.batch.rules
 
     def view(self, player: int) -> View:
-        """What one seat knows, to hand to any Cascade policy."""
+        """What one seat knows, to hand to any Cascade policy.
+
+        Args:
+            player: The seat.
+
+        Returns:
+            A view of one game.
+        """
         return self.position.view(self._seat(player))
 
     def resample_from_infostate(
         self, player_id: int, probability_sampler: Callable[[], float]
     ) -> "CascadeState":
-        """A state that the player cannot tell from this one, uniformly, with its whole history."""
+        """A state that the player cannot tell from this one, uniformly, with its whole history.
+
+        Args:
+            player_id: The seat whose knowledge is kept.
+            probability_sampler: It gives random numbers from 0 to 1.
+
+        Returns:
+            A new state.
+        """
         if self.position.dealing and not self.is_terminal():
             raise StateError("A deal is under way. Resample once its chance outcomes are applied.")
         view, size = self.view(player_id), self.rules.hand_size

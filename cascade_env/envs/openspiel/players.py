@@ -18,7 +18,11 @@ else:
 class CascadeBot(pyspiel.Bot):
     """Any Cascade policy as an OpenSpiel bot in one seat. It is shown that seat's view only.
 
-    `game` is Cascade or its turn-based form, and `policy` anything that `load_policy` takes.
+    Args:
+        game: Cascade, or its turn-based form.
+        player_id: Its seat.
+        policy: Anything that `load_policy` takes.
+        seed: It fixes the policy's random choices.
     """
 
     def __init__(
@@ -44,7 +48,9 @@ class CascadeBot(pyspiel.Bot):
 class CascadePolicy(_Policy):
     """A Cascade policy that has `probabilities`, as an OpenSpiel policy for all seats.
 
-    `game` is Cascade or its turn-based form, and `policy` anything that `load_policy` takes.
+    Args:
+        game: Cascade, or its turn-based form.
+        policy: Anything that `load_policy` takes.
     """
 
     def __init__(self, game: Any, policy: PolicySpec) -> None:
@@ -57,7 +63,15 @@ class CascadePolicy(_Policy):
         check_rules(self._policy, rules)
 
     def action_probabilities(self, state: Any, player_id: int | None = None) -> dict[int, float]:
-        """The chance of every card in the player's hand, those of chance 0 included."""
+        """The chance of every card in the player's hand, those of chance 0 included.
+
+        Args:
+            state: A state at which the seats pick.
+            player_id: The seat. In the turn-based form, None is the one whose turn it is.
+
+        Returns:
+            Each card's probability.
+        """
         inner = _simultaneous(state)
         inner.position.require_pick()
         if player_id is None and state.is_simultaneous_node():

@@ -19,7 +19,7 @@ from cascade_training.settings import Whole, by_key, find_toml, read_toml, setti
 STUDY_VERSION = 1
 MAX_VARIANTS = 100
 #: The keys of a recipe that a budget in seconds decides.
-TIMED_KEYS = "steps", "eval_every", "snapshot_every"
+_TIMED_KEYS = "steps", "eval_every", "snapshot_every"
 
 
 def _must_be(kind: type | UnionType, example: str) -> BeforeValidator:
@@ -57,7 +57,7 @@ class Plan:
             raise InputError(f"Give the study 1 to {MAX_VARIANTS} [variants.NAME] sections.")
         if len({folder_name(name) for name in self.variants}) < len(self.variants):
             raise InputError("Two variants' names differ only in case or punctuation. Rename one.")
-        for key in TIMED_KEYS if self.seconds else ():
+        for key in _TIMED_KEYS if self.seconds else ():
             if len({getattr(recipe, key) for recipe in self.recipes.values()}) > 1:
                 raise InputError(f"The variants differ in {key}, which seconds sets. Drop one key.")
         for name, recipe in self.recipes.items():

@@ -10,14 +10,13 @@ from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from statistics import fmean
-from typing import TypeVar
 
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 from tqdm import tqdm
 
 from cascade_env._support.files import PathLike, user_path
-from cascade_env._support.workers import check_workers, map_in_workers
+from cascade_env._support.workers import Outcome, Task, check_workers, map_in_workers
 from cascade_env.agents.shipped import shipped_files
 from cascade_env.arena import play_table
 from cascade_env.errors import InputError, plain
@@ -28,10 +27,9 @@ from cascade_training.recipe import Recipe, load_recipe
 from cascade_training.run.inputs import read_inputs
 from cascade_training.run.trainer import resume, train
 from cascade_training.studies import folder
-from cascade_training.studies.plan import TIMED_KEYS, Plan, folder_name, load_plan, naming
+from cascade_training.studies.plan import Plan, folder_name, load_plan, naming
 from cascade_training.studies.results import Judged, StudyResult
 
-Task, Outcome = TypeVar("Task"), TypeVar("Outcome")
 #: With a budget in seconds: how long a variant is timed, and its evaluations and snapshots.
 _TIMING_SECONDS, _POINTS = 5.0, 10
 
@@ -114,7 +112,7 @@ class _Variant:
     def try_out(self) -> int:
         """Check that it trains, and return its steps: with a budget, those that fit into it."""
         seconds, steps = self.plan.seconds, self.recipe.steps
-        trial = replace(self.recipe, eval_deals=1, **dict.fromkeys(TIMED_KEYS, 10**15))
+        trial = _lasting(replace(self.recipe, eval_deals=1), 10**15)
         with naming(f"the variant {self.name}"), tempfile.TemporaryDirectory() as scratch:
             watch = _Stopwatch(min(seconds, _TIMING_SECONDS))
             train(trial, scratch, callbacks=watch, pause_at=None if seconds else 1)
@@ -127,10 +125,8 @@ class _Variant:
 
     def train_and_judge(self, seed: int, steps: int) -> Judged:
         plan, path = self.plan, self.path / f"seed-{seed}"
-        recipe, game, agent = replace(self.recipe, seed=seed), plan.game, path / "final.safetensors"
-        if plan.seconds:
-            every = max(steps // _POINTS, 1)
-            recipe = replace(recipe, steps=steps, eval_every=every, snapshot_every=every)
+        game, agent = plan.game, path / "final.safetensors"
+        recipe = replace(_lasting(self.recipe, steps) if plan.seconds else self.recipe, seed=seed)
         with naming(f"the variant {self.name}, seed {seed}"):
             self._check_unedited()
             if has_begun := (path / "recipe.toml").exists():
@@ -198,6 +194,11 @@ class _Stopwatch(BaseCallback):
 
     def _on_step(self) -> bool:
         return len(self._marks) < 3 or self._marks[-1][0] - self._marks[1][0] < self._seconds
+
+
+def _lasting(recipe: Recipe, steps: int) -> Recipe:
+    every = max(steps // _POINTS, 1)
+    return replace(recipe, steps=steps, eval_every=every, snapshot_every=every)
 
 
 def _digests(recipe: Recipe) -> dict[str, str]:
