@@ -16,7 +16,7 @@ from typing import Any
 import click
 
 from cascade_env._support.files import write_atomic
-from cascade_env.arena.card import SCORED
+from cascade_env.arena.benchmarks import SCORED
 
 ROOT = Path(__file__).parents[1]
 CARDS, PAGE = ROOT / "benchmarks" / "cards", ROOT / "docs" / "leaderboard.md"

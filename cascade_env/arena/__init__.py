@@ -1,15 +1,21 @@
 """Measuring policies against each other, on rotated deals and with intervals."""
 
-from cascade_env.arena.contests import benchmark, cross_play, play_table
+from cascade_env.arena.benchmarks import benchmark
+from cascade_env.arena.contests import cross_play, play_table
 from cascade_env.arena.exploitability import SearchBound, exploit_by_search
 from cascade_env.arena.intervals import Estimate
-from cascade_env.arena.results import BenchmarkResult, CardResult, CrossPlayResult, TableResult
+from cascade_env.arena.options import Options
+from cascade_env.arena.results.base import Result
+from cascade_env.arena.results.benchmarks import BenchmarkResult, CardResult
+from cascade_env.arena.results.tables import CrossPlayResult, TableResult
 
 __all__ = [
     "BenchmarkResult",
     "CardResult",
     "CrossPlayResult",
     "Estimate",
+    "Options",
+    "Result",
     "SearchBound",
     "TableResult",
     "benchmark",

@@ -1,8 +1,8 @@
 """Playing one block of deals, each with its line-up rotated through the seats."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,14 +14,20 @@ from cascade_env.game.cards import cards_in
 from cascade_env.game.rules import Rules
 from cascade_env.policies.population import Population
 from cascade_env.policies.seating import Roster, Seating
-
-if TYPE_CHECKING:
-    from cascade_env.records import Record
+from cascade_env.records import Record
 
 #: Raised with any change to the deals, block sizes, line-ups or generators that a seed gives.
 ARENA_VERSION = 0
 #: Deals in a block, and in a block at whose table `search` sits. The second divides the first.
 BLOCK_SIZE, SEARCH_BLOCK_SIZE = 100, 5
+
+
+class Budget(NamedTuple):
+    """The arguments of the search that exploits a policy."""
+
+    worlds: int
+    options: int
+    depth: int
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,15 @@ class Matchup:
     members: tuple[int, ...]
     #: One index into `members` per seat; None to draw a line-up for each deal.
     lineup: tuple[int, ...] | None
+    #: For the progress bar: the rough cost of a pick, as a mean over the seats.
+    cost: float = 1
+    #: With one, the first member searches, and knows that the others play the second's policy.
+    budget: Budget | None = None
+
+    def blocks(self, start: int = 0, stop: int | None = None) -> Iterator["Block"]:
+        """The blocks whose first deal is in `range(start, stop)`."""
+        firsts = range(start, self.deals if stop is None else stop, self.block_size)
+        return (Block(self, first) for first in firsts)
 
 
 @dataclass(frozen=True)
@@ -66,9 +81,9 @@ class Games:
     #: (..., 5) points by source, over all rounds.
     points: np.ndarray
     #: Records of the run's first deals, by deal number and rotation.
-    records: dict[tuple[int, int], "Record"]
+    records: dict[tuple[int, int], Record]
     #: (..., rounds) each round's score.
-    round_scores: Any = None
+    round_scores: np.ndarray
 
     @property
     def scores(self) -> np.ndarray:
@@ -96,8 +111,6 @@ def play_block(
         batch.start(seed, options)
         picks[:, rotation] = _play(block, batch, roster, who[:, rotation])
         for game in range(min(record_deals - block.first, block.size)):
-            from cascade_env.records import Record
-
             seats = [roster.names[member] for member in who[game, rotation]]
             records[block.first + game, rotation] = Record.from_batch(batch, game, seats)
     by_round = picks.reshape(*seated.shape, rules.rounds, rules.hand_size)

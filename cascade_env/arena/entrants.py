@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from cascade_env.agents.network import NetworkPolicy
@@ -10,7 +9,7 @@ from cascade_env.agents.shipped import ShippedAgent
 from cascade_env.bots import BOTS
 from cascade_env.engine.policy import traits_of
 from cascade_env.errors import InputError, quoted
-from cascade_env.policies import PolicySpec, Spec
+from cascade_env.policies import Spec
 from cascade_env.policies.population import Opponent, Population, distinct_names, load_opponent
 
 
@@ -31,14 +30,9 @@ class Identity:
 @dataclass(frozen=True)
 class Entrant:
     name: str
-    spec: str | None
+    spec: Spec
     #: A policy, or a `Population`.
     policy: Any
-    #: `spec`, or the policy object, taken apart.
-    parsed: Spec = None  # type: ignore[assignment]
-
-    def __post_init__(self) -> None:
-        self.__dict__["parsed"] = self.parsed or Spec.parse(self.spec or self.policy)
 
     @property
     def searches(self) -> bool:
@@ -49,18 +43,10 @@ class Entrant:
         policies = self.policy.policies if isinstance(self.policy, Population) else [self.policy]
         return all(type(one) in (ShippedAgent, NetworkPolicy, *BOTS.values()) for one in policies)
 
-    def portable(self) -> PolicySpec:
-        """What a worker loads. Weights travel whole: training may replace their file mid-run."""
-        return self.parsed.portable(self.policy)
-
     def identity(self, sizes: Iterable[int]) -> Identity:
         argmax = getattr(self.policy, "argmax", None)
         mode = ("argmax" if argmax else "sampled") if isinstance(argmax, bool) else None
-        return Identity(self.name, self.spec, mode, self.parsed.digests(list(sizes)))
-
-    def files(self, sizes: Iterable[int]) -> dict[str, Path]:
-        """The files that it plays from at these table sizes, by the names to record."""
-        return self.parsed.files(list(sizes))
+        return Identity(self.name, self.spec.text, mode, self.spec.digests(list(sizes)))
 
 
 def check_list(what: str, specs: Any, least: int, most: int) -> list[Opponent]:
@@ -77,6 +63,6 @@ def load_entrants(specs: Iterable[Opponent]) -> list[Entrant]:
     given = [(spec, Spec.parse(spec)) for spec in specs]
     entrants: list[Entrant] = []
     for (one, spec), name in zip(given, distinct_names(s.label for _, s in given), strict=True):
-        twins = [other.policy for other in entrants if spec.text and other.spec == spec.text]
-        entrants.append(Entrant(name, spec.text, twins[0] if twins else load_opponent(one), spec))
+        twins = [other.policy for other in entrants if spec.text and other.spec.text == spec.text]
+        entrants.append(Entrant(name, spec, twins[0] if twins else load_opponent(one)))
     return entrants

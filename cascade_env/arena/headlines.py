@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 
 from cascade_env.arena.blocks import Matchup
 from cascade_env.arena.findings import Headline
-from cascade_env.arena.intervals import TAIL, UNKNOWN, Estimate
-from cascade_env.arena.tally import Tally
+from cascade_env.arena.intervals import TAIL, UNKNOWN, Estimate, Minimum
+from cascade_env.arena.sums import Sums
 
 
 def headline(
     names: Sequence[str],
     tables: Sequence[Matchup],
-    tallies: Mapping[Matchup, Tally],
+    sums: Mapping[Matchup, Sums],
     *,
     lowest: bool,
 ) -> Headline:
@@ -21,19 +21,19 @@ def headline(
     luck can pull the high end down. So that end shares its chance of error between the tables
     (Bonferroni). The maximum mirrors this.
     """
-    if not tables or not all(tallies[table].deals for table in tables):
+    if not tables or not all(sums[table].deals for table in tables):
         return Headline(UNKNOWN, "", 0)
 
     def results(tail: float) -> dict[Matchup, Estimate]:
         return {
-            table: tallies[table].win_share(table, 0, tail).times(table.rules.num_players)
+            table: sums[table].win_share(table, 0, tail).times(table.rules.num_players)
             for table in tables
         }
 
     single, joint = results(TAIL), results(TAIL / len(tables))
     extreme, lows, highs = (min, single, joint) if lowest else (max, joint, single)
     table = extreme(single, key=lambda table: single[table].mean)
-    estimate = Estimate(
+    estimate = (Minimum if lowest else Estimate)(
         single[table].mean,
         extreme(result.low for result in lows.values()),
         extreme(result.high for result in highs.values()),

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
 
+import numpy as np
+
 #: The chance left outside each end of an interval.
 TAIL = 0.025
 
@@ -19,7 +21,12 @@ class Estimate:
     high: float
 
     def times(self, factor: float) -> "Estimate":
-        return Estimate(self.mean * factor, self.low * factor, self.high * factor)
+        """The same estimate in another unit, for a positive `factor`."""
+        return type(self)(self.mean * factor, self.low * factor, self.high * factor)
+
+
+class Minimum(Estimate):
+    """The lowest of several means. It is biased downwards, which its high end allows for."""
 
 
 UNKNOWN = Estimate(math.nan, math.nan, math.nan)
@@ -33,8 +40,16 @@ class Sample(NamedTuple):
     squares: float
     unit: float = 1
 
-    def unbounded(self) -> Estimate:
-        """Student's t interval."""
+    @classmethod
+    def of(cls, values: Sequence[float] | np.ndarray) -> "Sample":
+        return cls(len(values), float(np.sum(values)), float(np.square(values).sum()))
+
+    def unbounded(self, unseen: float = 0) -> Estimate:
+        """Student's t interval.
+
+        It is too narrow where rare deals carry the mean. With `unseen`, each end is taken as if one
+        deal had been that much further out than the mean, on that end's side.
+        """
         from scipy.special import stdtrit
 
         size, total, squares, unit = map(float, self)
@@ -42,8 +57,8 @@ class Sample(NamedTuple):
             return UNKNOWN
         mean, half = total / (size * unit), math.inf
         if size > 1:
-            variance = max(squares - total * total / size, 0) / (size - 1)
-            half = float(stdtrit(size - 1, 1 - TAIL)) * math.sqrt(variance / size) / unit
+            variance = (max(squares - total * total / size, 0) / unit**2 + unseen**2) / (size - 1)
+            half = unseen / size + float(stdtrit(size - 1, 1 - TAIL)) * math.sqrt(variance / size)
         return Estimate(mean, mean - half, mean + half)
 
     def bounded(self, least: float, most: float, tail: float = TAIL) -> Estimate:
@@ -67,13 +82,20 @@ class Sample(NamedTuple):
 
 
 def mean_of(parts: Sequence[Estimate]) -> Estimate:
-    """The mean of independent estimates. Each end adds their reaches in squares (Zou, 2008)."""
+    """The mean of independent estimates.
+
+    Random errors partly cancel, so the distances to the parts' ends add in squares (Zou and Donner,
+    2008). Biases do not cancel, so the distance to the high end of a `Minimum` is added whole.
+    """
     if not parts:
         return UNKNOWN
     mean = fmean(part.mean for part in parts)
     below = math.hypot(*(part.mean - part.low for part in parts))
-    above = math.hypot(*(part.high - part.mean for part in parts))
-    return Estimate(mean, mean - below / len(parts), mean + above / len(parts))
+    biased = [part.high - part.mean for part in parts if isinstance(part, Minimum)]
+    random = [part.high - part.mean for part in parts if not isinstance(part, Minimum)]
+    above = sum(biased) + math.hypot(*random)
+    kind = Minimum if biased else Estimate
+    return kind(mean, mean - below / len(parts), mean + above / len(parts))
 
 
 def _least_mean(size: float, total: float, squares: float, tail: float) -> float:

@@ -1,55 +1,51 @@
-"""The files that a run writes as it goes: a CSV of all games, and records of the first."""
+"""The files that a run writes as it goes: a CSV of all games, and records of the first.
+
+They carry `partial` in their names until the run is complete, so a part never replaces a whole.
+"""
 
 import csv
 import io
+import os
 import re
+import shutil
 import tempfile
-from collections.abc import Sequence
-from typing import IO
+import zlib
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
-from cascade_env._support.files import PathLike, user_path
+from cascade_env._support.files import PathLike, check_writable, user_path
 from cascade_env.arena.blocks import Block, Games, Matchup
 from cascade_env.arena.findings import Setup
 from cascade_env.engine.scoring import SOURCES, margins, win_shares
 from cascade_env.errors import InputError, plain
+from cascade_env.records import Record
 
-_GAME_COLUMNS = ("table", "players", "deal", "rotation", "seat", "entrant")
-_RESULT_COLUMNS = ("win_share", "score", "margin", *SOURCES)
+_VERSIONS = ("cascade_env", "game", "arena")
+_COLUMNS = (
+    *("table", "players", "deal", "rotation", "seat", "entrant", "win_share", "score", "margin"),
+    *(*SOURCES, "seed", "rounds", "deck", *(f"{part}_version" for part in _VERSIONS)),
+)
+CSV_HEADER = (",".join(_COLUMNS) + "\n").encode()
 
 
-class CsvLog:
+def csv_rows(block: Block, games: Games, setup: Setup) -> bytes:
     """One row for each seat of each game, with the run's settings in the last columns."""
-
-    def __init__(self, stream: IO[bytes], setup: Setup) -> None:
-        self._stream = stream
-        self._names = [_as_text(entrant.name) for entrant in setup.entrants]
-        settings = {"seed": setup.seed, "rounds": setup.rounds, "deck": setup.deck or ""}
-        for part in "cascade_env", "game", "arena":
-            settings[f"{part}_version"] = setup.versions[part]
-        self._settings = settings
-        self._write([[*_GAME_COLUMNS, *_RESULT_COLUMNS, *settings]])
-
-    def add(self, block: Block, games: Games) -> None:
-        table, players = block.table, block.table.rules.num_players
-        scores = games.scores.reshape(-1, players)
-        deals, rotations, seats = np.indices(games.seated.shape)
-        columns = [
-            *(deals + block.first, rotations, seats),
-            np.array(self._names, object)[np.array(table.members)[games.seated]],
-            *(win_shares(scores), scores, margins(scores)),
-            *np.moveaxis(games.points, -1, 0),
-        ]
-        rows = zip(*(column.ravel().tolist() for column in columns), strict=True)
-        name = _as_text(table.name)
-        settings = (self._settings | {"rounds": table.rules.rounds}).values()
-        self._write([[name, players, *row, *settings] for row in rows])
-
-    def _write(self, rows: list[list[object]]) -> None:
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows(rows)
-        self._stream.write(text.getvalue().encode())
+    table, players = block.table, block.table.rules.num_players
+    names = np.array([_as_text(setup.entrants[member].name) for member in table.members], object)
+    scores = games.scores.reshape(-1, players)
+    deals, rotations, seats = np.indices(games.seated.shape)
+    columns = [
+        *(deals + block.first, rotations, seats, names[games.seated]),
+        *(win_shares(scores), scores, margins(scores), *np.moveaxis(games.points, -1, 0)),
+    ]
+    rows = zip(*(column.ravel().tolist() for column in columns), strict=True)
+    first = _as_text(table.name), players
+    last = setup.seed, table.rules.rounds, setup.deck, *map(setup.versions.get, _VERSIONS)
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows((*first, *row, *last) for row in rows)
+    return text.getvalue().encode()
 
 
 def _as_text(name: str) -> str:
@@ -58,42 +54,85 @@ def _as_text(name: str) -> str:
     return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
 
 
+class Written(NamedTuple):
+    """How much of a CSV file holds finished deals, and the checksum of that much."""
+
+    size: int = 0
+    checksum: int = 0
+
+
+class CsvFile:
+    """A CSV that grows beside its final place. `key` keeps the parts of different runs apart."""
+
+    def __init__(self, path: PathLike, key: str) -> None:
+        check_writable(path)
+        self._whole = user_path(path).resolve()
+        self.partial = self._whole.with_stem(f"{self._whole.stem[:100]}.partial-{key}")
+
+    def holds(self, written: Written) -> bool:
+        """Whether the partial file still starts with what an earlier run wrote."""
+        if not (written.size and self.partial.is_file()):
+            return False
+        checksum, step = 0, 1 << 20
+        with self.partial.open("rb") as stream:
+            for left in range(written.size, 0, -step):
+                checksum = zlib.crc32(stream.read(min(left, step)), checksum)
+        return checksum == written.checksum
+
+    def add(self, rows: bytes, written: Written) -> Written:
+        data = rows if written.size else CSV_HEADER + rows
+        with self.partial.open("r+b" if written.size else "wb") as stream:
+            stream.seek(written.size)
+            stream.write(data)
+        return Written(written.size + len(data), zlib.crc32(data, written.checksum))
+
+    def finish(self, written: Written) -> None:
+        with self.partial.open("r+b") as stream:
+            stream.truncate(written.size)
+            os.fsync(stream.fileno())
+        self.partial.replace(self._whole)
+
+
 class RecordFolder:
     """One file per recorded game, named after its table, deal and rotation."""
 
-    def __init__(self, path: PathLike, tables: Sequence[Matchup] = (), deals: int = 0) -> None:
+    def __init__(self, path: PathLike, key: str, tables: Iterable[Matchup], deals: int) -> None:
         """An earlier run's records may be there only if those of these tables replace them all."""
-        self._path = user_path(path)
+        self._whole = user_path(path)
+        self.partial = self._whole / f"partial-{key}"
+        # A table's place in the run keeps apart names that read alike.
+        self._places = {table: place for place, table in enumerate(tables)}
         try:
-            self._path.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=self._path).close()
+            self._whole.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=self._whole).close()
         except OSError as error:
             raise InputError(
                 f"Cannot write records into {plain(path)}: {error.strerror}. Name a folder that "
                 "you can write to."
             ) from error
-        self._earlier = {file.name for file in self._path.glob("*p-*-deal*-rotation*.json")}
-        replaced = {
-            _record_name(number, table, deal, rotation)
-            for number, table in enumerate(tables if self._earlier else ())
+        self._names = {
+            self._name(table, deal, rotation)
+            for table in self._places
             for deal in range(min(deals, table.deals))
             for rotation in range(table.rules.num_players)
         }
-        if tables and (others := self._earlier - replaced):
+        earlier = {file.name for file in self._whole.glob("*p-*-deal*-rotation*.json")}
+        if others := earlier - self._names:
             raise InputError(
                 f"{plain(path)} holds records of another run, such as {plain(min(others))}. Name a "
                 "new folder, or remove them."
             )
-        self._earlier &= replaced
 
-    def add(self, number: int, block: Block, games: Games) -> None:
-        """`number` is the table's place in the run; it keeps apart names that read alike."""
-        while self._earlier:  # all at once, or a run that is stopped would leave a mixture
-            (self._path / self._earlier.pop()).unlink(missing_ok=True)
-        for (deal, rotation), record in games.records.items():
-            record.save(self._path / _record_name(number, block.table, deal, rotation))
+    def add(self, table: Matchup, records: dict[tuple[int, int], Record]) -> None:
+        for (deal, rotation), record in records.items():
+            record.save(self.partial / self._name(table, deal, rotation))
 
+    def finish(self) -> None:
+        for name in self._names:
+            (self.partial / name).replace(self._whole / name)
+        shutil.rmtree(self.partial, ignore_errors=True)
 
-def _record_name(number: int, table: Matchup, deal: int, rotation: int) -> str:
-    words = re.sub(r"[^a-z0-9]+", "-", table.name.lower()).strip("-")[-80:]
-    return f"{number:02}-{table.rules.num_players}p-{words}-deal{deal}-rotation{rotation}.json"
+    def _name(self, table: Matchup, deal: int, rotation: int) -> str:
+        words = re.sub(r"[^a-z0-9]+", "-", table.name.lower()).strip("-")[-80:]
+        place, players = self._places[table], table.rules.num_players
+        return f"{place:02}-{players}p-{words}-deal{deal}-rotation{rotation}.json"

@@ -34,10 +34,14 @@ def resample(wins: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def fit_ratings(names: Sequence[str], wins: np.ndarray, seed: int) -> list[Rating]:
-    """Ratings, best first, from summed `resample` results."""
+    """Ratings of those who played, best first, from summed `resample` results."""
     import choix
     from scipy.sparse.csgraph import connected_components
 
+    played = np.flatnonzero((wins[0] + wins[0].T).any(axis=0))
+    if len(played) < 2:
+        return []
+    names, wins = [names[one] for one in played.tolist()], wins[:, played][:, :, played]
     others = ~np.eye(len(names), dtype=bool)
     met = (wins[0] + wins[0].T > 0) & others
     if connected_components(met)[0] > 1:  # so few deals that some never met: the prior links them

@@ -1,225 +1,236 @@
-"""One run of the arena: its checked settings, and the playing of its tables."""
+"""One run of the arena: its tables, played from where an earlier try stopped."""
 
 import contextlib
-import io
 import os
 import platform
 import shlex
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+import sys
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from importlib.metadata import version
-from pathlib import Path
-from typing import IO, Any, TypeVar
+from statistics import fmean
+from typing import TypeVar
 
 import numpy as np
 from tqdm import tqdm
 
 from cascade_env import __version__
-from cascade_env._support.files import PathLike, atomic_writer
-from cascade_env._support.resources import available_cores
 from cascade_env._support.seeding import derive_seed
 from cascade_env.arena.blocks import ARENA_VERSION, BLOCK_SIZE, SEARCH_BLOCK_SIZE, Block, Matchup
-from cascade_env.arena.entrants import Entrant
+from cascade_env.arena.entrants import load_entrants
 from cascade_env.arena.findings import Pairing, Setup
-from cascade_env.arena.logs import CsvLog, RecordFolder
+from cascade_env.arena.journal import Journal, Progress
+from cascade_env.arena.logs import CSV_HEADER, CsvFile, RecordFolder, Written
+from cascade_env.arena.options import DEALS, SEARCH_DEALS, Options, check_options
+from cascade_env.arena.playing import Job, Played, play_blocks
 from cascade_env.arena.ratings import RESAMPLES
-from cascade_env.arena.tally import Tally
-from cascade_env.arena.workers import Job, play_blocks
-from cascade_env.errors import (
-    InputError,
-    PolicyError,
-    check_int,
-    heed_interrupt,
-    is_interrupt,
-    plain,
-    quoted,
-)
+from cascade_env.arena.sums import Sums
+from cascade_env.errors import PolicyError, heed_interrupt, is_interrupt, plain
 from cascade_env.game.cards import FULL_DECK, set_names
 from cascade_env.game.rules import Rules
 from cascade_env.policies import check_rules
+from cascade_env.policies.population import Opponent
 
-#: Default deals at a table, and at a table where `search` sits.
-DEALS, SEARCH_DEALS = 1000, 125
-MAX_DEALS, MAX_WORKERS, MAX_RECORD_DEALS = 10**9, 1024, 1000
-#: For the progress bar only: how many other moves take as long as one by `search`.
-_SEARCH_COST = 500
-_POLICY_SUFFIXES = (".safetensors", ".py", ".zip")
+#: For the progress bar only: how many other picks take as long as one by a search.
+SEARCH_COST = 500
+_BAR = "Playing {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 
 R = TypeVar("R")
-CsvTarget = PathLike | IO[bytes] | None
 
 
 class Run:
-    """Add tables, then `play` them. The arguments are those of `play_table`."""
+    """Add tables, `play` them, make a result of the `sums`, and `deliver` it."""
 
-    def __init__(
-        self,
-        entrants: list[Entrant],
-        seed: int,
-        workers: int | None,
-        progress: bool,
-        csv: CsvTarget,
-        records: PathLike | None,
-        record_deals: int,
-    ) -> None:
-        self.entrants = entrants
-        self.names = [entrant.name for entrant in entrants]
+    def __init__(self, entrants: Iterable[Opponent], options: Options) -> None:
+        self.options = check_options(options)
+        self.entrants = load_entrants(entrants)
+        self.names = [entrant.name for entrant in self.entrants]
         self.tables: list[Matchup] = []
+        self.sums: dict[Matchup, Sums] = {}
         #: What ended `play` early, if anything did.
         self.stop: BaseException | None = None
-        self._seed = check_int("seed", seed, 0)
-        self._workers = None if workers is None else check_int("workers", workers, 1, MAX_WORKERS)
-        self._record_deals = check_int("record_deals", record_deals, 1, MAX_RECORD_DEALS)
-        binary = hasattr(csv, "write") and not isinstance(csv, io.TextIOBase)
-        if not (csv is None or isinstance(csv, str | os.PathLike) or binary):
-            raise InputError(f"csv must be a path or a binary file, not {quoted(csv)}.")
-        if isinstance(csv, str | os.PathLike) and Path(csv).suffix.lower() in _POLICY_SUFFIXES:
-            raise InputError(
-                f"{plain(csv)} is named like a policy's file, so no CSV is written over it. "
-                "Name the CSV file, as in games.csv."
-            )
-        if not (records is None or isinstance(records, str | os.PathLike)):
-            raise InputError(f"records must be the path of a folder, not {quoted(records)}.")
-        self._progress, self._csv, self._records = progress, csv, records
 
-    def searches(self, members: Iterable[int]) -> bool:
-        return any(self.entrants[member].searches for member in members)
+    @property
+    def interrupted(self) -> bool:
+        return self.stop is not None
+
+    def rules(self, players: int) -> Rules:
+        return Rules(players, self.options["rounds"], self.options["deck"])
 
     def add(
         self,
         name: str,
         rules: Rules,
-        deals: int | None,
-        members: Iterable[int],
+        members: Sequence[int],
         lineup: tuple[int, ...] | None,
+        deals: int | None = None,
         stream: str = "",
     ) -> Matchup:
         """Plan a table, or raise if one of its members cannot play these rules.
 
         Tables of one size and `stream` play the same deals.
         """
-        members = tuple(members)
         for member in members:
             check_rules(self.entrants[member].policy, rules)
-        slow = self.searches(members)
-        default, size = (SEARCH_DEALS, SEARCH_BLOCK_SIZE) if slow else (DEALS, BLOCK_SIZE)
-        deals = default if deals is None else check_int("deals", deals, 1, MAX_DEALS)
-        seed = derive_seed(self._seed, stream) if stream else self._seed
-        self.tables.append(Matchup(name, rules, seed, deals, size, members, lineup))
+        costs = [SEARCH_COST if self.entrants[member].searches else 1 for member in members]
+        cost = fmean(costs[member] for member in lineup or range(len(members)))
+        usual, size = (SEARCH_DEALS, SEARCH_BLOCK_SIZE) if cost > 1 else (DEALS, BLOCK_SIZE)
+        deals = deals or self.options["deals"] or usual
+        seed = derive_seed(self.options["seed"], stream) if stream else self.options["seed"]
+        self.tables.append(Matchup(name, rules, seed, deals, size, tuple(members), lineup, cost))
         return self.tables[-1]
 
     def add_pairing(
-        self, rules: Rules, deals: int | None, alone: int, others: int, stream: str = ""
+        self, rules: Rules, alone: int, others: int, deals: int | None = None, stream: str = ""
     ) -> Matchup:
         name = f"{self.names[alone]} among {self.names[others]}" + f" ({stream})" * bool(stream)
         lineup = (0,) + (1,) * (rules.num_players - 1)
-        return self.add(name, rules, deals, (alone, others), lineup, stream)
+        return self.add(name, rules, (alone, others), lineup, deals, stream)
 
-    def pairing(self, table: Matchup, tally: Tally) -> Pairing:
-        summary = tally.summary(table, self.names)
-        alone, others = summary.entrants
-        return Pairing(summary.players, summary.deals, alone, others, summary.differences[0])
-
-    def setup(self, arguments: Sequence[object], games: Sequence[Rules] = ()) -> Setup:
-        """`arguments` are those of `cascade arena` for this run, less the seed and the rules.
-
-        `games` are the rules that it was asked for, where they are not its tables'.
-        """
-        games = games or [table.rules for table in self.tables]
-        rules, sizes = games[0], sorted({game.num_players for game in games})
-        deck = None if rules.deck_set == FULL_DECK else set_names(rules.deck_set)
-        words = ["cascade", "arena", *arguments, "--seed", self._seed]
-        words += ["--rounds", rules.rounds] if rules.rounds > 1 else []
-        words += ["--deck", deck] if deck else []
-        named = all(entrant.spec is not None for entrant in self.entrants)
-        versions: dict[str, Any] = {
-            "cascade_env": __version__,
-            "game": rules.version,
-            "arena": ARENA_VERSION,
-            "python": platform.python_version(),
-        }
-        return Setup(
-            command=shlex.join(map(str, words)) if named else None,
-            seed=self._seed,
-            rounds=rules.rounds,
-            deck=deck,
-            entrants=[entrant.identity(sizes) for entrant in self.entrants],
-            versions=versions | {name: version(name) for name in ("numpy", "numba", "choix")},
-        )
-
-    def play(self, setup: Setup) -> dict[Matchup, Tally]:
+    def play(self, arguments: Sequence[object]) -> Setup:
         """Play every table, and write the CSV and the records on the way.
 
-        After Ctrl-C, a player's failure or a failed write it returns what was finished, if anything
-        was, and `deliver` raises. The CSV is kept too, unless a write failed.
+        `arguments` are those of `cascade arena` for this run, less the seed and the rules. After
+        Ctrl-C, a player's failure or a failed write it returns if any deals were finished, and
+        `deliver` raises.
         """
-        tallies = {table: Tally.empty(table) for table in self.tables}
+        setup = self._setup(arguments)
+        playing = _Playing(self, setup)
         try:
-            self._play(setup, tallies)
-        except OSError as error:
-            if isinstance(error, BrokenPipeError) or not any(t.deals for t in tallies.values()):
+            playing.play()
+        except BaseException as error:
+            stop = KeyboardInterrupt() if is_interrupt(error) else error
+            has_result = playing.keep(stop) and not isinstance(stop, BrokenPipeError)
+            if not (has_result and isinstance(stop, KeyboardInterrupt | PolicyError | OSError)):
+                heed_interrupt(error)
                 raise
-            self.stop = error
-        return tallies
+            self.stop = stop
+        self.sums = playing.progress.sums
+        return setup
+
+    def wins(self, tables: Iterable[Matchup]) -> np.ndarray:
+        """These tables' resampled wins together, indexed by the run's entrants."""
+        wins = np.zeros((1 + RESAMPLES, len(self.names), len(self.names)))
+        for table in tables:
+            rows, columns = np.ix_(table.members, table.members)
+            wins[:, rows, columns] += self.sums[table].wins
+        return wins
+
+    def pairings(self, tables: Iterable[Matchup]) -> list[Pairing]:
+        return [self.sums[table].pairing(table, self.names) for table in tables]
 
     def deliver(self, result: R) -> R:
         """`result`, unless the run was stopped: then what stopped it is raised, with `.result`."""
         if self.stop is None:
             return result
-        self.stop.result = replace(result, interrupted=True)  # type: ignore[attr-defined, type-var]
+        self.stop.result = result  # type: ignore[attr-defined]
         raise self.stop
 
-    def _play(self, setup: Setup, tallies: dict[Matchup, Tally]) -> None:
-        starts = {table: range(0, table.deals, table.block_size) for table in self.tables}
-        blocks = (Block(table, first) for table in self.tables for first in starts[table])
-        workers = min(self._workers or available_cores(), sum(map(len, starts.values())))
-        numbers = {table: number for number, table in enumerate(self.tables)}
-        with contextlib.ExitStack() as stack:
-            log = folder = None
-            if isinstance(self._csv, str | os.PathLike):
-                log = CsvLog(stack.enter_context(atomic_writer(self._csv)), setup)
-            elif self._csv is not None:
-                log = CsvLog(self._csv, setup)
-            if self._records is not None:
-                folder = RecordFolder(self._records, self.tables, self._record_deals)
-            job = Job(self.names, bool(log or folder), self._record_deals if folder else 0)
-            bar = tqdm(
-                total=sum(table.deals * self._cost(table) for table in self.tables),
-                disable=not self._progress,
-                bar_format="Playing {percentage:3.0f}%|{bar}| {elapsed}<{remaining}",
-                smoothing=0,
-                leave=False,
+    def _setup(self, arguments: Sequence[object]) -> Setup:
+        sizes = sorted({table.rules.num_players for table in self.tables})
+        rules, seed = self.rules(sizes[0]), self.options["seed"]
+        deck = None if rules.deck_set == FULL_DECK else set_names(rules.deck_set)
+        words = ["cascade", "arena", *arguments, "--seed", seed]
+        words += ["--rounds", rules.rounds] if rules.rounds > 1 else []
+        words += ["--deck", deck] if deck else []
+        named = all(entrant.spec.text for entrant in self.entrants)
+        versions: dict[str, str | int] = {
+            "cascade_env": __version__,
+            "game": rules.version,
+            "arena": ARENA_VERSION,
+            "python": platform.python_version(),
+            **{name: version(name) for name in ("numpy", "numba", "choix")},
+        }
+        command = shlex.join(map(str, words)) if named else None
+        identities = [entrant.identity(sizes) for entrant in self.entrants]
+        return Setup(command, seed, rules.rounds, deck, identities, versions)
+
+
+class _Playing:
+    """The loop over a run's blocks, with the files that it writes."""
+
+    def __init__(self, run: Run, setup: Setup) -> None:
+        csv, records, self._options = run.options["csv"], run.options["records"], run.options
+        self._tables, self._journal = run.tables, Journal(setup, run.tables)
+        key, recorded = self._journal.key[:8], 0 if records is None else run.options["record_deals"]
+        logged = [table for table in run.tables if not table.budget]
+        self._file = CsvFile(csv, key) if isinstance(csv, str | os.PathLike) else None
+        self._stream = None if isinstance(csv, str | os.PathLike) else csv
+        self._folder = RecordFolder(records, key, logged, recorded) if records is not None else None
+        self._job = Job(run.entrants, setup, csv is not None, recorded)
+        self.progress = Progress({table: Sums.empty(table) for table in run.tables})
+
+    def play(self) -> None:
+        if (earlier := self._journal.load()).deals and self._can_continue(earlier):
+            self.progress = earlier if self._file else Progress(earlier.sums)
+            print(f"Continuing after {earlier.deals:,} finished deals.", file=sys.stderr)
+        if self._stream:
+            self._stream.write(CSV_HEADER)
+        done = {table: sums.deals for table, sums in self.progress.sums.items()}
+        blocks = (block for table in done for block in table.blocks(done[table]))
+        bar = tqdm(
+            total=sum(_work(table) * table.deals for table in done),
+            initial=sum(_work(table) * done[table] for table in done),
+            disable=not self._options["progress"],
+            bar_format=_BAR,
+            smoothing=0,
+            leave=False,
+        )
+        with bar, contextlib.closing(self._played(blocks)) as outcomes:
+            for block, sums, rows, _ in outcomes:
+                totals, written = self.progress
+                if self._stream:
+                    self._stream.write(rows)
+                written = self._file.add(rows, written) if self._file else Written()
+                totals = totals | {block.table: totals[block.table] + sums}
+                self.progress = Progress(totals, written)
+                self._journal.save(self.progress)
+                bar.update(_work(block.table) * block.size)
+        if self._file:
+            self._file.finish(self.progress.csv)
+        if self._folder:
+            self._folder.finish()
+        self._journal.discard()
+
+    def keep(self, stop: BaseException) -> bool:
+        """Save the finished deals, if there are any, and say on `stop` where they are."""
+        if not self.progress.deals:
+            return False
+        self._journal.save(self.progress, now=True)
+        for path in [output.partial for output in (self._file, self._folder) if output]:
+            stop.add_note(f"The finished games are in {plain(path)}.")
+        if self._journal.path and not self._stream:
+            stop.add_note("The same command continues from the finished deals.")
+        return True
+
+    def _can_continue(self, earlier: Progress) -> bool:
+        """Whether the CSV so far is at hand, and the entrants still play as they did.
+
+        A user's code can read files that no hash covers, so each table's first block is played
+        again. So are the recorded deals, which makes the records complete.
+        """
+        if self._stream or (self._file and not self._file.holds(earlier.csv)):
+            return False
+        again = max(self._job.record_deals, 1)
+        blocks = (
+            b for t, sums in earlier.sums.items() for b in t.blocks(0, min(again, sums.deals))
+        )
+        with contextlib.closing(self._played(blocks)) as outcomes:
+            return all(
+                block.first or sums.opening == earlier.sums[block.table].opening
+                for block, sums, *_ in outcomes
             )
-            stack.enter_context(bar)
-            played = play_blocks(blocks, job, self.entrants, workers, eager=bool(self._workers))
-            try:
-                for block, tally, games in stack.enter_context(contextlib.closing(played)):
-                    table = block.table
-                    summed = tallies[table] + tally
-                    if log and games:
-                        log.add(block, games)
-                    tallies[table] = summed
-                    if folder and games:
-                        folder.add(numbers[table], block, games)
-                    bar.update(block.size * self._cost(table))
-            except BaseException as error:
-                stop = KeyboardInterrupt() if is_interrupt(error) else error
-                has_deals = any(tally.deals for tally in tallies.values())
-                if not (has_deals and isinstance(stop, KeyboardInterrupt | PolicyError)):
-                    heed_interrupt(error)
-                    raise
-                self.stop = stop
 
-    def wins(self, tallies: dict[Matchup, Tally]) -> np.ndarray:
-        """These tables' resampled wins together, indexed by the run's entrants."""
-        wins = np.zeros((1 + RESAMPLES, len(self.names), len(self.names)))
-        for table, tally in tallies.items():
-            rows, columns = np.ix_(table.members, table.members)
-            wins[:, rows, columns] += tally.wins
-        return wins
+    def _played(self, blocks: Iterator[Block]) -> Generator[Played, None, None]:
+        """Play the blocks, and save their records."""
+        with contextlib.closing(
+            play_blocks(self._job, blocks, self._options["workers"])
+        ) as outcomes:
+            for played in outcomes:
+                if self._folder:
+                    self._folder.add(played.block.table, played.records)
+                yield played
 
-    def _cost(self, table: Matchup) -> int:
-        """The rough work in one deal."""
-        costs = [_SEARCH_COST if self.searches([member]) else 1 for member in table.members]
-        seats = costs if table.lineup is None else [costs[member] for member in table.lineup]
-        return table.rules.length * table.rules.num_players**2 * sum(seats) // len(seats)
+
+def _work(table: Matchup) -> int:
+    """The rough work in one deal."""
+    return round(table.cost * table.rules.length * table.rules.num_players**2)

@@ -3,14 +3,18 @@
 import functools
 import sys
 from collections.abc import Callable
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from cascade_env._support.files import check_writable, user_path
 from cascade_env.cli.options import deck_option, echo_json, json_option, rounds_option, seed_option
-from cascade_env.cli.running import INTERRUPTED, guarded_output, terminate_as_interrupt
-from cascade_env.errors import PolicyError
+from cascade_env.cli.running import showing_what_is_finished
+from cascade_env.errors import plain
+
+if TYPE_CHECKING:
+    from cascade_env.arena import Result
 
 
 @click.command("arena")
@@ -31,7 +35,15 @@ from cascade_env.errors import PolicyError
     multiple=True,
     help="Table size; repeat it for the benchmark.  [default: 4; benchmark: all supported]",
 )
-@click.option("--deals", type=int, help="Deals per table.  [default: 1000; with search: 125]")
+@click.option(
+    "--deals",
+    type=int,
+    metavar="K",
+    help="Play K deals at each table. A benchmark is scaled by K instead: a table where a player "
+    "searches gets at most 125 deals, or K/8 if that is more; strangers gets four times a table's "
+    "deals, and exploitability at most the default of cascade exploit.  "
+    "[default: 1000; 125 where a player searches]",
+)
 @seed_option
 @rounds_option
 @deck_option
@@ -57,13 +69,14 @@ def command(
 
     \b
     cascade arena A                 the standard benchmark: A against every bot
-    cascade arena A --benchmark 1   the same, and among strangers, as one result card
+    cascade arena A --benchmark 1   the same, and among held-out opponents
     cascade arena A B [C ...]       cross-play, and ratings from mixed tables
     cascade arena --table A,B,C,D   one exact line-up
 
     An entrant is a bot, ppo-v1, a checkpoint, module:attribute, file.py:attribute or sb3:model.zip.
     It can also be a population, such as train-v1. LABEL=ENTRANT gives it a name. After Ctrl-C or a
-    player's failure, the finished deals are reported.
+    player's failure, the finished deals are reported. After those or a kill, the same command
+    continues from them.
     """
     if csv == "-" and as_json:
         raise click.UsageError("--json and --csv - both need standard output. Give --csv a file.")
@@ -79,36 +92,36 @@ def command(
         if len(entrants) != 1:
             raise click.UsageError("A benchmark has one entrant. Give one, and no --table.")
         options |= {"version": benchmark or 0, "scenarios": ",".join(scenarios) or None}
-    play, stop = _contest(entrants, table, players), None
+    play = functools.partial(_contest(entrants, table, players), progress=sys.stderr.isatty())
     if report:
         check_writable(report)
-    try:
-        with guarded_output() as output, terminate_as_interrupt():
-            result = play(
-                progress=sys.stderr.isatty(), csv=output if csv == "-" else csv, **options
-            )
-    except (KeyboardInterrupt, OSError, PolicyError) as error:
-        if (result := getattr(error, "result", None)) is None:
-            raise
-        stop = error
-    try:
-        if as_json:
-            echo_json(result.to_dict())
-        elif csv != "-":
-            click.echo(result)
-    finally:  # neither output's failure costs the other
-        if report:
-            result.save_report(report)
-    if isinstance(stop, KeyboardInterrupt):
-        click.echo("Interrupted. The result holds the deals that were finished.", err=True)
-        raise SystemExit(INTERRUPTED)
-    if stop:
-        raise stop
+
+    def show(result: "Result") -> None:
+        try:
+            if as_json:
+                echo_json(result.to_dict())
+            elif csv != "-":
+                click.echo(result)
+        finally:  # neither output's failure costs the other
+            if report:
+                _save_report(result, user_path(report))
+
+    showing_what_is_finished(
+        lambda output: play(csv=output if csv == "-" else csv, **options), show
+    )
+
+
+def _save_report(result: "Result", whole: Path) -> None:
+    """The report of a stopped run gets its own name, so that a part never replaces a whole."""
+    partial = whole.with_stem(f"{whole.stem}.partial")
+    result.save_report(partial if result.interrupted else whole)
+    if result.interrupted:
+        click.echo(f"The report so far is in {plain(partial)}.", err=True)
 
 
 def _contest(
     entrants: tuple[str, ...], table: str | None, players: tuple[int, ...]
-) -> Callable[..., Any]:
+) -> Callable[..., "Result"]:
     if (table is None) == (not entrants):
         raise click.UsageError("Give either entrants (cascade arena A B) or --table A,B,C,D.")
     from cascade_env import arena

@@ -5,11 +5,37 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator
-from typing import IO
+from collections.abc import Callable, Iterator
+from typing import IO, TypeVar
+
+import click
+
+from cascade_env.errors import PolicyError
 
 #: The exit status after Ctrl-C.
 INTERRUPTED = 130
+
+R = TypeVar("R")
+
+
+def showing_what_is_finished(work: Callable[[IO[bytes]], R], show: Callable[[R], None]) -> None:
+    """Show the result of `work`, which gets the standard output. After a stop, show its part."""
+    stop = None
+    try:
+        with guarded_output() as output, terminate_as_interrupt():
+            result = work(output)
+    except (KeyboardInterrupt, OSError, PolicyError) as error:
+        if not hasattr(error, "result"):
+            raise
+        result, stop = error.result, error
+    show(result)
+    if getattr(result, "interrupted", False):
+        notes = (
+            "Stopped early. The result holds the finished deals.",
+            *getattr(stop, "__notes__", ()),
+        )
+        click.echo("\n".join(notes), err=True)
+        raise stop if isinstance(stop, Exception) else SystemExit(INTERRUPTED)
 
 
 @contextlib.contextmanager

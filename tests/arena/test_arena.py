@@ -18,7 +18,7 @@ import cascade_env
 from arena_helpers import SMALL_DECK, Named, highest, lowest, save_checkpoint
 from cascade_env import arena
 from cascade_env._support.seeding import derive_seed
-from cascade_env.arena import contests, games
+from cascade_env.arena import benchmarks, blocks
 from cascade_env.errors import InputError, PolicyError
 from cascade_env.game.rules import Rules
 from cascade_env.records import Record
@@ -31,15 +31,15 @@ def with_rows(contest, entrants, **options):
     return result, list(csv.DictReader(io.StringIO(stream.getvalue().decode())))
 
 
-def first_hands(rules, seed=0, deals=10, block_size=games.BLOCK_SIZE):
+def first_hands(rules, seed=0, deals=10, block_size=blocks.BLOCK_SIZE):
     """Every deal of a table, as (rounds, seats) card tuples."""
     seats = (0,) * rules.num_players
-    table = games.Table("", rules, seed, deals, block_size, (0,), seats)
+    table = blocks.Matchup("", rules, seed, deals, block_size, (0,), seats)
     return [
         record.deals
         for first in range(0, deals, block_size)
-        for (_, rotation), record in games.play_block(
-            games.Block(table, first), [lowest], ["lowest"], deals
+        for (_, rotation), record in blocks.play_block(
+            blocks.Block(table, first), [lowest], ["lowest"], deals
         ).records.items()
         if rotation == 0
     ]
@@ -156,7 +156,7 @@ def test_ratings_and_styles_tell_entrants_apart():
 def test_a_deal_depends_only_on_its_seed_and_number():
     rules = Rules(3, rounds=2)
     deals = first_hands(rules, deals=112)
-    assert deals == first_hands(rules, deals=112, block_size=games.SEARCH_BLOCK_SIZE)
+    assert deals == first_hands(rules, deals=112, block_size=blocks.SEARCH_BLOCK_SIZE)
     assert deals[:10] == first_hands(rules)
     assert len({deal for match in deals + first_hands(rules, seed=1) for deal in match}) == 2 * 122
 
@@ -213,6 +213,7 @@ def test_unseated_entrants_and_single_deals_give_valid_output():
     data = json.loads(json.dumps(result.to_dict(), allow_nan=False))
     assert sorted(e["deals"] for e in data["mixed"]["entrants"]) == [0, 0, 1, 1, 1]
     assert data["pairings"][0]["alone"]["score"]["high"] is None
+    assert {r.name for r in result.ratings} == {e.name for e in result.mixed.entrants if e.deals}
     assert all(entry.rating.high - entry.rating.low > 200 for entry in result.ratings)
     assert "n/a" in str(result)
     assert "nan" not in result.to_html()
@@ -311,11 +312,29 @@ def test_other_failures_name_the_entrant_and_keep_the_old_csv(policy, problem, t
         (arena.benchmark, "random", {"num_players": [4, 2]}, "num_players"),
         (arena.benchmark, "random", {"num_players": []}, "num_players"),
         (arena.benchmark, "random", {"rounds": 0}, "rounds"),
+        (arena.benchmark, "random", {"record_deals": 1001}, "record_deals"),
     ],
 )
 def test_bad_input_is_refused(contest, entrants, options, message):
     with pytest.raises(InputError, match=message):
         contest(entrants, **options)
+
+
+def test_a_misspelt_option_is_refused():
+    with pytest.raises(TypeError, match="Did you mean 'deals'"):
+        arena.play_table(["random"] * 3, deal=3)
+
+
+def test_a_rating_that_contradicts_the_head_to_head_result_is_explained():
+    result = arena.cross_play(["ppo-v1", "heuristic", "greedy"], workers=1)
+    assert [entry.name for entry in result.ratings] == ["heuristic", "ppo-v1", "greedy"]
+    (_, ahead, less), (behind, _, more), _ = 4 * np.array(result.matrix)
+    for text in " ".join(str(result).split()), result.to_html():
+        assert text.count("is rated above") == 1
+        assert f"ppo-v1 wins {ahead:.2f} x par against copies of heuristic" in text
+        assert f"the reverse wins {behind:.2f}" in text
+        assert f"greedy, heuristic wins {more:.2f} x par and ppo-v1 only {less:.2f}" in text
+    assert "is rated above" not in str(arena.cross_play(["greedy", "random"], deals=50, workers=1))
 
 
 def test_names_stay_text_in_spreadsheets_terminals_and_file_names(tmp_path):
@@ -349,15 +368,15 @@ def test_shipped_agents_are_identified_by_the_file_of_the_table_size(tmp_path, m
 
 
 def test_the_benchmark_of_this_version_keeps_its_opponents():
-    assert (contests.BENCHMARK_VERSION, contests.DEALS, contests.SEARCH_DEALS) == (0, 1000, 125)
-    assert " ".join(contests.BENCHMARK_BOTS) == (
+    assert (benchmarks.DEALS, benchmarks.SEARCH_DEALS) == (1000, 125)
+    assert " ".join(benchmarks.BENCHMARK_BOTS) == (
         "random greedy heuristic search clubs diamonds hearts spades faces"
     )
 
 
 def test_the_benchmark_plays_every_bot_both_ways_and_headlines_the_extremes():
     result = arena.benchmark(highest, num_players=[4, 3], deals=6, deck=SMALL_DECK, workers=1)
-    expected = [(size, bot) for size in (3, 4) for bot in contests.BENCHMARK_BOTS]
+    expected = [(size, bot) for size in (3, 4) for bot in benchmarks.BENCHMARK_BOTS]
     assert [(p.players, p.others.name) for p in result.alone] == expected
     assert [(p.players, p.alone.name) for p in result.challengers] == expected
     worst = min(result.alone, key=lambda p: p.alone.times_par.mean)
@@ -380,9 +399,9 @@ def test_the_benchmark_plays_every_bot_both_ways_and_headlines_the_extremes():
 def test_the_benchmark_covers_the_supported_sizes_and_is_standard_only_with_all(
     tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(contests, "BENCHMARK_BOTS", ("random", "search:samples=1"))
-    monkeypatch.setattr(contests, "DEALS", 16)
-    monkeypatch.setattr(contests, "SEARCH_DEALS", 2)
+    monkeypatch.setattr(benchmarks, "BENCHMARK_BOTS", ("random", "search:samples=1"))
+    monkeypatch.setattr(benchmarks, "DEALS", 16)
+    monkeypatch.setattr(benchmarks, "SEARCH_DEALS", 2)
     path = save_checkpoint(tmp_path / "agent.safetensors", table_sizes=(3, 5))
     result = arena.benchmark(path, workers=1)
     assert (result.standard, result.players, list(result.unsupported)) == (False, [3, 5], [4, 6])

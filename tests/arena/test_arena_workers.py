@@ -1,7 +1,9 @@
 """Worker processes change no result, and leave nothing behind."""
 
 import io
+import itertools
 import json
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -14,7 +16,7 @@ import pytest
 
 from arena_helpers import SMALL_DECK, Named, lowest, save_checkpoint
 from cascade_env import arena
-from cascade_env.arena import workers as pool
+from cascade_env.arena import playing
 from cascade_env.errors import PolicyError
 
 COMMAND = [sys.executable, "-m", "cascade_env", "arena"]
@@ -36,15 +38,23 @@ def test_results_do_not_depend_on_the_workers(tmp_path):
 
 
 def test_a_run_that_moves_to_workers_midway_has_the_same_result(monkeypatch):
-    ticks, started = iter(range(10**6)), []
-    clock = type("Clock", (), {"monotonic": staticmethod(lambda: next(ticks))})
-    monkeypatch.setattr(pool, "time", clock)
-    monkeypatch.setattr("cascade_env.arena.run.available_cores", lambda: 2)
-    real = pool._play_in_workers
-    monkeypatch.setattr(pool, "_play_in_workers", lambda *args: started.append(1) or real(*args))
+    monkeypatch.setattr(playing, "_for_seconds", lambda _, blocks: itertools.islice(blocks, 1))
+    monkeypatch.setattr("cascade_env._support.workers.available_cores", lambda: 2)
+    here, play = [], playing.play_block
+    monkeypatch.setattr(playing, "play_block", lambda *args: here.append(1) or play(*args))
     lineup = ["greedy", "random", "random"]
-    assert arena.play_table(lineup, deals=350) == arena.play_table(lineup, deals=350, workers=1)
-    assert started == [1]
+    result = arena.play_table(lineup, deals=350)
+    assert len(here) == 1
+    assert result == arena.play_table(lineup, deals=350, workers=1)
+
+
+def greedy_among_random(workers):
+    return arena.play_table(["greedy", "random", "random"], deals=200, workers=workers)
+
+
+def test_it_plays_inside_a_multiprocessing_pool():
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        assert pool.apply(greedy_among_random, [2]) == greedy_among_random(1)
 
 
 class Unloadable(Named):
@@ -57,7 +67,7 @@ def test_a_policy_that_cannot_be_copied_is_played_on_one_core(kind):
     policy = Named("mine") if kind == "unpicklable" else Unloadable("mine")
     policy.lock = threading.Lock()
     options = {"deals": 1050, "deck": SMALL_DECK}
-    with pytest.warns(RuntimeWarning, match="mine cannot be copied"):
+    with pytest.warns(RuntimeWarning, match="cannot be copied"):
         result = arena.play_table([policy, "random", lowest], workers=2, **options)
     assert result == arena.play_table([policy, "random", lowest], workers=1, **options)
 

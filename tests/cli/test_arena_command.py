@@ -149,7 +149,7 @@ def test_reports_in_a_browser(tmp_path):
         assert hearts == pytest.approx(ratio * best.points["hearts"], abs=1)
 
         page.click("summary")
-        assert "Paired differences, first less second" in texts("caption")
+        assert "Paired differences, first minus second" in texts("caption")
         assert is_tidy()
         page.set_viewport_size({"width": 390, "height": 800})
         assert is_tidy()
@@ -216,7 +216,7 @@ def test_a_player_that_fails_late_costs_no_finished_deal(tmp_path):
     )
     line = "mine.py:act --benchmark 1 --scenario strangers --deals 1 --json --csv games.csv"
     failed = cascade(line, code=1)
-    card = json.loads(failed.stdout)
-    assert "too many" in failed.stderr and card["interrupted"] and not card["standard"]
-    assert [one["deals"] for one in card["scenarios"]["strangers"]["pairings"]] == [4, 0, 0, 0]
-    assert "mine.py:act" in (tmp_path / "games.csv").read_text("utf-8")
+    data = json.loads(failed.stdout)
+    assert "too many" in failed.stderr and data["interrupted"] and not data["standard"]
+    assert [one["deals"] for one in data["scenarios"]["strangers"]["pairings"]] == [4, 0, 0, 0]
+    assert "mine.py:act" in next(tmp_path.glob("games.partial-*.csv")).read_text("utf-8")

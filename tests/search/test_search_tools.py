@@ -1,4 +1,4 @@
-"""The scripts that fit the search's imitation and measure its tables, at their smallest."""
+"""The script that fits the search's imitation, at its smallest."""
 
 import re
 import runpy
@@ -26,13 +26,3 @@ def test_an_imitation_learns_its_bots_picks(tmp_path):
     assert last < first
     for players in 3, 6:
         load_policy(path).check_rules(Rules(players))
-
-
-@pytest.mark.slow
-def test_the_tables_have_their_figures():
-    gain = run(
-        "search_tables.py", "gain", "greedy", "--policy", "random", "--deals", "2", "--players", "6"
-    )
-    assert float(re.search(r"gain (\S+)", gain)[1]) > 0.5
-    lines = run("search_tables.py", "calibration", "--games", "3", "--players", "3").splitlines()
-    assert [line.split("|")[1].strip() for line in lines] == ["cards", "models"]

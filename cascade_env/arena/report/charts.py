@@ -9,8 +9,9 @@ import numpy as np
 from markupsafe import Markup, escape
 
 from cascade_env.arena.findings import PHASES, PICK_GROUPS
+from cascade_env.arena.intervals import Estimate
 from cascade_env.arena.ratings import Rating
-from cascade_env.arena.report.text import Grid, number
+from cascade_env.arena.report.text import Grid, ends, number
 from cascade_env.errors import plain
 
 #: From far below par to far above. Orange and blue stay apart for colour-blind readers.
@@ -34,6 +35,25 @@ def breakable(name: str) -> Markup:
     return Markup("<wbr>").join(re.split(r"(?<=[/\\:=_,])(?=.)|(?<=.)(?=\.[A-Za-z])", plain(name)))
 
 
+def section(name: str, heading: str, note: str, *content: Markup) -> Markup:
+    parts = tag("h2", breakable(heading)), tag("p", note, kind="note"), *content
+    return tag("section", parts, id=name)
+
+
+def headlines(figures: Iterable[tuple[str, Estimate, str]]) -> Markup:
+    """Large figures in multiples of par, each with a label and a detail."""
+    boxes = (
+        tag(
+            "section",
+            tag("p", label, kind="note"),
+            tag("b", f"{figure.mean:.2f} × par"),
+            tag("p", f"{ends(figure, '.2f')} · {detail}"),
+        )
+        for label, figure, detail in figures
+    )
+    return tag("div", boxes, kind="headlines")
+
+
 class Cell(NamedTuple):
     """A heat map's cell. `heat` runs from -1 to 1."""
 
@@ -41,6 +61,14 @@ class Cell(NamedTuple):
     figure: str
     detail: str
     marked: bool = False
+
+
+def par_cell(result: Estimate, marked: bool = False) -> Cell | None:
+    """The cell of a result in multiples of par, if it is known."""
+    if math.isnan(result.mean):
+        return None
+    heat = math.log(max(result.mean, 0.25), 4)
+    return Cell(heat, f"{result.mean:.2f}", ends(result, ".2f"), marked)
 
 
 def heat_map(
@@ -60,7 +88,7 @@ def heat_map(
     return tag("div", table, kind="scroll")
 
 
-def heat_scale(*labels: str) -> Markup:
+def heat_scale(labels: Sequence[str] = ("¼ × par", "½", "par", "2", "4 × par")) -> Markup:
     stops = ",".join(_colour(heat) for heat in np.linspace(-1, 1, len(_RAMP)))
     ramp = tag("div", kind="ramp", style=f"background:linear-gradient(90deg,{stops})")
     return tag("div", ramp, tag("div", (tag("span", label) for label in labels)), kind="scale")
@@ -105,8 +133,8 @@ def rating_chart(ratings: Sequence[Rating]) -> Markup:
             tag("i", kind="span", style=span),
             tag("i", kind="dot", style=f"left:{at(mean):.2f}%"),
         )
-        ends = tag("small", f" [{number(low, '+.0f')}, {number(high, '+.0f')}]")
-        figure = tag("div", tag("b", number(mean, "+.0f")), ends, kind="figure")
+        small = tag("small", " ", ends(entry.rating, "+.0f"))
+        figure = tag("div", tag("b", number(mean, "+.0f")), small, kind="figure")
         rows += [_name(entry.name), tag("div", rules, marks, kind="track"), figure]
     axis = (tag("span", f"{t:+}" if t else "0", style=f"left:{at(t):.2f}%") for t in ticks)
     return tag("div", rows, tag("div"), tag("div", axis, kind="axis"), kind="chart ratings")

@@ -1,14 +1,21 @@
 """Running sums over a table's deals. Their size does not depend on the number of deals."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 
 from cascade_env.arena.blocks import Block, Games, Matchup
-from cascade_env.arena.findings import PHASES, PICK_GROUPS, Difference, Standing, TableSummary
+from cascade_env.arena.findings import (
+    PHASES,
+    PICK_GROUPS,
+    Difference,
+    Pairing,
+    Standing,
+    TableSummary,
+)
 from cascade_env.arena.intervals import TAIL, Estimate, Sample
 from cascade_env.arena.ratings import RESAMPLES, resample
 from cascade_env.engine.scoring import SOURCES, win_shares
@@ -25,35 +32,45 @@ _GROUP_OF = np.array(
 )
 
 
-@dataclass
-class Tally:
+@dataclass(frozen=True)
+class Sums:
     """Sums over deals for n members. A deal's value is a mean over its seats and rotations."""
 
     #: (3, n, 3) count, sum and sum of squares of win share, score and margin.
     own: np.ndarray
     #: (3, n, n, 3) the same for row less column, over the deals that seated both.
     paired: np.ndarray
+    #: (3, n, rounds + 1) the same for each round's share, then the later ones' less the first's.
+    by_round: np.ndarray
+    #: (3,) the same for the estimated win share of a search that exploits a policy.
+    searched: np.ndarray
     #: (n, sources) points.
     points: np.ndarray
     #: (n, hand_size, groups) picks.
     picks: np.ndarray
     #: (1 + resamples, n, n) wins of row with column at the table.
     wins: np.ndarray
-    #: (3, n, rounds + 1) as `own`, for each round's share, then the later ones' less the first's.
-    by_round: Any = 0
-    deals: int = 0
+    #: (2,) the deals, and a checksum of the picks in the table's first block.
+    counts: np.ndarray
+
+    @property
+    def deals(self) -> int:
+        return int(self.counts[0])
+
+    @property
+    def opening(self) -> int:
+        return int(self.counts[1])
 
     @classmethod
-    def empty(cls, table: Matchup) -> "Tally":
+    def empty(cls, table: Matchup) -> "Sums":
         """The sums over no deals."""
         n, rules = len(table.members), table.rules
-        shapes = (3, n, 3), (3, n, n, 3), (n, len(SOURCES)), (n, rules.hand_size, len(PICK_GROUPS))
-        own, paired, points, picks = map(np.zeros, shapes)
-        wins, by_round = np.zeros((1 + RESAMPLES, n, n)), np.zeros((3, n, rules.rounds + 1))
-        return cls(own, paired, points, picks, wins, by_round)
+        moments = (3, n, 3), (3, n, n, 3), (3, n, rules.rounds + 1), (3,)
+        styles = (n, len(SOURCES)), (n, rules.hand_size, len(PICK_GROUPS))
+        return cls(*map(np.zeros, (*moments, *styles, (1 + RESAMPLES, n, n), (2,))))
 
     @classmethod
-    def of(cls, block: Block, games: Games) -> "Tally":
+    def of(cls, block: Block, games: Games, searched: Sequence[float] = ()) -> "Sums":
         members, players = len(block.table.members), block.table.rules.num_players
         scores = games.scores
         shares, rounds = _shares(scores), _shares(games.round_scores.swapaxes(2, 3)).swapaxes(2, 3)
@@ -75,19 +92,25 @@ class Tally:
         )
         wins = sums[:, :, None, _WIN] / _PARTS * seats[:, None]
         return cls(
-            own=_sums(values, present),
-            paired=_sums(
+            own=_moments(values, present),
+            paired=_moments(
                 values[:, :, None] - values[:, None], present[:, :, None] & present[:, None]
             ),
+            by_round=_moments(by_round, present),
+            searched=np.array(Sample.of(searched)[:3]),
             points=points.sum(axis=0),
             picks=np.bincount(cells.ravel(), minlength=np.prod(shape)).reshape(shape),
             wins=resample(wins, block.rng("resample")),
-            by_round=_sums(by_round, present),
-            deals=block.size,
+            counts=np.array([block.size, 0 if block.first else zlib.crc32(games.picks.tobytes())]),
         )
 
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
+    def filled(self, values: Iterator[float]) -> "Sums":
+        """Sums of the same shapes, made of the next of the flat `values`."""
+        parts = vars(self).values()
+        return Sums(*(np.fromiter(values, float, part.size).reshape(part.shape) for part in parts))
+
+    def __add__(self, other: "Sums") -> "Sums":
+        return Sums(**{name: part + getattr(other, name) for name, part in vars(self).items()})
 
     def win_share(self, table: Matchup, member: int, tail: float = TAIL) -> Estimate:
         sample = _samples(table, self.own[:, member])[_WIN]
@@ -103,6 +126,11 @@ class Tally:
             entrants=[self._standing(table, member, name) for member, name in enumerate(names)],
             differences=[self._difference(table, *pair, names) for pair in pairs],
         )
+
+    def pairing(self, table: Matchup, names: Sequence[str]) -> Pairing:
+        summary = self.summary(table, names)
+        alone, others = summary.entrants
+        return Pairing(summary.players, summary.deals, alone, others, summary.differences[0])
 
     def _standing(self, table: Matchup, member: int, name: str) -> Standing:
         samples = _samples(table, self.own[:, member])
@@ -158,7 +186,7 @@ def _shares(scores: np.ndarray) -> np.ndarray:
     return np.rint(_PARTS * win_shares(scores.reshape(-1, scores.shape[-1]))).reshape(scores.shape)
 
 
-def _sums(values: np.ndarray, counted: np.ndarray) -> np.ndarray:
+def _moments(values: np.ndarray, counted: np.ndarray) -> np.ndarray:
     return np.stack([(values**power * counted).sum(axis=0) for power in range(3)])
 
 

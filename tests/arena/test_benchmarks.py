@@ -1,13 +1,9 @@
-"""Benchmark 1's card, results by round, and runs that are cut short."""
+"""Benchmark 1, and results by round."""
 
-import errno
 import json
-import math
+import re
 import shlex
-import signal
-import subprocess
-import sys
-import time
+import shutil
 from dataclasses import replace
 from statistics import fmean
 
@@ -15,24 +11,23 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from arena_helpers import lowest, save_checkpoint
+from arena_helpers import Named, lowest, save_checkpoint
 from browser import open_page
-from cascade_env import Population, arena, load_policy, score
+from cascade_env import Population, Traits, arena, load_policy, score
 from cascade_env.agents.checkpoint import load_checkpoint
-from cascade_env.arena import card, contests
-from cascade_env.arena.card import knows_the_strangers
-from cascade_env.arena.entrants import load_entrants
+from cascade_env.arena import benchmarks
 from cascade_env.cli import main
 from cascade_env.engine.scoring import win_shares
 from cascade_env.game.cards import GROUPS
 from cascade_env.records import Record
 from cascade_env.search import Guided
+from places import ROOT
 
 
 @pytest.fixture(autouse=True)
 def few_bots_and_deals(monkeypatch, tmp_path):
-    monkeypatch.setattr(contests, "BENCHMARK_BOTS", ("random", "greedy"))
-    monkeypatch.setattr(contests, "DEALS", 4)
+    monkeypatch.setattr(benchmarks, "BENCHMARK_BOTS", ("random", "greedy"))
+    monkeypatch.setattr(benchmarks, "DEALS", 4)
     monkeypatch.chdir(tmp_path)
 
 
@@ -42,7 +37,7 @@ def cascade(line, code=0):
     return result
 
 
-def test_the_card_is_made_of_benchmark_0_and_two_tables_among_strangers():
+def test_it_is_made_of_benchmark_0_and_two_tables_among_held_out_opponents():
     result, bots = (arena.benchmark("heuristic", version=n, workers=1) for n in (1, 0))
     assert (result.standard, result.benchmark_version, bots.benchmark_version) == (True, 1, 0)
     assert (result.alone, result.best_challenger) == (bots.alone, bots.best_challenger)
@@ -55,17 +50,17 @@ def test_the_card_is_made_of_benchmark_0_and_two_tables_among_strangers():
         assert len(rows[name].by_round) == rounds
     cells = [one.mean for row in rows.values() for one in row.by_size.values()]
     assert result.overall.low < result.overall.mean == pytest.approx(fmean(cells))
-    assert f"Adaptation: {result.overall.mean:.2f} [" in str(result)
+    assert f"Overall: {result.overall.mean:.2f} [" in str(result)
     assert len(result.setup.entrants[-1].sha256) >= 8
 
 
-def test_the_card_in_a_browser(tmp_path):
+def test_the_report_in_a_browser(tmp_path):
     data = json.loads(cascade("greedy --benchmark 1 --players 3 --json --report a.html").stdout)
     rows, rounds = data["scenarios"], data["scenarios"]["adaptation"]["by_round"]
     with open_page(tmp_path / "a.html") as page:
         overall, cells, shares = (
             page.locator(selector).all_inner_texts()
-            for selector in (".headlines b", "#card td b", "#rounds td b")
+            for selector in (".headlines b", "#scenarios td b", "#rounds td b")
         )
     assert overall[0] == f"{data['overall']['mean']:.2f} × par"
     assert cells[::2] == [f"{row['by_size']['3']['mean']:.2f}" for row in rows.values()]
@@ -76,7 +71,7 @@ def test_the_card_in_a_browser(tmp_path):
     "scenario",
     ["adaptation", "Challengers", pytest.param("exploitability", marks=pytest.mark.slow)],
 )
-def test_part_of_a_card_has_no_overall_and_repeats_by_its_command(scenario):
+def test_one_scenario_has_no_overall_and_repeats_by_its_command(scenario):
     line = f"greedy --benchmark 1 --scenario {scenario} --players 3 --deals 2 --report a.html"
     data = json.loads(cascade(f"{line} --json").stdout)
     assert data["overall"]["mean"] is None and "scenarios" in data["changed"]
@@ -101,22 +96,53 @@ def test_part_of_a_card_has_no_overall_and_repeats_by_its_command(scenario):
         ("search --benchmark 1 --scenario standard,exploitability --deals 999999", 1, "probabil"),
     ],
 )
-def test_bad_cards_are_refused_before_any_play(line, code, message):
+def test_bad_scenarios_are_refused_before_any_play(line, code, message):
     assert message in cascade(line, code).stderr
 
 
-def test_an_entrant_that_knows_the_strangers_or_skips_sizes_is_not_standard(tmp_path):
-    def changed(entrant):
-        return arena.benchmark(entrant, version=1, scenarios="bots", deals=1, workers=1).changed
+def test_an_entrant_that_met_the_held_out_opponents_or_skips_sizes_is_not_standard(tmp_path):
+    def changed(entrant, **options):
+        options |= {"version": 1, "scenarios": "bots", "deals": 1, "workers": 1}
+        return arena.benchmark(entrant, **options).changed
 
     path = save_checkpoint(tmp_path / "a.safetensors")
     assert changed(path) == ["players", "deals", "scenarios"]
     replace(load_checkpoint(path), recipe={"opponents": ["test-v1"]}).save(path)
-    assert changed(path)[-1] == changed("test-v1-young")[-1] == "knows test-v1"
-    hidden = f"population:greedy+{path}", Guided(path), Guided("heuristic", rivals="test-v1")
-    assert all(map(knows_the_strangers, load_entrants(hidden)))
-    replace(load_checkpoint(path), recipe={"init": "runs/latest-v1/final.safetensors"}).save(path)
-    assert not any(map(knows_the_strangers, load_entrants([path, Guided(path)])))
+    copy = shutil.copy(ROOT / "checkpoints/test-v1-young.safetensors", "mine.safetensors")
+    for entrant in path, copy, f"population:greedy+{copy}", Guided(copy, ["random"], worlds=1):
+        assert changed(entrant, num_players=4)[-1] == "knows test-v1"
+
+
+def test_ratings_and_styles_never_pool_rounds_with_matches_or_hold_those_who_did_not_play():
+    def play(scenarios):
+        options = {"num_players": [3, 6], "deals": 5, "workers": 1}
+        return arena.benchmark("heuristic", version=1, scenarios=scenarios, **options)
+
+    both = play("strangers,adaptation")
+    assert {entry.name for entry in both.ratings} == {"heuristic", "test-v1"}
+    assert both.ratings == play("strangers").ratings != play("adaptation").ratings
+    totals = re.findall(r'<div class="figure"><b>([\d.]+)</b>', both.to_html())
+    assert list(map(float, totals)) == pytest.approx(
+        [
+            pairing.alone.score.mean / rounds
+            for name, rounds in (("strangers", 1), ("adaptation", 5))
+            for pairing in both.scenarios[name].pairings
+        ],
+        abs=0.051,
+    )
+
+
+def test_deals_scale_the_benchmark_as_the_help_says(monkeypatch):
+    class Slow(Named):
+        traits = Traits(searches=True)
+
+    monkeypatch.setattr(benchmarks, "DEALS", 16)
+    monkeypatch.setattr(benchmarks, "SEARCH_DEALS", 2)
+    options = {"version": 1, "scenarios": "bots,strangers", "num_players": 3, "workers": 1}
+    for entrant, deals, played in (lowest, 24, 24), (Slow("slow"), 24, 3), (Slow("slow"), 1, 1):
+        result = arena.benchmark(entrant, deals=deals, **options)
+        assert {pairing.deals for pairing in result.alone} == {played}
+        assert result.scenarios["strangers"].pairings[0].deals == 4 * played
 
 
 class Contrarian:
@@ -137,7 +163,7 @@ class Contrarian:
 
 
 def test_the_share_rises_over_the_rounds_only_for_a_player_that_adapts(monkeypatch):
-    monkeypatch.setattr(card, "STRANGERS", "population:hearts*3+spades")
+    monkeypatch.setattr(benchmarks, "HELD_OUT", "population:hearts*3+spades")
     options = {"version": 1, "scenarios": "adaptation", "num_players": 3, "deals": 400}
     adapts, fixed = (
         arena.benchmark(Contrarian(flag), workers=1, **options).scenarios["adaptation"]
@@ -161,76 +187,3 @@ def test_the_shares_by_round_are_those_of_the_games(tmp_path):
     assert [share.mean for share in result.entrants[0].by_round] == pytest.approx(expected)
     assert result.entrants[0].rise.mean == pytest.approx(fmean(later) - first)
     assert "Share of each round" in str(result)
-
-
-def stopping_after(calls):
-    left = iter(range(calls))
-
-    def policy(view, rng):
-        if next(left, None) is None:
-            raise KeyboardInterrupt
-        return lowest(view, rng)
-
-    return policy
-
-
-@pytest.mark.parametrize(
-    "contest",
-    [
-        lambda policy, **options: arena.play_table([policy, "random", "random"], **options),
-        lambda policy, **options: arena.cross_play([policy, "random"], num_players=3, **options),
-        lambda policy, **options: arena.benchmark(policy, version=1, **options),
-    ],
-)
-def test_an_interrupt_carries_the_finished_deals_and_keeps_their_csv(contest, tmp_path):
-    with pytest.raises(KeyboardInterrupt) as stop:
-        contest(stopping_after(2 * 51 + 9), deals=300, workers=1, csv=tmp_path / "games.csv")
-    result = stop.value.result
-    data = json.loads(json.dumps(result.to_dict(), allow_nan=False))
-    table = (data.get("pairings") or data.get("alone") or [data])[0]
-    assert (data["interrupted"], table["deals"], data.get("standard")) in [
-        (True, 200, s) for s in (None, False)
-    ]
-    whole = arena.play_table([lowest, "random", "random"], deals=200, workers=1).entrants[0]
-    assert table.get("alone", data.get("entrants", [0])[0])["score"]["mean"] == whole.score.mean
-    assert len((tmp_path / "games.csv").read_text().splitlines()) == 1 + 200 * 9
-    for text in str(result), result.to_html():
-        assert "Stopped early" in text and "nan" not in text
-    assert math.isnan(getattr(result, "overall", arena.Estimate(math.nan, 0, 0)).mean)
-    with pytest.raises(KeyboardInterrupt) as stop:
-        contest(stopping_after(3), deals=300, workers=1)
-    assert not hasattr(stop.value, "result")
-
-
-def test_a_full_disk_does_not_cost_the_result(monkeypatch, tmp_path):
-    def fsync(_):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    monkeypatch.setattr("os.fsync", fsync)
-    for flag in "--report a.html", "--csv a.csv":
-        run = cascade(f"--table greedy,random,random --deals 5 --json {flag}", code=1)
-        assert json.loads(run.stdout)["deals"] == 5 and "No space" in run.stderr
-    assert list(tmp_path.iterdir()) == []
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="signals")
-def test_a_terminated_command_prints_what_it_has_and_leaves_no_drafts(tmp_path):
-    (tmp_path / "noisy.py").write_text(
-        "import ctypes, os\ndef policy(view, rng):\n"
-        "    os.write(1, b'a'), ctypes.CDLL(None).puts(b'b')\n"
-        "    return view.action_mask.argmax(1)\n"
-    )
-    line = "--table noisy.py:policy,random,random --deals 1000000 --workers 1 --json --csv a.csv"
-    command = [sys.executable, "-m", "cascade_env", "arena", *line.split(), "--report", "a.html"]
-    process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
-    try:
-        while (
-            process.poll() is None and sum(p.stat().st_size for p in tmp_path.glob(".a.csv*")) < 1e5
-        ):
-            time.sleep(0.05)
-        process.send_signal(signal.SIGTERM)
-        data = json.loads(process.communicate(timeout=120)[0])
-    finally:
-        process.kill()
-    assert process.returncode == 130 and data["interrupted"] and data["deals"] >= 100
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.csv", "a.html", "noisy.py"]

@@ -1,0 +1,73 @@
+"""The options that every contest takes."""
+
+import io
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import IO, TypedDict
+
+from cascade_env._support.files import PathLike
+from cascade_env._support.workers import check_workers
+from cascade_env.errors import InputError, check_int, plain, quoted, suggestion
+from cascade_env.game.rules import MIN_PLAYERS, Rules
+
+#: Default deals at a table, and at a table where a player searches.
+DEALS, SEARCH_DEALS = 1000, 125
+MAX_DEALS = 10**9
+_POLICY_SUFFIXES = (".safetensors", ".py", ".zip")
+
+
+class Options(TypedDict, total=False):
+    """The keyword arguments of `play_table`, `cross_play` and `benchmark`.
+
+    Attributes:
+        deals: Deals at each table. The default is 1,000, or 125 where a player searches.
+        seed: Fixes the deals, the line-ups and the policies' generators. The default is 0.
+        rounds: Rounds in a match. The default is 1.
+        deck: A named deck or a list of cards. The default is all 52.
+        workers: Processes, which change no result. The default is one for each core.
+        progress: Whether to show a bar on standard error.
+        csv: A path or a binary file that gets every game.
+        records: A folder that gets the games of each table's first deals.
+        record_deals: How many deals those are. The default is 1.
+    """
+
+    deals: int | None
+    seed: int
+    rounds: int
+    deck: str | Iterable[int | str] | None
+    workers: int | None
+    progress: bool
+    csv: PathLike | IO[bytes] | None
+    records: PathLike | None
+    record_deals: int
+
+
+def check_options(given: Options) -> Options:
+    """Every option, checked or with its default."""
+    known = Options.__annotations__
+    for name in given.keys() - known:
+        raise TypeError(f"The arena has no option {quoted(name)}.{suggestion(name, known)}")
+    deals, workers, csv = given.get("deals"), given.get("workers"), given.get("csv")
+    if isinstance(csv, str | os.PathLike):
+        if Path(csv).suffix.lower() in _POLICY_SUFFIXES:
+            raise InputError(
+                f"{plain(csv)} is named like a policy's file, so no CSV is written over it. "
+                "Name the CSV file, as in games.csv."
+            )
+    elif csv is not None and (isinstance(csv, io.TextIOBase) or not hasattr(csv, "write")):
+        raise InputError(f"csv must be a path or a binary file, not {quoted(csv)}.")
+    if not isinstance(records := given.get("records"), str | os.PathLike | None):
+        raise InputError(f"records must be the path of a folder, not {quoted(records)}.")
+    rules = Rules(MIN_PLAYERS, given.get("rounds", 1), given.get("deck"))
+    return Options(
+        deals=None if deals is None else check_int("deals", deals, 1, MAX_DEALS),
+        seed=check_int("seed", given.get("seed", 0), 0),
+        rounds=rules.rounds,
+        deck=rules.deck,
+        workers=None if workers is None else check_workers(workers),
+        progress=given.get("progress", False),
+        csv=csv,
+        records=records,
+        record_deals=check_int("record_deals", given.get("record_deals", 1), 1, 1000),
+    )

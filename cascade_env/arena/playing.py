@@ -1,0 +1,109 @@
+"""What is done with each block, here or in worker processes."""
+
+import contextlib
+import time
+import warnings
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
+from itertools import chain, islice, tee
+from typing import NamedTuple
+
+import numpy as np
+
+from cascade_env._support.workers import NotPortableError, check_workers, map_in_workers
+from cascade_env.arena.blocks import Block, Games, play_block
+from cascade_env.arena.entrants import Entrant, load_entrants
+from cascade_env.arena.findings import Setup
+from cascade_env.arena.gain import gains
+from cascade_env.arena.logs import csv_rows
+from cascade_env.arena.sums import Sums
+from cascade_env.engine.policy import Policy
+from cascade_env.engine.position import Position
+from cascade_env.policies import Spec
+from cascade_env.records import Record
+from cascade_env.search import Guided
+
+#: About what it costs to start workers. Quicker runs of built-in policies do without them.
+_START_SECONDS = 2.0
+#: Pairs of playouts behind each advantage of a search's pick.
+_PLAYOUTS = 64
+
+
+class Played(NamedTuple):
+    block: Block
+    sums: Sums
+    #: Lines of the CSV, and records by deal and rotation, if the job asks for them.
+    rows: bytes
+    records: dict[tuple[int, int], Record]
+
+
+@dataclass(frozen=True)
+class Job:
+    """What all blocks of a run share. Called with a block, it plays it."""
+
+    entrants: list[Entrant]
+    setup: Setup
+    csv: bool
+    record_deals: int
+
+    def __call__(self, block: Block) -> Played:
+        policies = [entrant.policy for entrant in self.entrants]
+        names = [entrant.name for entrant in self.setup.entrants]
+        if block.table.budget:
+            return Played(block, Sums.of(block, *search(block, policies[0], names[0])), b"", {})
+        games = play_block(block, policies, names, self.record_deals)
+        rows = csv_rows(block, games, self.setup) if self.csv else b""
+        return Played(block, Sums.of(block, games), rows, games.records)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        specs = [entrant.spec.portable(entrant.policy) for entrant in self.entrants]
+        return _load_job, (specs, self.setup, self.csv, self.record_deals)
+
+
+def _load_job(specs: list[Spec], setup: Setup, csv: bool, record_deals: int) -> Job:
+    return Job(load_entrants(specs), setup, csv, record_deals)
+
+
+def search(block: Block, policy: Policy, name: str) -> tuple[Games, list[float]]:
+    """A search's games against copies of `policy`, and its estimated win share in each deal."""
+    rules, players = block.table.rules, block.table.rules.num_players
+    assert block.table.budget
+    searcher = Guided(policy, [policy], **block.table.budget._asdict())
+    games = play_block(block, [searcher, policy], [f"searching {name}", name], 0)
+    # Each game is turned so that the searcher has seat 0.
+    turned = [np.roll(games.picks[:, shift], -shift, axis=1) for shift in range(players)]
+    picks = np.stack(turned, axis=1).reshape(-1, players, rules.length)
+    played = Position(rules, np.moveaxis(picks, 2, 0), np.zeros(picks.shape[:2], np.int64))
+    gained = gains(played, policy, policy, _PLAYOUTS, block.rng("advantages"))
+    return games, (1 / players + gained.reshape(-1, players).mean(axis=1)).tolist()
+
+
+def play_blocks(
+    job: Job, blocks: Iterator[Block], workers: int | None
+) -> Generator[Played, None, None]:
+    """Play `blocks` in order. Unless `workers` is given, they start once they seem worth it."""
+    if workers is None and all(entrant.built_in for entrant in job.entrants):
+        yield from map_in_workers(job, _for_seconds(_START_SECONDS, blocks), 0)
+    first = list(islice(blocks, check_workers(workers)))
+    sent, unfinished = tee(chain(first, blocks))
+    if len(first) > 1:
+        try:
+            with contextlib.closing(map_in_workers(job, sent, len(first))) as outcomes:
+                for played in outcomes:
+                    next(unfinished)
+                    yield played
+        except NotPortableError as error:
+            warnings.warn(
+                f"An entrant cannot be copied to a worker process ({error}). Playing on one core, "
+                "with the same results. To use more, name it as file.py:attribute.",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+    del sent  # or `tee` would keep every block for it
+    yield from map_in_workers(job, unfinished, 0)
+
+
+def _for_seconds(seconds: float, blocks: Iterator[Block]) -> Iterator[Block]:
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline and (block := next(blocks, None)):
+        yield block

@@ -1,0 +1,1 @@
+"""What the arena returns. Each kind of result knows its own tables and charts."""

@@ -1,0 +1,160 @@
+"""What all results share, and their forms as JSON, text and a page."""
+
+import functools
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields, is_dataclass
+from statistics import fmean
+from typing import Any, ClassVar
+
+import numpy as np
+from markupsafe import Markup
+
+from cascade_env._support.files import PathLike, write_atomic
+from cascade_env.arena.findings import PHASES, PICK_GROUPS, Setup, Standing
+from cascade_env.arena.ratings import Rating, fit_ratings
+from cascade_env.arena.report import charts
+from cascade_env.arena.report.page import render_page
+from cascade_env.arena.report.text import Grid, number, provenance
+from cascade_env.engine.scoring import SOURCES
+from cascade_env.errors import plain
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Result(ABC):
+    """What every contest finds. `print` one for the tables that the command shows."""
+
+    kind: ClassVar[str]
+    #: All that is needed to repeat the run.
+    setup: Setup
+    #: Whether the run was stopped early. Each table then gives the deals that it had finished.
+    interrupted: bool
+    _wins: np.ndarray = field(repr=False, compare=False)
+
+    @functools.cached_property
+    def ratings(self) -> list[Rating]:
+        """The ratings of those who played, best first. They are fitted on first use."""
+        names = [entrant.name for entrant in self.setup.entrants]
+        return fit_ratings(names, self._wins, self.setup.seed)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result for `json.dump`.
+
+        Returns:
+            The same fields as plain data. What too few deals leave unknown or infinite is None.
+        """
+        head = {"format": "cascade-arena", "format_version": FORMAT_VERSION, "kind": self.kind}
+        return head | _plain(self) | {"ratings": _plain(self.ratings)}
+
+    def to_html(self) -> str:
+        """The report.
+
+        Returns:
+            One page of charts and tables that needs no server or network.
+        """
+        sections = [*self._charts(), *self._shared_charts()]
+        grids = [grid for grid in (*self._summary(), *self._all_grids()) if isinstance(grid, Grid)]
+        lead = " ".join(self._conditions())
+        return render_page(self._title(), lead, sections, grids, provenance(self.setup))
+
+    def save_report(self, path: PathLike) -> None:
+        """Write `to_html` to a file, atomically.
+
+        Args:
+            path: The file, which is replaced if it exists.
+        """
+        write_atomic(path, self.to_html())
+
+    def __str__(self) -> str:
+        head = "\n".join(map(plain, [self._title(), *self._conditions()]))
+        parts = head, *self._all_grids(), *self._summary(), "\n".join(provenance(self.setup))
+        return "\n\n".join(map(str, parts))
+
+    @abstractmethod
+    def _title(self) -> str: ...
+
+    @abstractmethod
+    def _grids(self) -> Iterator[Grid]:
+        """The figures of the single tables."""
+
+    @abstractmethod
+    def _charts(self) -> Iterator[Markup]:
+        """The first sections of the page."""
+
+    @abstractmethod
+    def _styles(self) -> dict[str, list[Standing]]:
+        """For each row of the charts of style, the standings to average: all of one game."""
+
+    @abstractmethod
+    def _rated_on(self) -> str:
+        """The games behind the ratings, in words."""
+
+    def _summary(self) -> Iterator[Grid | str]:
+        """What ends the text, where a terminal leaves it in view."""
+        yield from ()
+
+    def _conditions(self) -> Iterator[str]:
+        """Sentences on what was played, where the title does not say."""
+        if self.interrupted:
+            yield "Stopped early: each table gives only the deals that it had finished."
+        if self.setup.rounds > 1:
+            yield f"Matches of {self.setup.rounds} rounds."
+        if self.setup.deck:
+            yield f"Deck: {self.setup.deck}."
+        yield "Every deal is played in every rotation. Brackets hold 95% intervals over deals."
+
+    def _all_grids(self) -> list[Grid]:
+        rows = [
+            [label, *(number(value, ".1f") for value in _points(standings).values())]
+            for label, standings in self._played_styles().items()
+        ]
+        points = Grid("Points by source, per round", ["", *SOURCES], rows)
+        return [grid for grid in (*self._grids(), points) if grid.rows]
+
+    def _played_styles(self) -> dict[str, list[Standing]]:
+        played = {label: [s for s in row if s.deals] for label, row in self._styles().items()}
+        return {label: row for label, row in played.items() if row}
+
+    def _shared_charts(self) -> Iterator[Markup]:
+        if self.ratings:
+            note = f"From {self._rated_on()}. 400 more points mean ten times the wins at a table."
+            yield charts.section("ratings", "Ratings", note, charts.rating_chart(self.ratings))
+        if styles := self._played_styles():
+            yield charts.section(
+                "points",
+                "Where the points come from",
+                "Mean points per round. Losses extend left of the line.",
+                charts.points_chart({label: _points(row) for label, row in styles.items()}),
+            )
+            yield charts.section(
+                "picks",
+                "What is taken early and late",
+                "Share of picks in each third of a round. Suits count their numbered cards only.",
+                charts.picks_chart({label: _picks(row) for label, row in styles.items()}),
+            )
+
+
+def _points(standings: list[Standing]) -> dict[str, float]:
+    rounds = len(standings[0].by_round) or 1
+    return {key: fmean(one.points[key] for one in standings) / rounds for key in SOURCES}
+
+
+def _picks(standings: list[Standing]) -> dict[str, dict[str, float]]:
+    return {
+        phase: {key: fmean(one.picks[phase][key] for one in standings) for key in PICK_GROUPS}
+        for phase in PHASES
+    }
+
+
+def _plain(value: Any) -> Any:
+    if is_dataclass(value):
+        names = [f.name for f in fields(value) if not f.name.startswith("_")]
+        return {name: _plain(getattr(value, name)) for name in names}
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
