@@ -15,8 +15,8 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 from cascade_env.bench.suite import Settings
 from cascade_env.bench.timing import Figure, Workload, race, rate
 from cascade_training.algorithms.learner import Learner
+from cascade_training.isolation import isolated
 from cascade_training.recipe import Recipe, load_recipe
-from cascade_training.run.runtime import learner_threads
 from cascade_training.run.trainer import train
 
 
@@ -29,7 +29,7 @@ def measure_speed(settings: Settings) -> list[Figure]:
     recipe = load_recipe(players=settings.players, seed=settings.seed)
     recipe = replace(recipe, steps=max(min(round(settings.seconds * 4e6), recipe.eval_every), 1))
     laps = []
-    with tempfile.TemporaryDirectory() as folder, learner_threads(recipe.threads):
+    with tempfile.TemporaryDirectory() as folder, isolated(recipe.seed, recipe.threads):
         train(replace(recipe, steps=1), Path(folder, "warm-up"))
         bare, stock = _bare_network(recipe), _stock_ppo(recipe)
         for lap in range(settings.repeats):
@@ -72,9 +72,8 @@ def networks(settings: Settings) -> list[Figure]:
 
     ratios = [(f"{n} in bfloat16 (short)", f"{n} in float32 (short)") for n in ("mlp", "gru")]
     ratios.append(("gru", "gru, matches of 10 rounds"))
-    with learner_threads(recipe.threads):
-        workloads = {name: updating(changes) for name, changes in variants.items()}
-        return race(workloads, ratios, 0, settings.repeats)
+    workloads = {name: updating(changes) for name, changes in variants.items()}
+    return race(workloads, ratios, 0, settings.repeats)
 
 
 def one_update(players: int, rounds: int) -> Callable[[], object]:
@@ -87,7 +86,7 @@ def _bare_network(recipe: Recipe) -> Workload:
     """One forward pass per sample, then the update's forward and backward passes, and no more."""
     model = Learner(recipe, {})
     network, turns = model.policy, recipe.rules.length
-    turn = torch.tensor(model.env.reset())
+    turn = torch.tensor(model.env.deal(recipe.seed, 0.0))
     samples = turn.repeat(turns, 1)
 
     def update() -> int:

@@ -67,12 +67,17 @@ def command(
         if allow_changes:
             raise InputError("--allow-changes is for a run that has begun. Add --resume DIR.")
         settings = training.load_recipe(recipe or "default", **changes)
+        if "hidden" in changes and ":" in settings.network:
+            raise InputError(
+                "--hidden sets the widths of the shipped networks only. Give your own network "
+                "its arguments, as in --network net.py:Net:width=64."
+            )
         train = training.train  # says which extra is missing, before a checkpoint is read
         if changes.get("init"):
             from cascade_training.run.inputs import architecture, load_init
 
             network = architecture(load_init(settings.init, settings.players))
-            settings = training.Recipe.from_dict(settings.as_dict(), network, changes)
+            settings = training.load_recipe(recipe or "default", **network | changes)
         run = functools.partial(train, settings, out or _new_folder())
     elif out or recipe:
         raise InputError("A resumed run keeps its folder and recipe. Drop --out and --recipe.")
@@ -113,8 +118,9 @@ def _report(result: "Result", as_json: bool) -> None:
         )
     elif result.finished:
         click.echo(
-            f"Trained for {result.steps:,} steps in {result.seconds:.0f} s. Win share alone at a "
-            f"table of each\n({result.recipe.eval_deals:,} games, {picks} picks, par {par:.1%}):"
+            f"Trained for {result.steps:,} steps in {result.seconds:.0f} s. Win share as one seat "
+            f"against copies of each\n({result.recipe.eval_deals:,} games, {picks} picks, "
+            f"par {par:.1%}):"
         )
         for name, share in shares.items():
             click.echo(f"  {plain(name):<12} {share:6.1%}  {share / par:4.2f} x par")

@@ -99,3 +99,47 @@ def undefined(batch):
 
 def overwriting(batch):
     batch.log("worst", 1.0)
+
+
+def counting(batch):
+    return (batch.masked_logits.argmax(-1) == 0).float().mean()
+
+
+def cut_off(batch):
+    return batch.value.mean().detach().requires_grad_()
+
+
+class ListedGuess(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = [nn.Linear(20, 1)]
+
+    def forward(self, batch):
+        return self.layers[0](batch.logits).mean()
+
+
+class Listed(nn.Module):
+    def __init__(self, features, choices):
+        super().__init__()
+        self.layers, self.head = {"first": nn.Linear(features, 8)}, nn.Linear(8, choices + 1)
+
+    def forward(self, x):
+        outputs = self.head(self.layers["first"](x))
+        return outputs[:, 1:], outputs[:, 0]
+
+
+class ReadsTheBatchAsTime(nn.Module):
+    """Its head starts at zero, so its first outputs do not show the fault."""
+
+    def __init__(self, features, choices):
+        super().__init__()
+        self.memory, self.head = nn.GRU(features, 8), nn.Linear(8, choices + 1)
+        nn.init.zeros_(self.head.weight)
+
+    def forward(self, x):
+        outputs = self.head(self.memory(x[:, None])[0][:, 0])
+        return outputs[:, 1:], outputs[:, 0]
+
+
+class MonteCarlo(Reinforce):
+    gae_lambda = 1.0

@@ -64,7 +64,7 @@ def test_every_key_has_a_flag():
 
 
 UNUSED = [
-    ({}, {"kl_weight": 50}, "algorithm"),
+    ({"algorithm": "ppo"}, {"kl_weight": 50}, "algorithm"),
     ({"algorithm": "mmd"}, {"exploration": 0.5}, "algorithm"),
     ({"algorithm": "dmc"}, {"entropy": 5}, "algorithm"),
     ({"algorithm": "dmc"}, {"gae_lambda": 0}, "algorithm"),

@@ -24,9 +24,7 @@ torch = pytest.importorskip("torch")
 pytest.importorskip("sb3_contrib")
 pytest.importorskip("onnxscript")
 
-import gymnasium
-from sb3_contrib.common.maskable.callbacks import MaskableEvalCallback
-from stable_baselines3.common import callbacks, logger, monitor
+from stable_baselines3.common import callbacks
 
 from cascade_training import resume, train
 from cascade_training.algorithms.learner import Learner
@@ -130,7 +128,7 @@ def test_a_loss_sees_whole_matches_the_hidden_cards_and_the_opponents():
         rivals = games, (own + step) % 4
         last = batch.pile_sets[:, -1, step - 1] | batch.hand_sets[:, -1, step - 1]
         assert np.array_equal(last, tables.batch.piles[rivals])
-        names = [tables.seated_names[i] if i >= 0 else "learner" for i in tables.seating[rivals]]
+        names = [tables.lineup_names[i] if i >= 0 else "learner" for i in tables.lineup[rivals]]
         roles = ["snapshot" if name.startswith("step-") else name for name in names]
         assert [batch.opponent_names[i] for i in batch.opponents[:, 0, step - 1]] == roles
 
@@ -164,7 +162,7 @@ def test_a_checkpoint_plays_as_the_network_learned_throughout_a_match(network):
 def test_a_recurrent_network_learns_through_time_across_rounds(network):
     model = learner(network=network, rounds=2, players=6)
     model.update()
-    features = model._collectors[0].tensors()["all_features"].clone().requires_grad_()
+    features = model.rollout_buffer.tensors(model.env)["all_features"].clone().requires_grad_()
     model.policy.outputs(features).logits[:, 9].square().sum().backward()
     by_turn = features.grad.abs().sum((0, 2))
     assert (by_turn[:10] > 0).all() and (by_turn[10:] == 0).all()
@@ -223,11 +221,19 @@ def test_one_network_trains_on_and_plays_several_table_sizes(tmp_path):
         (f"--loss {OWN}:failing", "AttributeError"),
         (f"--algorithm {OWN}:Noisy", "Subclass cascade_training.Algorithm"),
         (f"--algorithm {OWN}:Unmasked", "0 where a choice is not legal"),
-        (f"--algorithm {OWN}:Constant", "Constant failed"),
+        (f"--algorithm {OWN}:Constant", "Constant gives no gradient"),
         (f"--network {OWN}:Backwards", "other outputs than its forward"),
         (f"--network {OWN}:Idle", "lazy layer unused.weight"),
         (f"--loss {OWN}:undefined", "undefined is nan"),
         (f"--loss {OWN}:overwriting", "logs 'worst' itself"),
+        (f"--loss {OWN}:counting", "counting gives no gradient"),
+        (f"--loss {OWN}:cut_off", "cut_off gives no gradient"),
+        (f"--loss {OWN}:ListedGuess", "ListedGuess uses weights that are not registered"),
+        (f"--network {OWN}:Listed", "Listed uses weights that are not registered"),
+        (f"--network {OWN}:ReadsTheBatchAsTime", "other outputs alone than in a batch"),
+        (f"--network {OWN}:Noisy --hidden 8", "--hidden sets the widths of the shipped"),
+        (f"--algorithm {OWN}:MonteCarlo --gae-lambda 0.5", "a gae_lambda of its own"),
+        ("--kl-weight 1", "kl_weight has no effect when algorithm is 'ppo'"),
         ("--table-sizes 3,7", "table_sizes"),
         ("--init ppo --network gru", "network is 'mlp'"),
     ],
@@ -237,46 +243,6 @@ def test_faults_are_named_before_anything_is_written(flags, message, tmp_path):
     result = CliRunner().invoke(main, arguments)
     assert result.exit_code == 1 and message in result.stderr
     assert not (tmp_path / "run").exists()
-
-
-def test_sb3s_callbacks_and_logger_work_and_change_nothing(tmp_path):
-    class Noting(callbacks.BaseCallback):
-        episodes = ends = 0
-
-        def _on_step(self):
-            self.episodes += sum("episode" in info for info in self.locals["infos"])
-            self.logger.record("mine/steps", self.num_timesteps)
-            return self.num_timesteps < UPDATE + 100
-
-        def _on_training_end(self):
-            self.ends += 1
-
-    table = monitor.Monitor(gymnasium.make("cascade_env:Cascade-v0", on_illegal="raise"))
-    judge = MaskableEvalCallback(table, eval_freq=13, n_eval_episodes=2, verbose=0, warn=False)
-    noting, saver = Noting(), callbacks.CheckpointCallback(13, tmp_path / "zips")
-    log = logger.configure(str(tmp_path), ["csv"])
-    with pytest.warns(UserWarning, match="not of the same type"):
-        run = train(TINY, tmp_path / "run", callbacks=[noting, judge, saver], logger=log)
-    assert not run.finished and noting.episodes == run.steps / 13 and noting.ends == 1
-    with (tmp_path / "progress.csv").open() as stream:
-        columns = csv.DictReader(stream).fieldnames
-    assert {"mine/steps", "eval/mean_reward", "eval/worst", "train/entropy"} <= set(columns)
-    assert len(list((tmp_path / "zips").iterdir())) == 2
-    assert final(resume(run.folder).folder) == final(train(TINY, tmp_path / "plain").folder)
-
-
-def test_learn_logs_and_a_saved_model_carries_on_as_it_would_have(tmp_path):
-    model = learner(algorithm="mmd")
-    model.set_logger(logger.configure(str(tmp_path), ["csv"]))
-    model.learn(2 * UPDATE)
-    assert "train/policy_loss" in (tmp_path / "progress.csv").read_text()
-    assert len(model.league.snapshots) > 1
-    model.save(tmp_path / "model")
-    loaded = Learner.load(tmp_path / "model")
-    for one in model, loaded:
-        one.update()
-    ours, theirs = model.policy.tensors(), loaded.policy.tensors()
-    assert ours.keys() == theirs.keys() and all(np.array_equal(ours[k], theirs[k]) for k in ours)
 
 
 def test_bfloat16_learns_nearly_the_same():

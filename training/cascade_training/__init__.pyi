@@ -1,8 +1,8 @@
 from .algorithms.batch import Batch as Batch
-from .algorithms.rules import DMC as DMC
-from .algorithms.rules import MMD as MMD
-from .algorithms.rules import PPO as PPO
-from .algorithms.rules import Algorithm as Algorithm
+from .algorithms.methods import DMC as DMC
+from .algorithms.methods import MMD as MMD
+from .algorithms.methods import PPO as PPO
+from .algorithms.methods import Algorithm as Algorithm
 from .networks.foreign import export as export
 from .recipe import Recipe as Recipe
 from .recipe import load_recipe as load_recipe

@@ -1,12 +1,8 @@
-"""A researcher's own network, loss or algorithm: finding it, seeding it and blaming it."""
+"""A researcher's own network, loss or algorithm: finding it and blaming it."""
 
-import random
 from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
-
-import numpy as np
-import torch
 
 from cascade_env.errors import CascadeError, InputError, plain
 from cascade_env.policies.spec import CodeSpec, Spec
@@ -49,21 +45,3 @@ def blaming(what: str, name: str, fix: str) -> Iterator[None]:
         raise InputError(
             f"The {what} {plain(name)} failed: {type(error).__name__}: {plain(error)[:500]}. {fix}"
         ) from error
-
-
-@contextmanager
-def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
-    """Seed the global generators that modules draw from, and put them back afterwards."""
-    gpus = [device] if device is not None and device.type == "cuda" else []
-    before = random.getstate(), np.random.get_state()  # noqa: NPY002
-    with torch.random.fork_rng(gpus):
-        torch.default_generator.manual_seed(seed >> 65)
-        if gpus:
-            torch.cuda.manual_seed(seed >> 65)
-        random.seed(seed)
-        np.random.seed(seed >> 96)  # noqa: NPY002
-        try:
-            yield
-        finally:
-            random.setstate(before[0])
-            np.random.set_state(before[1])  # noqa: NPY002

@@ -39,6 +39,7 @@ ALGORITHMS = {
     "mmd": {"clip_range", "entropy", "gae_lambda", "kl_weight"},
     "dmc": {"exploration"},
 }
+_METHODS = "cascade_training.algorithms.methods"
 _BOTS = "random", "greedy", "heuristic", "clubs", "diamonds", "hearts", "spades"
 
 
@@ -61,7 +62,8 @@ def _code(key: str, value: Any) -> str:
     if isinstance(value, Code) or callable(value):
         return value if isinstance(value, Code) else Code.of(value)
     if isinstance(value, str) and ":" in value:
-        return value.strip()
+        # Recipes of earlier releases name the shipped classes by the module that they had there.
+        return value.strip().replace("cascade_training.algorithms.rules:", f"{_METHODS}:")
     if (name := str(value).strip().lower()) in shipped:
         return name
     raise InputError(

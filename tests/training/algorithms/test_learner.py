@@ -68,8 +68,7 @@ def test_hidden_cards_reach_the_critic_and_nothing_else():
 def test_stored_log_probabilities_equal_sb3s_own_with_masks():
     model = model_for()
     model.update()
-    model._play_match()
-    model.rollout_buffer.full = True
+    model.collect_rollouts(model.env, model._init_callback(None))
     for batch in model.rollout_buffer.get():
         actions = batch.actions.long().flatten()
         assert batch.action_masks[torch.arange(len(actions)), actions].all()

@@ -25,16 +25,16 @@ TINY = Recipe(
 
 
 def gradient(model):
-    ((steps,),) = model._minibatches()
+    ((steps,),) = model._minibatches(10**6, True)
     model.policy.zero_grad()
-    model._objective(model._batch(steps)).backward()
+    model._terms[0](model._batch(steps)).backward()
     return torch.cat([one.grad.ravel() for one in model.policy.parameters()]), len(steps["action"])
 
 
 def test_the_kept_steps_give_the_whole_gradient_on_average():
     model = Learner(TINY, {})
     model.update()
-    model._play_match()
+    model.collect_rollouts(model.env, model._init_callback(None))
     whole, size = gradient(model)
     model.recipe, parts = replace(TINY, keep=0.25), []
     for model.updates in range(36):

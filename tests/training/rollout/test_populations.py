@@ -13,6 +13,7 @@ from recorded import random_batch
 pytest.importorskip("sb3_contrib")
 
 from cascade_training import SelfPlayVecEnv, resume, train
+from cascade_training.rollout.league import League
 from cascade_training.rollout.learner_env import LearnerEnv
 
 TINY = {"steps": 1500, "rollout": 500, "hidden": [16], "bots": [], "eval_deals": 10}
@@ -52,12 +53,13 @@ def test_a_run_keeps_its_populations_files_and_tells_losses_the_members(tmp_path
 
 def test_a_bias_pays_for_each_card_of_its_groups():
     recipes = [
-        Recipe(bias=bias) for bias in ([], " Hearts=3, aces = -1.5", {"hearts": 3, "aces": -1.5})
+        Recipe(bias=bias, snapshot_share=0)
+        for bias in ([], " Hearts=3, aces = -1.5", {"hearts": 3, "aces": -1.5})
     ]
     assert recipes[1] == recipes[2] == Recipe.from_dict(recipes[1].as_dict())
     paid = []
     for recipe in recipes[:2]:
-        env = LearnerEnv(recipe, 8, 0.0)
+        env = LearnerEnv(recipe, League(recipe, {"random": "random"}), 8, 0.0)
         env.seed(0), env.reset()
         paid.append(sum(env.step(env.action_masks().argmax(1))[1] for _ in range(12)))
     piles = env.tables.of_slots(env.tables.batch.piles).tolist()

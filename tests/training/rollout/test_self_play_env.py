@@ -111,10 +111,12 @@ def test_settings_take_effect_or_raise():
         SelfPlayVecEnv(1, on_illegal="substitute")
 
 
-def test_settings_that_would_change_nothing_say_so():
+def test_settings_that_would_change_nothing_are_refused():
     env = SelfPlayVecEnv(2)
-    with pytest.warns(UserWarning, match="no seat"):
+    with pytest.raises(InputError, match="no seat"):
         env.opponents = "greedy"
+    with pytest.raises(InputError, match="no seat"):
+        SelfPlayVecEnv(8, opponents="greedy", mixed_share=0)
     for name in "mask_in", "num_games", "on_illegal":
         with pytest.raises(InputError, match=name):
             env.set_attr(name, 1)

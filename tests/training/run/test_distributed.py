@@ -34,14 +34,16 @@ FLAGS = [part for key, value in SETTINGS.items() for part in (f"--{key.replace('
 # The real command, after which each rank notes what it held.
 PROBE = """
 import atexit, hashlib, json, os, runpy
-from cascade_training.ppo import LeaguePPO
-update, seen = LeaguePPO.update, {}
+from cascade_training.algorithms.learner import Learner
+update, seen = Learner.train, {}
 def noting(model):
+    if os.environ["RANK"] == "0":  # as a callback would
+        model.learning_rate = 0.005
     update(model)
     weights = b"".join(array.tobytes() for array in model.policy.tensors().values())
     seen.update(weights=hashlib.sha256(weights).hexdigest(), odds=model.league.odds())
     seen.update(piles=model.env.tables.batch.history(0)[0][0])
-LeaguePPO.update = noting
+Learner.train = noting
 atexit.register(lambda: json.dump(seen, open(f"rank{os.environ['RANK']}.json", "w")))
 runpy.run_path(%r, run_name="__main__")
 """

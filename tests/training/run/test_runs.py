@@ -1,6 +1,7 @@
 import csv
 import errno
 import json
+import math
 import os
 import re
 import shutil
@@ -18,6 +19,7 @@ from click.testing import CliRunner
 
 from cascade_env import BatchEnv, load_policy
 from cascade_env.agents.checkpoint import load_checkpoint
+from cascade_env.agents.shipped import shipped_files
 from cascade_env.cli import main
 from cascade_env.errors import InputError
 from cascade_training import Recipe, load_recipe
@@ -27,6 +29,8 @@ from recorded import random_batch
 pytest.importorskip("sb3_contrib")
 
 from cascade_training import exploit, resume, train
+from cascade_training.algorithms.learner import Learner
+from cascade_training.run import exploiter
 from cascade_training.run.folder import RunFolder
 from cascade_training.run.runtime import compile_clock
 
@@ -251,3 +255,55 @@ def test_compiling_is_left_out_of_the_seconds():
         assert compiling() == 0
         numba.njit(lambda: 1)()
         assert compiling() > 0
+
+
+@pytest.mark.parametrize("rollout", [900, 1000, 1300, 2500, 32_768])
+@pytest.mark.parametrize(
+    "more", [{}, {"table_sizes": (3, 5)}, {"learners": 1, "rounds": 3}], ids=str
+)
+def test_a_short_run_keeps_near_its_budget(rollout, more):
+    size = Learner(replace(TINY, steps=1000, rollout=rollout, **more), {}).steps_per_update
+    assert math.ceil(1000 / size) * size <= 1500
+
+
+def test_a_stored_run_with_a_key_that_has_no_effect_resumes_but_a_new_one_is_refused(tmp_path):
+    run = shutil.copytree(FIXTURE, tmp_path / "run")
+    (run / "state.safetensors").unlink()
+    for result in "metrics.csv", "best.safetensors":
+        (run / result).unlink()
+    with (run / "recipe.toml").open("a") as stream:
+        stream.write("kl_weight = 5\n")
+    assert resume(run).finished
+    with pytest.raises(InputError, match="kl_weight has no effect"):
+        train(load_recipe(run / "recipe.toml"), tmp_path / "new")
+
+
+def test_checkpoints_record_a_population_met_through_a_copy_a_resume_and_init(whole, tmp_path):
+    copy = shutil.copy(shipped_files()["test-v1-base"], tmp_path / "copy.safetensors")
+    train(replace(TINY, eval_against=[copy]), tmp_path / "first", pause_at=1)
+    copy.unlink()
+    first = resume(tmp_path / "first").folder / "final.safetensors"
+    second = train(replace(TINY, init=first, steps=1), tmp_path / "second").folder
+    shutil.rmtree(tmp_path / "first")
+    assert load_checkpoint(second / "final.safetensors").met == ("test-v1",)
+    assert load_checkpoint(whole / "final.safetensors").met == ()
+
+
+def test_an_exploiter_without_a_folder_keeps_its_work_until_it_succeeds(whole, monkeypatch):
+    target = str(whole / "final.safetensors")
+    call = {"steps": 300, "rollout": 100, "deals": 5, "eval_deals": 5}
+    wanted, play, played = exploit(target, **call), exploiter.play_table, []
+
+    def second_fails(lineup, **options):
+        played.append(Path(lineup[0]).parent)
+        if len(played) == 2:
+            raise KeyboardInterrupt
+        return play(lineup, **options)
+
+    monkeypatch.setattr(exploiter, "play_table", second_fails)
+    with pytest.raises(KeyboardInterrupt):
+        exploit(target, **call)
+    monkeypatch.delattr(exploiter, "train")
+    assert exploit(target, **call) == wanted
+    assert [folder.name for folder in played] == ["scratch", "weights", "weights"]
+    assert not played[0].parent.exists()

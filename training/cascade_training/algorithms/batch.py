@@ -17,7 +17,7 @@ _RESERVED = "steps", "updates", "seconds", "worst"
 class Batch:
     """N seats' whole matches of T turns, at tables of one size, with the network's fresh outputs.
 
-    C counts the encoder's choices, and R the rivals, from the seat's left. The turns come apart,
+    C counts the encoder's choices, and R the opponents, from the seat's left. The turns come apart,
     with T = 1, if the recipe's `keep` is below 1, or if the shipped `ppo` trains a feed-forward
     network without added losses. The next update writes into the same memory, so `clone` what you
     keep.
@@ -52,13 +52,13 @@ class Batch:
     progress: float
     #: "learner", the recipe's bots and opponents with a population's members apart, and "snapshot".
     opponent_names: tuple[str, ...]
-    #: (N, T, R) each rival, as an index into `opponent_names`. This is hidden information.
+    #: (N, T, R) each opponent, as an index into `opponent_names`. This is hidden information.
     opponents: Any = None
     #: (N, T, C) the logits when the choice was made.
     old_logits: Any = None
     #: (N, T, C) the card set that each choice stands for, which changes with the turn.
     choices: Any = None
-    #: (N, T, R) the rivals' hands and piles before the pick, as card sets: hidden information.
+    #: (N, T, R) the opponents' hands and piles before the pick, as card sets: hidden information.
     hand_sets: Any = None
     pile_sets: Any = None
     #: What `log` was given.
@@ -74,14 +74,20 @@ class Batch:
         """(N, T, C) the policy's log-probabilities."""
         return self.masked_logits.log_softmax(-1)
 
+    @property
+    def approx_kl(self) -> float:
+        """An estimate of the KL divergence between the policy that played and the present one."""
+        log_ratio = (self.chosen(self.log_probs) - self.old_log_prob).detach()
+        return (log_ratio.exp() - 1 - log_ratio).mean().item()
+
     @functools.cached_property
     def hands(self) -> Tensor:
-        """(N, T, R, C) how many cards of each choice each rival holds."""
+        """(N, T, R, C) how many cards of each choice each opponent holds."""
         return self._counts(self.hand_sets)
 
     @functools.cached_property
     def piles(self) -> Tensor:
-        """(N, T, R, C) how many cards of each choice each rival's pile has."""
+        """(N, T, R, C) how many cards of each choice each opponent's pile has."""
         return self._counts(self.pile_sets)
 
     def chosen(self, by_choice: Tensor) -> Tensor:

@@ -5,10 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from statistics import fmean
 from typing import Any, TypeVar
 
-import numpy as np
 import torch
 import torch.distributed as dist
 
@@ -33,45 +31,29 @@ class Team:
 
     def from_leader(self, work: Callable[[], T]) -> T:
         """Do `work` on rank 0 and give every rank its result, or its error."""
-        if self.size == 1:
-            return work()
-        box: list[Any] = [None, None]
-        if self.leads:
-            try:
-                box[0] = work()
-            except (CascadeError, OSError) as error:
-                box[1] = error
-        with _watching():
-            dist.broadcast_object_list(box, device=torch.device("cpu"))
-        if box[1] is not None:
-            raise box[1]
-        return box[0]
+        result: Any = None
+        try:
+            result = work() if self.leads else None
+        except (CascadeError, OSError) as error:
+            self.gather((None, error))
+            raise
+        result, failure = self.gather((result, None))[0]
+        if failure is not None:
+            raise failure
+        return result
 
-    def total(self, values: np.ndarray) -> np.ndarray:
-        """The sum of an array over the ranks."""
+    def gather(self, value: T) -> list[T]:
+        """Every rank's value."""
         if self.size == 1:
-            return values
-        tensor = torch.tensor(values)
-        with _watching():
-            dist.all_reduce(tensor)
-        return tensor.numpy()
-
-    def mean_by_name(self, values: dict[str, float]) -> dict[str, float]:
-        """Each value's mean over the ranks that have it."""
-        if self.size == 1:
-            return values
-        everyones: list[Any] = [None] * self.size
-        with _watching():
-            dist.all_gather_object(everyones, values)
-        names = dict.fromkeys(name for theirs in everyones for name in theirs)
-        return {name: fmean(one[name] for one in everyones if name in one) for name in names}
+            return [value]
+        values: list[Any] = [None] * self.size
+        _together(dist.all_gather_object, values, value)
+        return values
 
     def share_buffers(self, module: torch.nn.Module) -> None:
         """Give every rank the leader's running statistics, as torch's own data parallelism does."""
-        if self.size > 1:
-            with _watching():
-                for buffer in module.buffers():
-                    dist.broadcast(buffer, 0)
+        for buffer in module.buffers() if self.size > 1 else ():
+            _together(dist.broadcast, buffer, 0)
 
     def average_gradients(self, parameters: Iterable[torch.nn.Parameter]) -> None:
         if self.size == 1:
@@ -83,17 +65,15 @@ class Team:
                     parameter.grad = torch.zeros_like(parameter)
                 gradients.append(parameter.grad)
         flat = torch.cat([gradient.reshape(-1) for gradient in gradients])
-        with _watching():
-            dist.all_reduce(flat)
+        _together(dist.all_reduce, flat)
         parts = (flat / self.size).split([gradient.numel() for gradient in gradients])
         for gradient, part in zip(gradients, parts, strict=True):
             gradient.copy_(part.view_as(gradient))
 
 
-@contextmanager
-def _watching() -> Iterator[None]:
+def _together(collective: Callable[..., object], *arguments: object) -> None:
     try:
-        yield
+        collective(*arguments)
     except RuntimeError as error:
         raise LostRankError(
             f"Lost contact with another rank ({plain(error)[:200]}). Start the job again with "

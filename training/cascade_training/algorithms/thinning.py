@@ -15,7 +15,7 @@ _SURE, _ANY = 0.2, 0.1
 def thin(steps: dict[str, Tensor], share: float, rng: np.random.Generator) -> dict[str, Tensor]:
     """At most `share` of (N, 1, ...) steps, in their order, and a `weight` for each."""
     doubt = 1 - steps["old_log_prob"].exp()
-    sizes = (steps["advantage"].abs() * (doubt**2 + _SURE**2).sqrt()).double().cpu().numpy().ravel()
+    sizes = (steps["advantage"].abs() * (doubt**2 + _SURE**2).sqrt()).cpu().double().numpy().ravel()
     sizes += _ANY * (sizes.mean() or 1)
     expected = sizes * (np.ceil(share * len(sizes)) / sizes.sum())
     drawn = np.diff(np.floor(rng.random() + expected.cumsum()), prepend=0)
@@ -23,7 +23,7 @@ def thin(steps: dict[str, Tensor], share: float, rng: np.random.Generator) -> di
     weight = torch.from_numpy(drawn[rows] / expected[rows] * len(rows) / len(sizes))[:, None]
     kept = torch.from_numpy(rows).to(doubt.device)
     chosen = {name: values.index_select(0, kept) for name, values in steps.items()}
-    return chosen | {"weight": weight.to(doubt)}
+    return chosen | {"weight": weight.float().to(doubt.device)}
 
 
 def weighted(output: Tensor, weight: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """Any torch module as the agent: making it, checking its shapes and running it over matches."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from torch import nn
 
 from cascade_env.agents.encoders import plane_count
 from cascade_env.errors import InputError, plain, quoted
+from cascade_env.policies.torch_policy import evaluating
 from cascade_training.networks.shipped import Attention, Gru
 from cascade_training.plugins import blaming, find
 from cascade_training.recipe import Recipe
@@ -68,21 +69,61 @@ def check_shapes(network: Any, name: str, features: int, choices: int) -> None:
                 + f", where the shapes {wanted} are needed. {_CONTRACT}"
             )
     check_parameters(network, name)
-    if is_recurrent(network) and hasattr(network, "unroll"):
-        _check_unroll(network, name, features)
+    _check_routes(network, name, features)
 
 
-def _check_unroll(network: Any, name: str, features: int) -> None:
-    """It learns through `unroll` and plays through `forward`, so the two must agree."""
-    inputs = torch.rand(3, 4, features, generator=torch.Generator().manual_seed(0))
+def _check_routes(network: Any, name: str, features: int) -> None:
+    """A game's outputs must be the same alone as in a batch, and through `unroll` as by turn."""
+    generator = torch.Generator().manual_seed(0)
+    inputs = torch.rand(5, 4, features, generator=generator)
+    weights = copy.deepcopy(network.state_dict())
     with blaming("network", name, _CONTRACT), evaluating(network):
-        at_once, by_turn = unroll(network, inputs), _turn_by_turn(network, inputs)
-    for one, other in zip(at_once[:2], by_turn[:2], strict=True):
-        if one.shape != other.shape or not torch.allclose(one, other, 1e-3, 1e-4):
-            raise InputError(
-                f"The unroll of the network {plain(name)} gives other outputs than its forward "
-                "does turn by turn. Mend it, or remove it."
-            )
+        for parameter in network.parameters():  # weights that start at zero would hide a fault
+            parameter += 0.02 * torch.randn(parameter.shape, generator=generator)
+        by_turn, alone = _turn_by_turn(network, inputs), _turn_by_turn(network, inputs[2:3])
+        at_once = unroll(network, inputs) if is_recurrent(network) else by_turn
+    network.load_state_dict(weights)
+    if not _alike([output[2:3] for output in by_turn[:2]], alone[:2]):
+        raise InputError(
+            f"The network {plain(name)} gives a game other outputs alone than in a batch. Keep the "
+            "rows apart, as batch_first=True does in torch's attention and recurrent layers, and "
+            "use no randomness in eval mode."
+        )
+    if not _alike(at_once[:2], by_turn[:2]):
+        raise InputError(
+            f"The unroll of the network {plain(name)} gives other outputs than its forward "
+            "does turn by turn. Mend it, or remove it."
+        )
+
+
+def _alike(ours: Sequence[torch.Tensor], theirs: Sequence[torch.Tensor]) -> bool:
+    return all(
+        one.shape == other.shape and torch.allclose(one, other, 1e-3, 1e-4, equal_nan=True)
+        for one, other in zip(ours, theirs, strict=True)
+    )
+
+
+def check_learns(what: str, name: str, output: torch.Tensor, trained: nn.Module) -> None:
+    """Refuse an output whose gradient reaches no weight of `trained`, or reaches one outside it."""
+    nodes, waiting = set(), [output.grad_fn]
+    while waiting:
+        if (node := waiting.pop()) is not None and node not in nodes:
+            nodes.add(node)
+            waiting += [before for before, _ in node.next_functions]
+    leaves = {output, *(getattr(node, "variable", None) for node in nodes)}
+    weights = {leaf for leaf in leaves if isinstance(leaf, nn.Parameter) and leaf.requires_grad}
+    if weights - set(trained.parameters()):
+        raise InputError(
+            f"The {what} {plain(name)} uses weights that are not registered, so they would never "
+            "be trained or saved. Make them attributes of its module, with nn.ModuleList or "
+            "nn.ModuleDict for several. Call a frozen network under torch.no_grad()."
+        )
+    if not weights:
+        raise InputError(
+            f"The {what} {plain(name)} gives no gradient, so nothing would learn from it. Look "
+            "for argmax, comparisons, detach, item and NumPy. For a term that is off for now, "
+            "return 0 * batch.value.sum()."
+        )
 
 
 def check_parameters(module: nn.Module, name: str) -> None:
@@ -102,19 +143,6 @@ def _shapes(value: Any) -> Any:
     if isinstance(value, tuple | list):
         return list(map(_shapes, value))
     return tuple(value.shape) if isinstance(value, torch.Tensor) else type(value).__name__
-
-
-@contextmanager
-def evaluating(network: nn.Module) -> Iterator[None]:
-    """No gradients and no dropout. Each submodule gets its mode back."""
-    modes = {module: module.training for module in network.modules()}
-    try:
-        with torch.no_grad():
-            network.eval()
-            yield
-    finally:
-        for module, training in modes.items():
-            module.training = training
 
 
 def step(network: Any, features: torch.Tensor, state: torch.Tensor | None) -> Passed:

@@ -36,7 +36,8 @@ class Muon(torch.optim.Adam):
         return super().step(closure)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        torch.optim.Optimizer.__setstate__(self, state)  # Adam's expects its counter everywhere
+        """`load_state_dict` calls this. Adam's own expects a step counter for the matrices too."""
+        torch.optim.Optimizer.__setstate__(self, state)
 
 
 def _orthogonalise(matrix: torch.Tensor) -> torch.Tensor:

@@ -1,10 +1,13 @@
 """The torch network, as an SB3 policy."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from llvmlite.binding import get_host_cpu_features
 from sb3_contrib.common.maskable.distributions import MaskableDistribution
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from torch import nn
@@ -13,12 +16,13 @@ from cascade_env._support.seeding import derive_seed
 from cascade_env.agents.checkpoint import EXTRA_OUTPUTS, Checkpoint
 from cascade_env.agents.encoders import ENCODERS, feature_size, round_features
 from cascade_env.errors import InputError, plain
+from cascade_training.isolation import isolated
 from cascade_training.networks.contract import is_recurrent, make_network, step, unroll
 from cascade_training.networks.exporting import trace, with_network
 from cascade_training.networks.muon import Muon
 from cascade_training.networks.shipped import Perceptron
-from cascade_training.plugins import blaming, seeded
-from cascade_training.recipe import Recipe
+from cascade_training.plugins import blaming
+from cascade_training.recipe import NETWORKS, Recipe
 from cascade_training.rollout.learner_env import hidden_feature_size
 
 _CRITIC_HIDDEN = (128, 64)
@@ -62,10 +66,10 @@ class AgentPolicy(MaskableActorCriticPolicy):
             self.agent = Perceptron((seen, *recipe.hidden), choices + len(EXTRA_OUTPUTS), generator)
             seen = recipe.hidden[-1]
         else:
-            with seeded(seed):
+            with isolated(seed, recipe.threads):
                 self.agent = make_network(recipe, seen, choices)
                 self.graph = trace(self.agent, recipe.network, seen)
-        if recipe.network in ("mlp", "gru", "attention"):
+        if recipe.network in NETWORKS:
             # An agent that trains on single rounds then ignores the standings in a match.
             first = next(p for p in self.agent.parameters() if p.shape[-1] == self.own_features)
             nn.init.zeros_(first[:, round_features(recipe.encoder, recipe.observation) :])
@@ -102,14 +106,12 @@ class AgentPolicy(MaskableActorCriticPolicy):
             )
         own, hidden = features[..., : self.own_features], features[..., self.own_features :]
         latent: Any
-        with torch.autocast(self.device.type, torch.bfloat16, self.recipe.precision == "bfloat16"):
+        with _precision(self.recipe.precision, self.device):
             if isinstance(self.agent, Perceptron):
                 heads, latent = self.agent(own)
                 logits, *estimates = heads.float().split([heads.shape[1] - 2, 1, 1], dim=1)
-                (win, own_value), seen = (
-                    (column.squeeze(1) for column in estimates),
-                    latent.detach(),
-                )
+                win, own_value = (column.squeeze(1) for column in estimates)
+                seen = latent.detach()
             else:
                 passed = unroll(self.agent, own) if own.ndim == 3 else step(self.agent, own, state)
                 logits, own_value, latent, state = passed
@@ -118,17 +120,16 @@ class AgentPolicy(MaskableActorCriticPolicy):
             if self.critic is not None:
                 both = torch.cat([seen, hidden.to(seen.dtype)], -1)
                 value = own_value.detach() + self.critic(both)[0][..., 0]
-        return Outputs(
-            logits, win, own_value, value, latent if latent is None else latent.float(), state
-        )
+        latent = latent if latent is None else latent.float()
+        return Outputs(logits, win, own_value, value, latent, state)
 
     @property
     def argmax(self) -> bool:
         """Whether the algorithm, which is the first of the `extras`, learns values of picks."""
         return bool(self.extras and getattr(self.extras[0], "argmax", False))
 
-    def export(self, steps: int) -> Checkpoint:
-        """A frozen copy of the agent."""
+    def export(self, steps: int, met: tuple[str, ...] = ()) -> Checkpoint:
+        """A frozen copy of the agent, which has `met` these populations."""
         recipe, rules = self.recipe, self.recipe.rules
         about: dict[str, Any] = {
             "observation": recipe.observation,
@@ -142,14 +143,12 @@ class AgentPolicy(MaskableActorCriticPolicy):
             "steps": steps,
             "network": str(recipe.network),
             "argmax": self.argmax,
+            "met": met,
         }
         if self.graph:
-            with seeded(0):
+            with isolated(0):
                 return with_network(about, self.agent, self.graph)
-        weights = {
-            name: value.cpu().numpy().copy() for name, value in self.agent.state_dict().items()
-        }
-        return Checkpoint(weights, **about)
+        return Checkpoint(_arrays(self.agent.state_dict()), **about)
 
     def start_from(self, checkpoint: Checkpoint) -> None:
         """Take its weights. It plays as before: they give new features and units the weight 0."""
@@ -176,20 +175,19 @@ class AgentPolicy(MaskableActorCriticPolicy):
         for name, parameter in self.named_parameters():
             for key, value in self.optimizer.state.get(parameter, {}).items():
                 found[f"{name}/{key}"] = value
-        return {name: value.cpu().numpy().copy() for name, value in found.items()}
+        return _arrays(found)
 
     def restore(self, tensors: dict[str, np.ndarray]) -> None:
         """The inverse of `tensors`."""
-        with blaming(
-            "saved run", "state.safetensors", "Resume it with the code that it began with."
-        ):
+        with blaming("saved run", "state.safetensors", "Resume it with the code it began with."):
             self.load_state_dict({k: torch.tensor(v) for k, v in tensors.items() if "/" not in k})
         parameters = dict(self.named_parameters())
-        for path, value in tensors.items():
+        for path, array in tensors.items():
             name, _, key = path.partition("/")
-            if key:
-                device = "cpu" if key == "step" else self.device  # where Adam keeps its counter
-                self.optimizer.state[parameters[name]][key] = torch.tensor(value, device=device)
+            if key:  # Adam keeps its counter on the CPU, and the rest as the parameter is
+                value = torch.tensor(array)
+                value = value if key == "step" else value.to(parameters[name])
+                self.optimizer.state[parameters[name]][key] = value
 
     # SB3's interface, for its `predict`, its callbacks and its own training step.
 
@@ -215,3 +213,28 @@ class AgentPolicy(MaskableActorCriticPolicy):
     ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor | None]:
         distribution = self.get_distribution(obs, action_masks)
         return self.predict_values(obs), distribution.log_prob(actions), distribution.entropy()
+
+
+def _arrays(tensors: Mapping[str, torch.Tensor]) -> dict[str, np.ndarray]:
+    """Copies for a file. NumPy lacks bfloat16, but float32 holds each of its values."""
+    wide = {k: v.float() if v.dtype == torch.bfloat16 else v for k, v in tensors.items()}
+    return {name: value.cpu().numpy().copy() for name, value in wide.items()}
+
+
+@contextmanager
+def _precision(name: str, device: torch.device) -> Iterator[None]:
+    """Under autocast, cuDNN's recurrent layers take float16 whatever is asked, so it is off."""
+    low = name == "bfloat16" or (name == "auto" and has_bfloat16(device))
+    is_cuda = device.type == "cuda"
+    no_cudnn = torch.backends.cudnn.flags(enabled=False) if low and is_cuda else nullcontext()
+    with torch.autocast(device.type, torch.bfloat16, low), no_cudnn:
+        yield
+
+
+@functools.cache
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the processor has instructions for bfloat16. Emulating them is slow."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    features = get_host_cpu_features() if device.type == "cpu" else {}
+    return any(features.get(name) for name in ("avx512bf16", "amx-bf16", "bf16"))

@@ -1,16 +1,18 @@
 """Who sits in the seats that do not learn."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from cascade_env.agents.checkpoint import Checkpoint
 from cascade_env.agents.network import NetworkPolicy
-from cascade_env.policies.population import Opponent, Population
+from cascade_env.agents.shipped import ShippedAgent, split_flags
+from cascade_env.policies.population import Opponent, Population, load_opponent
+from cascade_env.policies.spec import ObjectSpec, Spec
 from cascade_training.recipe import Recipe
 
-#: The weight that a tally keeps from one update to the next.
+#: The weight that a member's results keep from one update to the next.
 _MEMORY = 0.9
 
 
@@ -19,14 +21,14 @@ class League:
 
     Within each of the two groups, a member's odds are how often it has lately finished ahead of
     the learner, to the power of the recipe's `priority`. A population counts as one member.
+    Saved models store this class under its module's path, with these attributes' names.
     """
 
-    def __init__(self, recipe: Recipe, fixed: Mapping[str, Opponent], first: Checkpoint) -> None:
+    def __init__(self, recipe: Recipe, fixed: Mapping[str, Opponent]) -> None:
         self._recipe, self.fixed = recipe, dict(fixed)
         self.snapshots: dict[str, NetworkPolicy] = {}
         #: Member -> decayed [meetings, times ahead].
         self.tallies: dict[str, list[float]] = {}
-        self.add_snapshot(first)
 
     def add_snapshot(self, checkpoint: Checkpoint) -> None:
         name = snapshot_name(checkpoint)
@@ -35,11 +37,15 @@ class League:
             del self.snapshots[oldest]
             self.tallies.pop(oldest, None)
 
-    def restore(self, snapshots: list[Checkpoint], tallies: dict[str, list[float]]) -> None:
+    def checkpoints(self) -> list[Checkpoint]:
+        """Those of the snapshots, oldest first."""
+        return [policy.checkpoint for policy in self.snapshots.values()]
+
+    def restore(self, snapshots: list[Checkpoint], results: dict[str, list[float]]) -> None:
         self.snapshots.clear()
         for checkpoint in snapshots:
             self.add_snapshot(checkpoint)
-        self.tallies = dict(tallies)
+        self.tallies = dict(results)
 
     def members(self) -> dict[str, Opponent]:
         return {**self.fixed, **self.snapshots}
@@ -57,8 +63,8 @@ class League:
         share = self._recipe.snapshot_share if self.fixed else 1.0
         odds: list[float] = []
         for group, total in (self.fixed, 1 - share), (self.snapshots, share):
-            tallies = [self.tallies.get(name, [0.0, 0.0]) for name in group]
-            threat = np.array([(ahead + 1) / (met + 2) for met, ahead in tallies])
+            results = [self.tallies.get(name, [0.0, 0.0]) for name in group]
+            threat = np.array([(ahead + 1) / (met + 2) for met, ahead in results])
             threat **= self._recipe.priority
             odds += (total * threat / threat.sum()).tolist()
         return odds
@@ -72,3 +78,33 @@ class League:
 
 def snapshot_name(checkpoint: Checkpoint) -> str:
     return f"step-{checkpoint.steps:012d}"
+
+
+def copies_of(opponents: Mapping[str, object]) -> dict[str, Checkpoint]:
+    """Spec -> checkpoint, for the opponents and the members of populations that play from one."""
+    found = dict(opponents)
+    for text, opponent in opponents.items():
+        if hasattr(opponent, "policies") and not (spec := Spec.parse(text)).runs_code:
+            found |= zip((str(part.text) for part in spec.parts), opponent.policies, strict=True)
+    return {text: one.checkpoint for text, one in found.items() if hasattr(one, "checkpoint")}
+
+
+def load_opponents(
+    specs: Iterable[str], copies: Mapping[str, Checkpoint], sizes: Sequence[int]
+) -> dict[str, Opponent]:
+    """Spec -> opponent. What has a copy plays from that, since its file may be gone."""
+
+    def own_copy(text: str) -> NetworkPolicy:
+        return NetworkPolicy(copies[text], name=text, **split_flags(text)[1])
+
+    def copied(part: Spec) -> Spec:
+        text = str(part.text)
+        return ObjectSpec(own_copy(text), label=part.label) if text in copies else part
+
+    def load(text: str) -> Opponent:
+        found = own_copy(text) if text in copies else load_opponent(Spec.parse(text).map(copied))
+        if isinstance(found, ShippedAgent) and len(sizes) == 1:
+            return found.network(sizes[0])  # which answers for all its seats in one call
+        return found
+
+    return {text: load(text) for text in specs}

@@ -1,12 +1,18 @@
-"""The self-play environment as the trainer's network meets it: features in, choices out."""
+"""The tables of one size as the trainer's network meets it: features in, choices out."""
 
+import bisect
+import functools
+import math
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from cascade_env._support.resources import check_memory, keep_freed_memory
+from cascade_env._support.seeding import derive_seed
 from cascade_env.agents.encoders import ENCODERS, feature_size
 from cascade_env.agents.features import court_order, encode, write_counts
+from cascade_env.engine.batch import BatchEnv
 from cascade_env.engine.bits import count
 from cascade_env.engine.dealing import left_of
 from cascade_env.engine.jit import kernel
@@ -18,12 +24,18 @@ from cascade_env.engine.scoring import (
     own_points_of,
     win_shares,
 )
+from cascade_env.errors import InputError
 from cascade_env.game.cards import DIAMONDS
 from cascade_training.recipe import Recipe, at
-from cascade_training.rollout.vec_env import SelfPlayVecEnv
+from cascade_training.rollout.league import League
+from cascade_training.rollout.tables import Tables, learners_per_table
+from cascade_training.rollout.vec_env import SeatsVecEnv
 
 #: Points that are worth one win at equal weights; the two then vary about equally.
 POINTS_PER_WIN = 30
+#: A very short run keeps this many tables, so that it still seats opponents.
+_FEWEST_TABLES = 8
+Step = tuple[np.ndarray, np.ndarray, np.ndarray, list[dict[str, Any]]]
 
 
 def hidden_feature_size(recipe: Recipe) -> int:
@@ -33,99 +45,142 @@ def hidden_feature_size(recipe: Recipe) -> int:
     return (recipe.sizes[-1] - 1) * (2 * ENCODERS[recipe.encoder] + 4)
 
 
-class LearnerEnv(SelfPlayVecEnv):
+class LearnerEnv(SeatsVecEnv):
     """Observations are encoded, actions are the encoder's choices, and rewards are the recipe's.
 
-    `progress` (0 to 1) sets the reward schedules. After a match, `final_shares` holds each slot's
-    share of the win, and `results` each opponent's meetings with a learner and wins of them.
+    After a match, `final_shares` holds each slot's share of the win, and `results` each league
+    member's meetings with a learner and wins of them.
     """
 
-    def __init__(self, recipe: Recipe, num_games: int, mixed_share: float) -> None:
-        self.recipe, self.progress = recipe, 0.0
-        super().__init__(
-            num_games,
-            opponents=["random"] if mixed_share else [],  # until the league names its members
-            mixed_share=mixed_share,
-            learners=recipe.learners,
-            reward="score",
-            observation=recipe.observation,
-            **recipe.rules.options(),
-        )
-        self._points, self._bias = np.zeros(self.num_envs), np.array(recipe.bias_by_card, float)
-        self.final_shares = np.zeros(self.num_envs, np.float32)
-        self.results = np.zeros((2, 0))
+    render_mode = None
+
+    def __init__(self, recipe: Recipe, league: League, num_games: int, mixed_share: float) -> None:
+        self.recipe, self.league, self.turns = recipe, league, recipe.rules.length
+        batch = BatchEnv.from_rules(recipe.rules, num_games, reward="score")
+        self.tables = Tables(batch, mixed_share, recipe.learners)
+        self._progress, self._bias = 0.0, np.array(recipe.bias_by_card, float)
+        features = spaces.Box(-np.inf, np.inf, (_width(recipe),), np.float32)
+        super().__init__(self.tables.num_slots, features, spaces.Discrete(ENCODERS[recipe.encoder]))
+
+    def deal(self, seed: int, progress: float) -> np.ndarray:
+        """Start a match among the league, with the reward schedules at `progress`."""
+        self.tables.set_opponents(list(self.league.members().values()), self.league.odds())
+        self.tables.deal(seed)
+        self._progress, self._points = progress, np.zeros(self.num_envs)
+        self._returns = np.zeros(self.num_envs)
+        return self._observe()
+
+    def play(self, choices: np.ndarray) -> Step:
+        """`step` without a new deal. A match's last turn returns its features again."""
+        tables, batch, recipe = self.tables, self.tables.batch, self.recipe
+        sets = self._encoded.choices[np.arange(self.num_envs), choices]
+        cards = np.frexp(tables.of_slots(batch.hands) & sets)[1] - 1  # the choice's highest card
+        totals = batch.scores
+        points = tables.play(cards)
+        rewards = self._bias[cards] / POINTS_PER_WIN
+        if round_ended := batch.done or batch.turn == 0:
+            lead = tables.of_slots(margins(batch.scores - totals))
+            rewards += at(recipe.margin, self._progress) / POINTS_PER_WIN * lead
+        else:
+            points = own_points_of(tables.of_slots(batch.piles))
+        rewards += at(recipe.shaping, self._progress) / POINTS_PER_WIN * (points - self._points)
+        self._points = np.zeros(self.num_envs) if round_ended else points
+        if batch.done:
+            self._note_results()
+            rewards += at(recipe.win, self._progress) * (self.final_shares - 1 / recipe.players)
+        self._returns += rewards
+        features = self._encoded.features if batch.done else self._observe()
+        return features, rewards.astype(np.float32), np.full(len(cards), batch.done), self._infos()
 
     def action_masks(self) -> np.ndarray:
         """(num_envs, choices) bool."""
         return self._encoded.legal.copy()
 
-    def choices(self) -> np.ndarray:
-        """(num_envs, choices) the card set that each choice of the last observation stands for."""
-        return self._encoded.choices
+    def hidden(self) -> dict[str, np.ndarray]:
+        """The fields of a `Batch` that tell what the opponents hold and who they are."""
+        tables, snapshot = self.tables, len(self.league.roles()) - 1
+        return {
+            "choices": self._encoded.choices,
+            "hand_sets": tables.rivals(tables.batch.hands),
+            "pile_sets": tables.rivals(tables.batch.piles),
+            "opponents": np.minimum(tables.rivals(tables.lineup) + 1, snapshot),
+        }
 
-    def play_turn(self, choices: np.ndarray) -> np.ndarray:
-        """`step` without the next observation, infos or a new deal. Returns the rewards."""
-        return self._play(choices)
+    def reset(self) -> np.ndarray:
+        seed = derive_seed(self._seeds[0], "tables")
+        self._reset_seeds()
+        return self.deal(seed, self._progress)
 
-    def episodes(self, rewards: np.ndarray) -> list[dict[str, Any]]:
-        """A match's last infos, as SB3's `Monitor` gives them, from (turns, slots) rewards."""
-        results = zip(self._final_infos(), rewards.sum(0).tolist(), strict=True)
-        return [info | {"episode": {"r": total, "l": len(rewards)}} for info, total in results]
+    def step_wait(self) -> Step:
+        features, rewards, dones, infos = self.play(self._actions)
+        return self.reset() if dones[0] else features, rewards, dones, infos
 
-    def observe(self) -> np.ndarray:
-        """(num_envs, features) float32 for the current turn."""
-        recipe, batch = self.recipe, self.tables.batch
-        spare = hidden_feature_size(recipe)
+    def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
+        raise InputError(f"The trainer's tables follow its recipe, so {attr_name} cannot be set.")
+
+    def _observe(self) -> np.ndarray:
+        recipe, batch, spare = self.recipe, self.tables.batch, hidden_feature_size(self.recipe)
         rows = self.tables.view().observe(recipe.observation)
         self._encoded = encode(recipe.encoder, recipe.observation, rows, spare)
         features, choices, _ = self._encoded
         if spare:
             _write_hidden(features, spare, choices, self.tables.rows, batch.hands, batch.piles)
-        if batch.turn == 0:
-            self._points = np.zeros(self.num_envs)
         return features
 
-    _observe = observe
-
-    def _spaces(self) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
-        recipe = self.recipe
-        size = feature_size(recipe.encoder, recipe.observation) + hidden_feature_size(recipe)
-        features = spaces.Box(-np.inf, np.inf, (size,), np.float32)
-        return features, spaces.Discrete(ENCODERS[recipe.encoder])
-
-    def _play(self, choices: np.ndarray) -> np.ndarray:
-        tables, batch, recipe = self.tables, self.tables.batch, self.recipe
-        held = self._hands() & self._encoded.choices[np.arange(self.num_envs), choices]
-        totals = batch.scores
-        cards = np.frexp(held)[1] - 1  # the highest card of the choice, or -1
-        points = tables.play(cards)
-        reward = self._bias[cards] / POINTS_PER_WIN
-        if batch.done or batch.turn == 0:
-            lead = tables.of_slots(margins(batch.scores - totals))
-            reward += at(recipe.margin, self.progress) / POINTS_PER_WIN * lead
-        else:
-            points = own_points_of(tables.of_slots(batch.piles))
-        reward += at(recipe.shaping, self.progress) / POINTS_PER_WIN * (points - self._points)
-        self._points = points
-        if batch.done:
-            self._tally()
-            reward += at(recipe.win, self.progress) * (self.final_shares - 1 / recipe.players)
-        return reward.astype(np.float32)
-
-    def _tally(self) -> None:
-        tables = self.tables
-        scores = tables.batch.scores
+    def _note_results(self) -> None:
+        tables, scores = self.tables, self.tables.batch.scores
         self.final_shares = tables.of_slots(win_shares(scores)).astype(np.float32)
-        games = tables.rows // self.recipe.players
-        members = tables.seating[games]
-        ahead = (1 + np.sign(scores[games] - tables.of_slots(scores)[:, None])) / 2
-        met, size = members >= 0, len(tables.seated_names)
+        members = tables.rivals(tables.seating)
+        ahead = (1 + np.sign(tables.rivals(scores) - tables.of_slots(scores)[:, None])) / 2
+        met, size = members >= 0, len(self.league.members())
         self.results = np.array(
             [np.bincount(members[met], weights, size) for weights in (None, ahead[met])], float
         )
 
-    def _final_infos(self) -> list[dict[str, Any]]:
-        return [{"win_share": share} for share in self.final_shares.tolist()]
+    def _infos(self) -> list[dict[str, Any]]:
+        """At the end of a match, they have what SB3's `Monitor` would add."""
+        if not self.tables.batch.done:
+            return [{} for _ in range(self.num_envs)]
+        return [
+            {"win_share": share, "episode": {"r": total, "l": self.turns}}
+            for share, total in zip(self.final_shares.tolist(), self._returns.tolist(), strict=True)
+        ]
+
+
+def make_envs(recipe: Recipe, league: League, ranks: int) -> list[LearnerEnv]:
+    """One rank's tables for each table size and match length, with equal shares of the rollout.
+
+    Where whole rollouts would overshoot the recipe's `steps` by more than half, they shrink to fit.
+    """
+    mixed = recipe.mixed_share if recipe.bots or recipe.opponents or recipe.snapshot_share else 0.0
+    games = recipe.by_game()
+    shares = ranks * len(games)
+    needed = 4 * recipe.rollout // ranks * (_width(recipe) + ENCODERS[recipe.encoder] + 16)
+    needed += 4 * min(recipe.rollout, recipe.minibatch) * (_width(recipe) + 3 * sum(recipe.hidden))
+    check_memory(needed, f"A rollout of {recipe.rollout:,} steps", "Lower rollout.")
+    keep_freed_memory(needed)
+
+    def tables(game: Recipe) -> int:
+        seats = (1 - mixed) * game.players + mixed * (game.learners or game.players / 2)
+        return max(round(recipe.rollout / shares / game.rules.length / seats), 1)
+
+    def steps(game: Recipe, count: int) -> int:
+        seats = learners_per_table(count, game.players, mixed, game.learners)
+        return game.rules.length * int(seats.sum())
+
+    counts = list(map(tables, games))
+    size = ranks * sum(map(steps, games, counts))
+    if (updates := math.ceil(recipe.steps / size)) * size > 1.5 * recipe.steps:
+        share = recipe.steps / updates / shares
+        for index, (game, usual) in enumerate(zip(games, counts, strict=True)):
+            fewest = min(usual, _FEWEST_TABLES) if updates == 1 else 1
+            played = functools.partial(steps, game)
+            counts[index] = bisect.bisect_left(range(2 * usual + 2), share, fewest, key=played)
+    return [LearnerEnv(g, league, count, mixed) for g, count in zip(games, counts, strict=True)]
+
+
+def _width(recipe: Recipe) -> int:
+    return feature_size(recipe.encoder, recipe.observation) + hidden_feature_size(recipe)
 
 
 @kernel

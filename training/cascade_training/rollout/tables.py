@@ -21,9 +21,8 @@ def learners_per_table(games: int, players: int, mixed_share: float, learners: i
     """Mixed tables are spread evenly. With `learners` 0 they take turns at every count."""
     counts = np.full(games, players)
     mixed = round(games * mixed_share)
-    counts[np.arange(mixed) * games // max(mixed, 1)] = learners or 1 + np.arange(mixed) % (
-        players - 1
-    )
+    turns = np.arange(mixed)
+    counts[turns * games // max(mixed, 1)] = learners or 1 + turns % (players - 1)
     return counts
 
 
@@ -31,8 +30,8 @@ class Tables:
     """Each table keeps its number of learning seats; their places and opponents change per match.
 
     A *slot* is one learning seat. `rows[slot]` is its `game * players + seat` in this match, and
-    `seating[game, seat]` is `LEARNER` or an index into `seated_names`. `lineup` and `lineup_names`
-    are the same with each population's members told apart.
+    `seating[game, seat]` is `LEARNER` or an index into the opponents. `lineup` is the same as an
+    index into `lineup_names`, in which each population's members are told apart.
     """
 
     def __init__(self, batch: BatchEnv, mixed_share: float, learners: int) -> None:
@@ -43,15 +42,8 @@ class Tables:
         self._counts = learners_per_table(batch.num_games, batch.num_players, mixed_share, learners)
         self.num_slots = int(self._counts.sum())
         self._roster, self._weights = Roster([]), np.empty(0)
-        self.seated_names: list[str] = []
         self.lineup_names: list[str] = []
         self.rows = self.seating = self.lineup = np.empty(0, np.int64)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """The first release pickled no line-up."""
-        self.__dict__.update(
-            {"lineup": state["seating"], "lineup_names": state["seated_names"]} | state
-        )
 
     @property
     def opponents(self) -> list[Policy | Population]:
@@ -88,7 +80,7 @@ class Tables:
             # Copies of one strategy compete for the same cards, so both kinds of table are needed.
             alike = rng.random((games, 1)) < 0.5
             self.seating = np.where(learning, LEARNER, np.where(alike, drawn[:, :1], drawn))
-        self.seated_names, self.lineup_names = self._roster.labels, self._roster.names
+        self.lineup_names = self._roster.names
         self.lineup = self._roster.draw(self.seating, rng.random)
         streams = (derive_rng(seed, "opponent", call) for call in itertools.count())
         self._seated = Seating.by_member(self._roster, self.lineup, streams)
@@ -98,7 +90,7 @@ class Tables:
         return array.reshape(-1, *array.shape[2:]).take(self.rows, axis=0)
 
     def rivals(self, array: np.ndarray) -> np.ndarray:
-        """(games, players) -> (slots, players - 1): each slot's rivals, from its left."""
+        """(games, players) -> (slots, players - 1): each slot's opponents, from its left."""
         players = self.batch.num_players
         games, seats = np.divmod(self.rows[:, None], players)
         return array[games, (seats + np.arange(1, players)) % players]

@@ -1,11 +1,9 @@
 """Self-play as a Stable-Baselines3 `VecEnv`."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
 
@@ -33,7 +31,34 @@ def _listed(opponents: Any) -> Any:
     return opponents if isinstance(opponents, list | tuple) else [opponents]
 
 
-class SelfPlayVecEnv(GameOptions, Rendered, VecEnv):
+class SeatsVecEnv(VecEnv):
+    """A `VecEnv` whose environments are the learning seats of one object, and share its state."""
+
+    _actions: Any = None
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self._actions = actions
+
+    def close(self) -> None:
+        pass
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        return [getattr(self, attr_name)] * len(list(self._get_indices(indices)))
+
+    def env_method(
+        self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
+    ) -> Any:
+        """Call a method once for all seats. `action_masks` gives one array with a row for each."""
+        result = getattr(self, method_name)(*args, **kwargs)
+        if isinstance(result, np.ndarray):
+            return result if indices is None else result[list(self._get_indices(indices))]
+        return [result] * len(list(self._get_indices(indices)))
+
+    def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
+        return [False for _ in self._get_indices(indices)]
+
+
+class SelfPlayVecEnv(GameOptions, Rendered, SeatsVecEnv):
     """`num_games` tables on one `BatchEnv`, with one SB3 environment per learning seat.
 
     Without `opponents` every seat learns. With them, `mixed_share` of the tables have `learners`
@@ -43,8 +68,18 @@ class SelfPlayVecEnv(GameOptions, Rendered, VecEnv):
 
     Observations are those of `Cascade-v0`. All matches end on the same step and are dealt again
     at once; that step's infos have `terminal_observation`, `score` and `win_share`. An illegal
-    pick raises and changes nothing. `game` takes `BatchEnv`'s options, and `render` shows the
-    first table.
+    pick raises and changes nothing.
+
+    Args:
+        num_games: The number of tables.
+        num_players: The seats at each table.
+        opponents: Policies or populations for the seats that do not learn.
+        mixed_share: The share of tables with opponents: by default 0.5 if there are any.
+        learners: The learning seats at those tables.
+        seed: The seed of the series of matches.
+        render_mode: How `render` shows the first table.
+        **game: `rounds`, `deck`, `reward`, `observation`, `version` and `threads`, as for
+            `BatchEnv`.
     """
 
     mixed_share = Fixed(lambda env: env._mixing[0])
@@ -54,8 +89,6 @@ class SelfPlayVecEnv(GameOptions, Rendered, VecEnv):
     opponents = Settable(
         lambda env: tuple(env.tables.opponents), lambda env, new: env.set_opponents(_listed(new))
     )
-    #: Whether every seat learns only because the constructor was given no opponents.
-    _is_full_by_default = False
 
     def __init__(
         self,
@@ -77,13 +110,13 @@ class SelfPlayVecEnv(GameOptions, Rendered, VecEnv):
         self._set_render_mode(render_mode)
         pool = _listed(opponents)
         if mixed_share is None:
-            mixed_share, self._is_full_by_default = (0.5 if pool else 0.0), not pool
+            mixed_share = 0.5 if pool else 0.0
         self.tables = Tables(BatchEnv(num_games, num_players, **game), mixed_share, learners)
         self._mixing = mixed_share, learners
         self.set_opponents(pool)
-        self._actions: Any = None
-        self._seed, self._match = derive_seed(seed, "tables"), 0
-        super().__init__(self.tables.num_slots, *self._spaces())
+        spaces = observation_space(self._batch.observation_kind), action_space()
+        super().__init__(self.tables.num_slots, *spaces)
+        self.seed(seed)
 
     @property
     def _batch(self) -> BatchEnv:
@@ -100,13 +133,12 @@ class SelfPlayVecEnv(GameOptions, Rendered, VecEnv):
         self, opponents: Sequence[Opponent], weights: Sequence[float] | None = None
     ) -> None:
         """Replace the opponents and their relative odds, from the next match on."""
-        self.tables.set_opponents(opponents, weights)
-        if self._is_full_by_default and self.tables.opponents:
-            warnings.warn(
-                "These opponents have no seat, since every seat learns. Give the first ones to "
-                "SelfPlayVecEnv(opponents=...).",
-                stacklevel=2,
+        if opponents and self.tables.num_slots == self.num_games * self.num_players:
+            raise InputError(
+                "These opponents would have no seat, since every seat learns. Make the env with "
+                "opponents=..., and with a mixed_share that covers at least one table."
             )
+        self.tables.set_opponents(opponents, weights)
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
         """Make the next `reset` start the series of matches that `seed` names."""
@@ -122,9 +154,6 @@ class SelfPlayVecEnv(GameOptions, Rendered, VecEnv):
         self.tables.deal(derive_seed(self._seed, self._match), options)
         self._match += 1
         return self._observe()
-
-    def step_async(self, actions: np.ndarray) -> None:
-        self._actions = actions
 
     def step_wait(self) -> tuple[Any, np.ndarray, np.ndarray, list[dict[str, Any]]]:
         self.tables.batch.require_live()
@@ -170,30 +199,12 @@ class SelfPlayVecEnv(GameOptions, Rendered, VecEnv):
     def close(self) -> None:
         self._close_renderer()
 
-    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        return [getattr(self, attr_name)] * len(list(self._get_indices(indices)))
-
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
         if indices is not None:
             raise InputError("All seats share one environment. Call set_attr without indices.")
         if attr_name in ("mask_in", "on_illegal", "render_seat"):
             raise InputError(f"SelfPlayVecEnv has no {attr_name}. For that, use PettingZooVecEnv.")
         setattr(self, attr_name, value)
-
-    def env_method(
-        self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
-    ) -> Any:
-        """Call a method once for all seats. `action_masks` gives one (seats, 52) array."""
-        result = getattr(self, method_name)(*args, **kwargs)
-        if isinstance(result, np.ndarray):
-            return result if indices is None else result[list(self._get_indices(indices))]
-        return [result] * len(list(self._get_indices(indices)))
-
-    def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
-        return [False for _ in self._get_indices(indices)]
-
-    def _spaces(self) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
-        return observation_space(self._batch.observation_kind), action_space()
 
     def _hands(self) -> np.ndarray:
         return self.tables.of_slots(self.tables.batch.hands)

@@ -11,9 +11,8 @@ from cascade_env._support.files import atomic_writer
 from cascade_env.errors import plain
 
 
-def draw_curves(rows: list[dict[str, float]], players: int | Sequence[int], path: Path) -> None:
+def draw_curves(rows: list[dict[str, float]], sizes: Sequence[int], path: Path) -> None:
     """Win shares over the run, beside the policy's entropy and the critic's error."""
-    sizes = [players] if isinstance(players, int) else players
     figure = Figure(figsize=(11, 5), dpi=120, layout="constrained")
     panels = figure.subplot_mosaic(
         [["wins", "entropy"], ["wins", "value_loss"]], width_ratios=[2, 1]
@@ -31,7 +30,7 @@ def draw_curves(rows: list[dict[str, float]], players: int | Sequence[int], path
     )
     wins.set(ylim=(0, 1), ylabel="win share")
     wins.set_title(
-        f"Alone at a table of one opponent, {', '.join(map(str, sizes))} players", loc="left"
+        f"One seat against copies of an opponent, {', '.join(map(str, sizes))} players", loc="left"
     )
     for label in figure.legend(loc="outside lower center", ncols=5, frameon=False).get_texts():
         label.set_parse_math(False)

@@ -8,15 +8,13 @@ from cascade_env._support.seeding import derive_rng, derive_seed
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.engine.policy import Policy
 from cascade_env.engine.scoring import win_shares
-from cascade_env.policies.population import Population
+from cascade_env.policies.population import Opponent
 from cascade_env.policies.seating import Roster, Seating
 from cascade_training.recipe import Recipe
 
 
-def evaluate(
-    agent: Policy, opponents: Mapping[str, Policy | Population], recipe: Recipe
-) -> dict[str, float]:
-    """The agent's win share alone at a table of each opponent.
+def evaluate(agent: Policy, opponents: Mapping[str, Opponent], recipe: Recipe) -> dict[str, float]:
+    """The agent's win share as one seat against copies of each opponent.
 
     Every evaluation of a run plays the same deals, from a stream that is neither training's nor
     the arena's. They choose `best.safetensors`, so they must not be the ones that get reported.

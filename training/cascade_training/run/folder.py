@@ -5,6 +5,7 @@ and only after the copies in `league` that it names are on disk, so the last sav
 """
 
 import csv
+import errno
 import io
 import json
 import platform
@@ -14,25 +15,29 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tomli_w
-from filelock import FileLock, Timeout
+from filelock import AcquireReturnProxy, BaseFileLock, FileLock, SoftFileLock, Timeout
 
 import cascade_env
 from cascade_env._support.files import PathLike, user_path, write_atomic
-from cascade_env.agents.checkpoint import Checkpoint, load_checkpoint, read_tensors, write_tensors
+from cascade_env.agents.checkpoint import Checkpoint, load_checkpoint
+from cascade_env.agents.tensor_files import read_tensors, write_tensors
 from cascade_env.errors import InputError, plain
+from cascade_env.policies.provenance import populations_met
 from cascade_training.recipe import Recipe, load_recipe
 from cascade_training.rollout.league import snapshot_name
 
 FORMAT_VERSION = 2
+#: The settings that may change when a run is resumed.
+CHANGEABLE = "steps", "device", "threads"
 _MAX_STATE_BYTES = 4 << 30
 _FILES: tuple[str, ...] = ("recipe.toml", "versions.json", "metrics.csv", "curves.png")
 _FILES += tuple(
     f"{name}.safetensors" for name in ("state", "best", "final", "*/step-*", "opponents/*")
 )
+_NO_LOCKS = errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP
 _LIBRARIES = ("numpy", "numba", "torch", "stable-baselines3", "sb3-contrib")
 
 
@@ -43,7 +48,7 @@ class Progress:
     updates: int = 0
     steps: int = 0
     seconds: float = 0.0
-    #: The league's snapshots, oldest first, and its tallies.
+    #: The league's snapshots, oldest first, and its members' results.
     snapshots: list[str] = field(default_factory=list)
     tallies: dict[str, list[float]] = field(default_factory=dict)
     #: One row per evaluation.
@@ -59,6 +64,8 @@ class Inputs:
     opponents: dict[str, Checkpoint] = field(default_factory=dict)
     #: File -> SHA-256, for the recipe's own code and for opponents that are not copied.
     code: dict[str, str] = field(default_factory=dict)
+    #: The shipped populations that these files show the run to have met.
+    met: tuple[str, ...] = ()
 
 
 @dataclass
@@ -74,11 +81,11 @@ class Start:
 
 
 class RunFolder:
-    """Only one process at a time holds a folder, from `create` or `open` until `release`."""
+    """Only one process at a time holds a folder, from `commit` or `open` until `release`."""
 
     def __init__(self, path: PathLike) -> None:
         self.path = user_path(path)
-        self._lock: Any = None
+        self._lock: BaseFileLock | None = None
         #: The league's files that this process has written.
         self._in_league: set[Path] = set()
 
@@ -86,7 +93,7 @@ class RunFolder:
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{plain(self.path)} is a file. Give --out a new folder.")
         files = self.path.iterdir() if self.path.is_dir() else ()
-        if any(not (file.name == ".lock" or file.match(".recipe.toml.*.tmp")) for file in files):
+        if any(not (file.match(".lock*") or file.match(".recipe.toml.*.tmp")) for file in files):
             is_run = (self.path / "recipe.toml").exists()
             raise InputError(
                 f"{plain(self.path)} {'already holds a run' if is_run else 'is not empty'}. Give "
@@ -94,15 +101,16 @@ class RunFolder:
                 + (f", or continue with --resume {plain(self.path)}." if is_run else ".")
             )
 
-    def create(self, start: Start) -> None:
-        self.check_unused()
-        self.path.mkdir(parents=True, exist_ok=True)
-        self._claim()
-        self.check_unused()  # another run may have come and gone since the first look
-        self.write_recipe(start.recipe)
-        versions = {"format_version": FORMAT_VERSION, "cascade-env": cascade_env.__version__}
-        versions |= {"python": platform.python_version(), **{n: version(n) for n in _LIBRARIES}}
-        write_atomic(self.path / "versions.json", json.dumps(versions, indent=2) + "\n")
+    def commit(self, recipe: Recipe) -> None:
+        """Write the recipe. A new run first makes its folder and claims it."""
+        if is_new := self._lock is None:
+            self._lock = claim(self.path, "run").lock
+            self.check_unused()  # another run may have come and gone since the first look
+        write_atomic(self.path / "recipe.toml", tomli_w.dumps(recipe.as_dict()))
+        if is_new:
+            versions = {"format_version": FORMAT_VERSION, "cascade-env": cascade_env.__version__}
+            versions |= {"python": platform.python_version(), **{n: version(n) for n in _LIBRARIES}}
+            write_atomic(self.path / "versions.json", json.dumps(versions, indent=2) + "\n")
 
     def open(self) -> Recipe:
         """Claim an existing run, and return its recipe."""
@@ -111,7 +119,7 @@ class RunFolder:
                 f"{plain(self.path)} is not a run folder: it has no recipe.toml. Give --resume "
                 "the folder that --out named."
             )
-        self._claim()
+        self._lock = claim(self.path, "run").lock
         results = "metrics.csv", "best.safetensors", "final.safetensors"
         if not self.has_save and any((self.path / name).exists() for name in results):
             raise InputError(
@@ -152,9 +160,9 @@ class RunFolder:
             )
         opponents = {spec: load_checkpoint(self._opponent(i)) for i, spec in enumerate(specs)}
         snapshots = [load_checkpoint(self._member(name)) for name in progress.snapshots]
-        return Start(
-            recipe, Inputs(None, opponents, about.get("code", {})), progress, tensors, snapshots
-        )
+        met = populations_met(self._snapshot(f"step-{0:012d}"))
+        inputs = Inputs(None, opponents, about.get("code", {}), met)
+        return Start(recipe, inputs, progress, tensors, snapshots)
 
     def save(self, start: Start) -> None:
         """Make `start` the point from which the run resumes."""
@@ -177,9 +185,6 @@ class RunFolder:
         self._in_league = set(kept)
         for path in set(self.path.glob("league/step-*.safetensors")) - self._in_league:
             path.unlink()
-
-    def write_recipe(self, recipe: Recipe) -> None:
-        write_atomic(self.path / "recipe.toml", tomli_w.dumps(recipe.as_dict()))
 
     def write_snapshot(self, checkpoint: Checkpoint) -> None:
         checkpoint.save(self._snapshot(snapshot_name(checkpoint)))
@@ -206,15 +211,6 @@ class RunFolder:
                 stacklevel=1,
             )
 
-    def _claim(self) -> None:
-        self._lock = FileLock(self.path / ".lock")
-        try:
-            self._lock.acquire(timeout=0)
-        except Timeout:
-            raise InputError(
-                f"Another run is using {plain(self.path)}. Stop it first, or use another folder."
-            ) from None
-
     def _snapshot(self, name: str, folder: str = "snapshots") -> Path:
         return self.path / folder / f"{name}.safetensors"
 
@@ -232,5 +228,22 @@ class RunFolder:
         return self.path / "opponents" / f"{index}.safetensors"
 
 
-#: The settings that may change when a run is resumed.
-CHANGEABLE = ("steps", "device", "threads")
+def claim(folder: Path, what: str) -> AcquireReturnProxy:
+    """Make a folder and lock it for this `what`, for the length of a `with`.
+
+    Some network disks have no locks. There the presence of a file stands for one.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    lock: BaseFileLock = FileLock(folder / ".lock")
+    try:
+        try:
+            return lock.acquire(timeout=0)
+        except (OSError, NotImplementedError) as error:
+            if getattr(error, "errno", errno.ENOSYS) not in _NO_LOCKS:
+                raise
+            return (lock := SoftFileLock(folder / ".lock-held")).acquire(timeout=0)
+    except Timeout:
+        stale = f" If none is, delete {plain(lock.lock_file)}." * isinstance(lock, SoftFileLock)
+        raise InputError(
+            f"Another {what} is using {plain(folder)}. Stop it first, or use another folder.{stale}"
+        ) from None

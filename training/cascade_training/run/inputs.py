@@ -1,20 +1,21 @@
 """The policies that a recipe names, loaded and checked before a run writes anything."""
 
 import operator
-from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from cascade_env.agents.checkpoint import Checkpoint
 from cascade_env.agents.encoders import RAW
 from cascade_env.agents.network import NetworkPolicy
-from cascade_env.agents.shipped import ShippedAgent, shipped_files, split_flags
+from cascade_env.agents.shipped import ShippedAgent, shipped_files
 from cascade_env.engine.policy import Policy
 from cascade_env.errors import InputError, plain
-from cascade_env.policies import Spec, check_rules, load_policy
-from cascade_env.policies.population import Population, load_opponent
-from cascade_env.policies.spec import ObjectSpec
+from cascade_env.policies import check_rules, load_policy
+from cascade_env.policies.population import load_opponent
+from cascade_env.policies.provenance import populations_met
 from cascade_training.plugins import digests
 from cascade_training.recipe import NETWORKS, Recipe
+from cascade_training.rollout.league import copies_of
 from cascade_training.run.folder import Inputs, Start
 
 
@@ -33,8 +34,13 @@ def architecture(checkpoint: Checkpoint) -> dict[str, object]:
     return {key: getattr(checkpoint, key) for key in keys}
 
 
+def _file(init: str) -> Path | str:
+    """`init` also takes any shipped file by its name."""
+    return shipped_files().get(init.lower(), init)
+
+
 def load_init(spec: str, players: int) -> Checkpoint:
-    checkpoint = weights_of(load_policy(shipped_files().get(spec.lower(), spec)), players)
+    checkpoint = weights_of(load_policy(_file(spec)), players)
     if checkpoint is None:
         raise InputError(f"init names {plain(spec)}, which has no weights. Name a checkpoint.")
     if checkpoint.encoder == RAW:
@@ -60,13 +66,9 @@ def read_inputs(recipe: Recipe) -> Inputs:
                     check_rules(opponent, one.rules)
             except InputError as error:
                 raise InputError(f"In the recipe's {key}: {error}") from error
-            named = [(spec, opponent)]
-            if isinstance(opponent, Population) and not Spec.parse(spec).runs_code:
-                texts = (member.text for member in opponent.spec.parts)
-                named = list(zip(texts, opponent.policies, strict=True))
-            for text, policy in named:
-                if isinstance(policy, NetworkPolicy):
-                    inputs.opponents[text] = policy.checkpoint
+            inputs.opponents |= copies_of({spec: opponent})
+    init = _file(recipe.init) if recipe.init else None
+    inputs.met = populations_met(init, *recipe.bots, *recipe.opponents, *recipe.eval_against)
     return inputs
 
 
@@ -91,29 +93,3 @@ def check_code(start: Start) -> None:
             "new one by cascade train --resume DIR --allow-changes."
         )
     start.inputs.code = found | start.inputs.code
-
-
-def policies(
-    specs: Iterable[str], inputs: Inputs, players: int, *more_sizes: int
-) -> dict[str, Policy | Population]:
-    """Spec -> opponent, with checkpoint files taken from the run's own copies."""
-
-    def own_copy(text: str) -> NetworkPolicy:
-        flags = split_flags(text)[1]  # not a whole parse, since the file may be gone
-        return NetworkPolicy(inputs.opponents[text], name=text, **flags)
-
-    def copied(part: Spec) -> Spec:
-        is_copied = part.text and part.text in inputs.opponents
-        return ObjectSpec(own_copy(str(part.text)), label=part.label) if is_copied else part
-
-    def load(text: str) -> Policy | Population:
-        if text in inputs.opponents:
-            return own_copy(text)
-        policy = load_opponent(Spec.parse(text).map(copied))
-        return (
-            policy.network(players)
-            if isinstance(policy, ShippedAgent) and not more_sizes
-            else policy
-        )
-
-    return {text: load(text) for text in specs}

@@ -5,26 +5,12 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-import torch
 from numba.core import event
-from threadpoolctl import threadpool_limits
 
 
 @contextmanager
-def learner_threads(threads: int) -> Iterator[None]:
-    """Fix torch's threads, on which rounding depends, and keep NumPy's from fighting them."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(threads)
-    try:
-        with threadpool_limits(1, "blas"):
-            yield
-    finally:
-        torch.set_num_threads(before)
-
-
-@contextmanager
-def stop_requests() -> Iterator[list[int]]:
-    """A list that collects Ctrl-C and SIGTERM, so that the loop can save before it ends.
+def stop_requests(stop: Callable[[], None]) -> Iterator[list[int]]:
+    """A list that collects Ctrl-C and SIGTERM. Each calls `stop`, so that the run saves and ends.
 
     A third Ctrl-C does not wait. (Under torchrun, one key press arrives twice.)
     """
@@ -32,6 +18,7 @@ def stop_requests() -> Iterator[list[int]]:
 
     def collect(number: int, _: object) -> None:
         received.append(number)
+        stop()
         if received.count(signal.SIGINT) >= 3:
             raise KeyboardInterrupt
 
@@ -60,17 +47,6 @@ def quiet_write_errors() -> Iterator[None]:
         yield
     finally:
         threading.excepthook = before
-
-
-@contextmanager
-def float32_default() -> Iterator[None]:
-    """Features, buffers and checkpoints are float32, whatever torch's default was set to."""
-    before = torch.get_default_dtype()
-    torch.set_default_dtype(torch.float32)
-    try:
-        yield
-    finally:
-        torch.set_default_dtype(before)
 
 
 @contextmanager

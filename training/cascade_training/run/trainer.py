@@ -1,44 +1,30 @@
-"""The training loop: update, snapshot, evaluate, save."""
+"""`train` and `resume`: SB3's `learn` on the trainer's model, with a run folder around it."""
 
 import errno
-import sys
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
-from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
-from tqdm import tqdm
 
 from cascade_env._support.files import PathLike
-from cascade_env.agents.network import NetworkPolicy
 from cascade_env.errors import InputError, PolicyError, check_int, plain, quoted
 from cascade_training.algorithms.learner import Learner
 from cascade_training.algorithms.ranks import Team, join_team
-from cascade_training.recipe import Recipe
-from cascade_training.run.board import Board
-from cascade_training.run.curves import draw_curves
-from cascade_training.run.evaluation import evaluate
-from cascade_training.run.folder import CHANGEABLE, Progress, RunFolder, Start
-from cascade_training.run.inputs import check_code, policies, read_inputs
-from cascade_training.run.runtime import (
-    compile_clock,
-    float32_default,
-    learner_threads,
-    quiet_write_errors,
-    stop_requests,
-)
+from cascade_training.recipe import DEFAULTS, Recipe
+from cascade_training.rollout.league import load_opponents
+from cascade_training.run.folder import CHANGEABLE, RunFolder, Start
+from cascade_training.run.inputs import check_code, read_inputs
+from cascade_training.run.recorder import Recorder
+from cascade_training.run.runtime import stop_requests
 
-#: The most work that a kill can lose, in seconds.
-SAVE_INTERVAL = 30
 #: The settings that can hold objects from Python.
 _CODE = "network", "loss", "algorithm"
 _DISK_ERRORS = errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EFBIG, errno.EIO
+Callbacks = BaseCallback | Sequence[BaseCallback]
 
 
 @dataclass(frozen=True)
@@ -58,25 +44,7 @@ class Result:
     signal: int | None
     rank: int
     #: Whether the agent takes its best pick, as that of `dmc` does, and does not sample.
-    argmax: bool = False
-
-
-Callbacks = BaseCallback | Sequence[BaseCallback]
-
-
-class _Watchers(NamedTuple):
-    progress: bool
-    callbacks: Callbacks
-    logger: Logger | None
-
-    def listed(self) -> list[Any]:
-        return list(self.callbacks) if isinstance(self.callbacks, Sequence) else [self.callbacks]
-
-    def check(self) -> None:
-        if not all(isinstance(callback, BaseCallback) for callback in self.listed()):
-            raise InputError(f"callbacks must be SB3 callbacks, not {quoted(self.callbacks)}.")
-        if not isinstance(self.logger, Logger | None):
-            raise InputError(f"logger must be an SB3 Logger, not {quoted(self.logger)}.")
+    argmax: bool
 
 
 def train(
@@ -88,22 +56,29 @@ def train(
     callbacks: Callbacks = (),
     logger: Logger | None = None,
 ) -> Result:
-    """Run `recipe` in the new folder `out`. With `pause_at`, save and return after those steps.
+    """Start a run.
 
-    `callbacks` are SB3's, and run on rank 0. One that returns False pauses the run after the
-    current update. An SB3 `logger` gets all that TensorBoard gets.
+    Args:
+        recipe: The settings. One that can have no effect is refused.
+        out: A new or empty folder.
+        pause_at: Save and return after this many steps.
+        progress: Show a progress bar and the evaluations.
+        callbacks: SB3 callbacks, which run on rank 0. One that returns False pauses the run after
+            the current update.
+        logger: An SB3 logger, whose outputs get all that TensorBoard gets.
+
+    Returns:
+        How the run ended.
     """
+    recipe.check_used()
     folder = RunFolder(out)
 
     def begin() -> Start:
-        recipe.check_used()
         folder.check_unused()
         return Start(recipe, read_inputs(recipe))
 
     code = {key: getattr(recipe, key) for key in _CODE}
-    return _run(
-        folder, begin, code, folder.create, pause_at, _Watchers(progress, callbacks, logger)
-    )
+    return _run(folder, begin, code, pause_at, progress, callbacks, logger)
 
 
 def resume(
@@ -116,10 +91,20 @@ def resume(
     allow_changes: bool = False,
     **changes: Any,
 ) -> Result:
-    """Continue a run from its last save. `changes` may set `steps`, `device` and `threads`.
+    """Continue a run from its last save.
 
-    A `network`, `loss` or `algorithm` that cannot be imported by its name is given again. If
-    a file of code or of an opponent has changed, the run stops, unless `allow_changes` is set.
+    Args:
+        path: The run's folder.
+        pause_at: As for `train`.
+        progress: As for `train`.
+        callbacks: As for `train`. They are not saved with a run.
+        logger: As for `train`.
+        allow_changes: Go on although a file of code or of an opponent has changed.
+        **changes: New `steps`, `device` or `threads`. A `network`, `loss` or `algorithm` that
+            cannot be imported by its name is given here again.
+
+    Returns:
+        How the run ended.
     """
     if fixed := changes.keys() - {*CHANGEABLE, *_CODE}:
         raise InputError(
@@ -138,200 +123,89 @@ def resume(
         return start
 
     code = {key: changes[key] for key in _CODE if key in changes}
-    return _run(
-        folder,
-        begin,
-        code,
-        lambda start: folder.write_recipe(start.recipe),
-        pause_at,
-        _Watchers(progress, callbacks, logger),
-    )
+    return _run(folder, begin, code, pause_at, progress, callbacks, logger)
 
 
 def _run(
     folder: RunFolder,
     begin: Callable[[], Start],
     code: dict[str, Any],
-    commit: Callable[[Start], None],
     pause_at: int | None,
-    watchers: _Watchers,
+    progress: bool,
+    callbacks: Callbacks,
+    logger: Logger | None,
 ) -> Result:
+    """Only rank 0 reads and writes the folder, and it writes nothing before the last check."""
+    callbacks = list(callbacks) if isinstance(callbacks, Sequence) else [callbacks]
+    if not all(isinstance(callback, BaseCallback) for callback in callbacks):
+        raise InputError(f"callbacks must be SB3 callbacks, not {quoted(callbacks)}.")
+    if not isinstance(logger, Logger | None):
+        raise InputError(f"logger must be an SB3 Logger, not {quoted(logger)}.")
     if pause_at is not None:
         check_int("pause_at", pause_at, 1)
-    with ExitStack() as stack:
-        team = stack.enter_context(join_team())
+    with join_team() as team, ExitStack() as stack:
         stack.callback(folder.release)
         start = team.from_leader(lambda: _by_name(begin()))
-        start.recipe = replace(start.recipe, **code)  # each rank's own objects
-        stack.enter_context(learner_threads(start.recipe.threads))
-        stack.enter_context(float32_default())
-        run = _Run(folder, start, team, stack)  # the last checks, so nothing is written before it
-        watchers.check()
-        signals = stack.enter_context(stop_requests())
-        team.from_leader(lambda: commit(start))
+        start.recipe = recipe = replace(start.recipe, **code)  # each rank's own objects
+        judges = load_opponents(recipe.eval_against, start.inputs.opponents, recipe.sizes)
+        model = _model(start, team, list(judges.values()))
+        is_ignored = recipe.gae_lambda not in (model.gae_lambda, DEFAULTS["gae_lambda"])
+        if is_ignored and not start.tensors:
+            raise InputError("The algorithm has a gae_lambda of its own. Leave the recipe's out.")
+        signals = stack.enter_context(stop_requests(lambda: setattr(model, "stopping", True)))
+        team.from_leader(lambda: folder.commit(recipe))
+        recorder = Recorder(folder, start, judges, stack, progress, logger)
+        steps = min(pause_at or recipe.steps, recipe.steps) - model.num_timesteps
+        watchers = [recorder, *callbacks] if team.leads else []
         try:
+            model.learn(max(steps, 0), watchers, log_interval=None, reset_num_timesteps=False)
+        except Exception as error:
             if team.leads:
-                run.open_logs(stack, watchers)
-            with run.saving_on_failure():
-                return run.loop(signals, pause_at or start.recipe.steps)
-        except OSError as error:
-            if error.errno not in _DISK_ERRORS and str(folder.path) not in str(error.filename):
-                raise  # a callback's own
-            raise InputError(
-                f"Cannot write to {plain(folder.path)}: {plain(error)}. The last save is intact: "
-                f"make room, then continue with --resume {plain(folder.path)}."
-            ) from error
+                _save_and_explain(error, recorder, folder.path)
+            raise
+        team.gather(None)  # no rank leaves before the files are whole
+        return Result(
+            folder=folder.path,
+            recipe=recipe,
+            finished=model.num_timesteps >= recipe.steps,
+            steps=model.num_timesteps,
+            seconds=recorder.seconds,
+            metrics=start.progress.metrics,
+            signal=signals[0] if signals else None,
+            rank=team.rank,
+            argmax=model.policy.argmax,
+        )
 
 
 def _by_name(start: Start) -> Start:
+    """With names in place of the recipe's objects, so that it can be sent to other ranks."""
     return replace(start, recipe=Recipe.from_dict(start.recipe.as_dict()))
 
 
-class _Run:
-    def __init__(self, folder: RunFolder, start: Start, team: Team, stack: ExitStack) -> None:
-        self.folder, self.start, self.team = folder, start, team
-        self.recipe = recipe = start.recipe
-        self.judges = policies(recipe.eval_against, start.inputs, *recipe.sizes)
-        members = policies(recipe.bots + recipe.opponents, start.inputs, *recipe.sizes)
-        self.model = model = Learner(recipe, members, team, start.inputs.init)
-        check_code(start)
-        if start.tensors:
-            model.policy.restore(start.tensors)
-            model.league.restore(start.snapshots, start.progress.tallies)
-            model.updates, model.num_timesteps = start.progress.updates, start.progress.steps
-        self.metrics = start.progress.metrics
-        self._compiling = stack.enter_context(compile_clock())
-        self._began = self._saved = time.perf_counter()
+def _model(start: Start, team: Team, judges: list[Any]) -> Learner:
+    recipe, inputs = start.recipe, start.inputs
+    members = load_opponents(recipe.bots + recipe.opponents, inputs.opponents, recipe.sizes)
+    model = Learner(recipe, members, team, inputs.init, [*judges, *start.snapshots, *inputs.met])
+    check_code(start)
+    if start.tensors:
+        model.policy.restore(start.tensors)
+        model.league.restore(start.snapshots, start.progress.tallies)
+        model.updates, model.num_timesteps = start.progress.updates, start.progress.steps
+    return model
 
-    @property
-    def seconds(self) -> float:
-        return self.start.progress.seconds + time.perf_counter() - self._began - self._compiling()
 
-    def open_logs(self, stack: ExitStack, watchers: _Watchers) -> None:
-        model, steps, self.show = self.model, self.model.num_timesteps, watchers.progress
-        stack.enter_context(quiet_write_errors())
-        board = stack.enter_context(closing(Board(self.folder.path / "tensorboard", steps)))
-        theirs = watchers.logger.output_formats if watchers.logger else []
-        model.set_logger(Logger(str(self.folder.path), [board, *theirs]))
-        hidden = None if self.show else True
-        bar = tqdm(
-            total=self.recipe.steps, initial=steps, unit=" steps", unit_scale=True, disable=hidden
-        )
-        self.bar = stack.enter_context(bar)
-        if callbacks := watchers.listed():
-            model.callback = model._setup_learn(self.recipe.steps - steps, callbacks, False)[1]
-            model.callback.on_training_start(
-                {"self": model, "total_timesteps": self.recipe.steps}, {}
-            )
-
-    @contextmanager
-    def saving_on_failure(self) -> Iterator[None]:
-        """A failing opponent or callback costs no finished update."""
-        try:
-            yield
-        except Exception as error:
-            if (
-                self.team.leads
-                and self.model.is_whole
-                and getattr(error, "errno", 0) not in _DISK_ERRORS
-            ):
-                self._save()
-                if isinstance(error, PolicyError):
-                    raise PolicyError(
-                        f"{error}\nThe run is saved at {self.model.num_timesteps:,} steps. Mend "
-                        "the policy, then go on with cascade train --resume "
-                        f"{plain(self.folder.path)} --allow-changes."
-                    ) from error
-            raise
-
-    def loop(self, signals: list[int], until: int) -> Result:
-        model, recipe, team = self.model, self.recipe, self.team
-        if team.leads and not self.start.tensors:
-            self.folder.write_snapshot(model.checkpoint())
-            self._save()
-        elif team.leads and self._is_due(self.metrics[-1]["steps"] if self.metrics else 0):
-            self._evaluate()  # the one that failed
-        while model.num_timesteps < min(until, recipe.steps):
-            if team.total(np.array([len(signals) + model.asked_to_stop]))[0]:
-                break
-            before = model.num_timesteps
-            model.update()
-            if team.leads:
-                self._log(before)
-        finished = model.num_timesteps >= recipe.steps
-        if team.leads:
-            self._save()
-            if finished:
-                self.folder.write_snapshot(final := model.checkpoint())
-                final.save(self.folder.path / "final.safetensors")
-            if self.metrics:
-                self.folder.write_metrics(self.metrics)
-                with self.folder.unless_held("curves.png") as picture:
-                    draw_curves(self.metrics, recipe.sizes, picture)
-            if model.callback:
-                model.callback.on_training_end()
-        team.total(np.zeros(1))  # no rank leaves before the files are whole
-        stop = signals[0] if signals else None
-        steps, path = model.num_timesteps, self.folder.path
-        return Result(
-            path,
-            recipe,
-            finished,
-            steps,
-            self.seconds,
-            self.metrics,
-            stop,
-            team.rank,
-            model.policy.argmax,
-        )
-
-    def _log(self, before: int) -> None:
-        """Rank 0's work after an update that began at `before` steps."""
-        model, steps = self.model, self.model.num_timesteps
-        self.bar.update(min(steps, self.recipe.steps) - before)
-        if (newest := [*model.league.snapshots.values()][-1].checkpoint).steps == steps:
-            self.folder.write_snapshot(newest)
-        if self._is_due(before):
-            self._evaluate()
-            self._save()
-        elif time.perf_counter() - self._saved > SAVE_INTERVAL:
-            self._save()
-        model.logger.record("time/fps", steps / self.seconds)
-        model.logger.record("time/total_timesteps", steps, exclude="tensorboard")
-        model.logger.dump(steps)
-
-    def _is_due(self, before: float) -> bool:
-        """Whether an evaluation has fallen due since `before` steps."""
-        steps, every = self.model.num_timesteps, self.recipe.eval_every
-        is_first_or_last = steps > before and (before == 0 or steps >= self.recipe.steps)
-        return is_first_or_last or steps // every > before // every
-
-    def _evaluate(self) -> None:
-        """With several table sizes, a share is the mean over them."""
-        steps, checkpoint = self.model.num_timesteps, self.model.checkpoint()
-        agent = NetworkPolicy(checkpoint)
-        by_size = {one.players: evaluate(agent, self.judges, one) for one in self.recipe.by_size()}
-        shares = {name: fmean(one[name] for one in by_size.values()) for name in self.judges}
-        worst = min(shares.values())
-        if all(worst >= row["worst"] for row in self.metrics):
-            checkpoint.save(self.folder.path / "best.safetensors")
-        results = {"worst": worst} | {f"win_share/{name}": s for name, s in shares.items()}
-        if len(by_size) > 1:
-            for size, found in by_size.items():
-                results |= {f"win_share_{size}p/{name}": share for name, share in found.items()}
-        clock = {"steps": steps, "updates": self.model.updates, "seconds": round(self.seconds, 2)}
-        self.metrics.append(clock | results | self.model.losses)
-        self.folder.write_metrics(self.metrics)
-        for name, value in results.items():
-            self.model.logger.record(f"eval/{name}", value)
-        if self.show:
-            others = "  ".join(f"{plain(name)} {share:.0%}" for name, share in shares.items())
-            self.bar.write(f"{steps:>11,} steps  worst {worst:5.1%} | {others}", sys.stderr)
-
-    def _save(self) -> None:
-        model, league = self.model, self.model.league
-        counts = model.updates, model.num_timesteps, self.seconds
-        progress = Progress(*counts, list(league.snapshots), league.tallies, self.metrics)
-        tensors, pool = model.policy.tensors(), [s.checkpoint for s in league.snapshots.values()]
-        self.folder.save(replace(self.start, progress=progress, tensors=tensors, snapshots=pool))
-        self._saved = time.perf_counter()
+def _save_and_explain(error: Exception, recorder: Recorder, folder: Path) -> None:
+    """A failing opponent or callback costs no finished update."""
+    is_ours = isinstance(error, OSError) and str(folder) in str(error.filename)
+    if is_ours or getattr(error, "errno", 0) in _DISK_ERRORS:
+        raise InputError(
+            f"Cannot write to {plain(folder)}: {plain(error)}. The last save is intact: "
+            f"make room, then continue with --resume {plain(folder)}."
+        ) from error
+    if recorder.model.is_whole:
+        recorder.save()
+    if isinstance(error, PolicyError):
+        raise PolicyError(
+            f"{error}\nThe run is saved at {recorder.model.num_timesteps:,} steps. Mend the "
+            f"policy, then go on with cascade train --resume {plain(folder)} --allow-changes."
+        ) from error

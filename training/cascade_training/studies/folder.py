@@ -3,11 +3,8 @@
 import itertools
 import json
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, TypeVar
-
-from filelock import FileLock, Timeout
 
 from cascade_env._support.files import write_atomic
 from cascade_env.errors import InputError, plain
@@ -16,14 +13,6 @@ from cascade_training.studies.results import FORMAT, FORMAT_VERSION, StudyResult
 T = TypeVar("T")
 #: The first is written first, and shows that the others are a study's.
 _RESULTS = "results.json", "results.md", "curves.png"
-
-
-def claim(root: Path) -> AbstractContextManager[object]:
-    root.mkdir(parents=True, exist_ok=True)
-    try:
-        return FileLock(root / ".lock").acquire(timeout=0)
-    except Timeout:
-        raise InputError(f"Another study is using {plain(root)}. Stop it first.") from None
 
 
 def check_results(root: Path) -> None:

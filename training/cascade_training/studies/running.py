@@ -24,6 +24,7 @@ from cascade_env.exact import nash_conv
 from cascade_env.policies import Spec, check_rules
 from cascade_env.policies.population import load_opponent
 from cascade_training.recipe import Recipe, load_recipe
+from cascade_training.run.folder import claim
 from cascade_training.run.inputs import read_inputs
 from cascade_training.run.trainer import resume, train
 from cascade_training.studies import folder
@@ -61,7 +62,7 @@ def study(
             check_rules(opponent, game.rules)
     variants = {name: _Variant.checked(plan, name, root) for name in plan.variants}
     folder.check_results(root)
-    with folder.claim(root):
+    with claim(root, "study"):
         steps = {name: variant.earlier_steps() for name, variant in variants.items()}
         new = [name for name in steps if not steps[name]]
         steps |= zip(

@@ -1,4 +1,4 @@
-"""Update rules: how the learner picks, and the loss that it descends."""
+"""The algorithms: how the learner picks, and the loss that it descends."""
 
 import torch
 from torch import Tensor, nn
@@ -7,11 +7,9 @@ from torch.nn import functional
 from cascade_training.algorithms.batch import Batch, mask
 from cascade_training.recipe import Recipe, at
 
-LOSSES = ("policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction")
-
 
 class Algorithm(nn.Module):
-    """The base of update rules. Its parameters train, and its buffers are saved with the run."""
+    """The base of algorithms. Its parameters train, and its buffers are saved with the run."""
 
     #: Whether the network's outputs are values of picks, so that its checkpoints take the highest.
     argmax = False
