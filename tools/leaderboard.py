@@ -1,7 +1,7 @@
-"""Write the tables of docs/leaderboard.md from the cards in benchmarks/cards.
+"""Write the tables of docs/leaderboard.md from benchmarks/results/leaderboard.
 
 python tools/leaderboard.py
-python tools/leaderboard.py NAME card.json [--after "cascade train ..."]
+python tools/leaderboard.py NAME result.json [--after "cascade train ..."]
 
 The second form first adds what `cascade arena SPEC --benchmark 1 --json` printed.
 """
@@ -9,120 +9,111 @@ The second form first adds what `cascade arena SPEC --benchmark 1 --json` printe
 import json
 import math
 import re
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import click
+from pages import fill
+from tabulate import tabulate
 
 from cascade_env._support.files import write_atomic
-from cascade_env.arena.benchmarks import SCORED
+from cascade_env.arena.benchmarks import SCORED, overall
+from cascade_env.arena.intervals import Estimate, Minimum, mean_of
+from cascade_env.arena.report.text import interval
 
 ROOT = Path(__file__).parents[1]
-CARDS, PAGE = ROOT / "benchmarks" / "cards", ROOT / "docs" / "leaderboard.md"
-CEILING = "ceiling"
+FOLDER = "benchmarks/results/leaderboard"
+PAGE = ROOT / "docs/leaderboard.md"
+INFORMED = "informed-reference"
 SIZES = "3", "4", "5", "6"
-_TABLE = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
-Card = dict[str, Any]
+Row = dict[str, Any]
 
 
-def summary(name: str, result: Card, after: str | None) -> Card:
-    """A card without its single tables, which are most of its size."""
+def summary(name: str, result: Row, after: str | None) -> Row:
+    """A result without its single tables, which are most of its size.
+
+    The means over worst cases are taken again, since the first release gave them narrow intervals.
+    """
     kept = {k: v for k, v in result.items() if k not in ("alone", "challengers", "ratings")}
-    kept["scenarios"] = {
+    rows = kept["scenarios"] = {
         scenario: {key: value for key, value in row.items() if key != "pairings"}
         for scenario, row in result["scenarios"].items()
     }
-    return {"name": name, "after": after} | kept
+    means = {scenario: Estimate(**row["times_par"]) for scenario, row in rows.items()}
+    if "bots" in rows:
+        means["bots"] = mean_of([Minimum(**one) for one in rows["bots"]["by_size"].values()])
+        rows["bots"]["times_par"] = vars(means["bots"])
+    if not math.isnan((mean := overall(means)).mean):
+        kept["overall"] = vars(mean)
+    return kept | {"name": name, "after": after}
 
 
 def _cell(figure: dict[str, Any] | None) -> str:
-    if not figure or figure["mean"] is None:
-        return ""
-    text = "{mean:.2f} ({low:.2f} to {high:.2f})".format(**figure)
-    return text.replace("-0.00", "0.00").replace("-", "−")
+    return interval(Estimate(**figure), ".2f") if figure and figure["mean"] is not None else ""
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [header, ["---"] * len(header), *rows]
-    return "\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines) + "\n"
+def _lead(first: dict[str, float], second: dict[str, float]) -> str:
+    """The difference, as if the two were independent."""
+    negated = Estimate(-second["mean"], -second["high"], -second["low"])
+    return interval(mean_of([Estimate(**first), negated]).times(2), ".2f")
 
 
-def _less(first: dict[str, float], second: dict[str, float]) -> dict[str, float]:
-    """As if the two were independent."""
-    mean = first["mean"] - second["mean"]
-    below = math.hypot(first["mean"] - first["low"], second["high"] - second["mean"])
-    above = math.hypot(first["high"] - first["mean"], second["mean"] - second["low"])
-    return {"mean": mean, "low": mean - below, "high": mean + above}
-
-
-def tables(cards: dict[str, Card]) -> dict[str, str]:
-    """Each table of the page, from the cards by their files' names."""
+def tables() -> dict[str, str]:
+    found = {f.stem: json.loads(f.read_bytes()) for f in sorted((ROOT / FOLDER).glob("*.json"))}
     order = sorted(
-        cards, key=lambda file: (file != CEILING, -(cards[file]["overall"]["mean"] or 0))
+        found, key=lambda file: (file != INFORMED, -(found[file]["overall"]["mean"] or 0))
     )
 
-    def name(file: str) -> str:
-        changed = ", ".join(cards[file]["changed"])
-        link = f"[{cards[file]['name']}](../benchmarks/cards/{file}.json)"
-        return link + (f" (not standard: {changed})" if changed else "")
-
-    def row(file: str, scenario: str) -> Card:
-        return cards[file]["scenarios"].get(scenario, {})
+    def standing(file: str) -> list[str]:
+        row, scenarios = found[file], found[file]["scenarios"]
+        figures = [row["overall"], *(scenarios.get(one, {}).get("times_par") for one in SCORED)]
+        figures += [
+            scenarios.get("adaptation", {}).get("rise"),
+            row["best_challenger"]["times_par"],
+        ]
+        changed = f" (not standard: {', '.join(row['changed'])})" * bool(row["changed"])
+        return [f"[{row['name']}](../{FOLDER}/{file}.json){changed}", *map(_cell, figures)]
 
     def by_size(file: str, scenario: str) -> list[dict[str, float]]:
-        return [row(file, scenario)["by_size"][size] for size in SIZES]
+        return [found[file]["scenarios"][scenario]["by_size"][size] for size in SIZES]
 
-    def standing(file: str) -> list[str]:
-        card = cards[file]
-        figures = [card["overall"], *(row(file, one).get("times_par") for one in SCORED)]
-        figures += [
-            row(file, "adaptation").get("rise"),
-            (card["best_challenger"] or {}).get("times_par"),
+    def commands(row: Row) -> list[str]:
+        lines = filter(None, (row["after"], row["setup"]["command"]))
+        return [row["name"], ", then ".join(f"`{line}`" for line in lines)]
+
+    leads = []
+    for scenario in SCORED[1:]:
+        top = by_size(INFORMED, scenario)
+        leads.append([f"`{scenario}`: the informed reference", *map(_cell, top)])
+        leads += [
+            [f"Its lead over {found[file]['name']}", *map(_lead, top, by_size(file, scenario))]
+            for file in ("guided-ppo-v0", "ppo-v0")
         ]
-        return [name(file), *map(_cell, figures)]
-
-    def commands(card: Card) -> str:
-        return ", then ".join(f"`{c}`" for c in (card["after"], card["setup"]["command"]) if c)
-
-    distances = []
-    for scenario in (one for one in SCORED[1:] if CEILING in cards and row(CEILING, one)):
-        top = by_size(CEILING, scenario)
-        distances.append([f"`{scenario}`: the ceiling", *map(_cell, top)])
-        for file in (one for one in ("guided-ppo-v0", "ppo-v0") if one in cards):
-            gaps = map(_less, top, by_size(file, scenario))
-            distances.append([f"Its lead over {cards[file]['name']}", *map(_cell, gaps)])
-    sizes = [f"{size} players" for size in SIZES]
-    columns = "Overall", "Bots", "Strangers", "Adaptation", "Rise", "Best challenger"
-    return {
-        "standings": _table(["Player", *columns], map(standing, order)),
-        "distance": _table(["", *sizes], distances) if distances else "",
-        "commands": _table(
-            ["Player", "Command"], ([cards[f]["name"], commands(cards[f])] for f in order)
-        ),
+    keys = (f"`{key}`" for key in ("overall", *SCORED, "rise", "best_challenger"))
+    parts = {
+        "standings": (map(standing, order), ["Player", *keys]),
+        "leads": (leads, ["", *(f"{size} players" for size in SIZES)]),
+        "commands": ([commands(found[file]) for file in order], ["Player", "Command"]),
     }
-
-
-def page() -> str:
-    cards = {file.stem: json.loads(file.read_bytes()) for file in sorted(CARDS.glob("*.json"))}
-    made = tables(cards)
-    return _TABLE.sub(lambda found: found[1] + made[found[2]] + found[3], PAGE.read_text("utf-8"))
+    return {name: tabulate(*part, "github", disable_numparse=True) for name, part in parts.items()}
 
 
 @click.command(help=__doc__)
 @click.argument("name", required=False)
-@click.argument("card", type=click.File("rb"), required=False)
+@click.argument("file", type=click.File("rb"), required=False)
 @click.option("--after", help="The command that makes the entrant, if it is not shipped.")
-def main(name: str | None, card: Any, after: str | None) -> None:
+def main(name: str | None, file: Any, after: str | None) -> None:
     if name:
         try:
-            kept = summary(name, json.load(card), after)
-        except (AttributeError, KeyError, ValueError) as error:
+            if (result := json.load(file)).get("interrupted"):
+                raise click.UsageError("That run was stopped early. Run it again to finish it.")
+            kept = summary(name, result, after)
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise click.UsageError("Give a file that --benchmark 1 --json wrote.") from error
-        file = CARDS / ("-".join(re.findall(r"[a-z0-9]+", name.lower())) + ".json")
-        write_atomic(file, json.dumps(kept, indent=1) + "\n")
-    write_atomic(PAGE, page())
+        stem = "-".join(re.findall(r"[a-z0-9]+", name.lower()))
+        write_atomic(ROOT / FOLDER / f"{stem}.json", json.dumps(kept, indent=1) + "\n")
+    fill(PAGE, tables())
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ import multiprocessing
 import os
 import signal
 import sys
+import threading
 import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -18,6 +19,7 @@ from typing import TypeVar
 
 import cloudpickle
 from threadpoolctl import threadpool_limits
+from tqdm import tqdm
 
 from cascade_env._support.resources import ONE_THREAD, available_cores, exit_with
 from cascade_env.errors import CascadeError, PolicyError, check_int, plain
@@ -75,6 +77,7 @@ def map_in_workers(
                 yield futures.popleft().result()
         while futures:
             yield futures.popleft().result()
+        pool.shutdown()
     except loky.BrokenProcessPool as error:
         raise PolicyError(
             "A worker process died: the code that it ran crashed it, or memory ran out. Run again "
@@ -107,6 +110,7 @@ def _start(parcel: bytes, parent: int) -> None:
     _parcel = parcel
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     sys.stdout = sys.stderr  # a user's prints must not end up in the caller's JSON
+    tqdm.set_lock(threading.RLock())  # its default is a semaphore, which a killed worker leaks
     exit_with(parent)
 
 

@@ -73,10 +73,12 @@ class Journal:
 
     def discard(self) -> None:
         """Remove the file, and those of runs that were given up a month ago."""
-        with contextlib.suppress(OSError):
-            for file in self.path.parent.iterdir() if self.path else ():
-                if file == self.path or file.stat().st_mtime < time.time() - _KEEP_SECONDS:
-                    file.unlink()
+        if self.path:
+            with contextlib.suppress(OSError):
+                self.path.unlink(missing_ok=True)
+                for file in self.path.parent.iterdir():
+                    if file.stat().st_mtime < time.time() - _KEEP_SECONDS:
+                        file.unlink()
 
 
 @functools.cache

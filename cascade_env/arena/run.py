@@ -33,6 +33,7 @@ from cascade_env.policies.population import Opponent
 #: For the progress bar only: how many other picks take as long as one by a search.
 SEARCH_COST = 500
 _BAR = "Playing {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+_STARTING_AGAIN = "Starting again: an entrant now plays otherwise, or the CSV lacks those deals."
 
 R = TypeVar("R")
 
@@ -160,9 +161,11 @@ class _Playing:
         self.progress = Progress({table: Sums.empty(table) for table in run.tables})
 
     def play(self) -> None:
-        if (earlier := self._journal.load()).deals and self._can_continue(earlier):
-            self.progress = earlier if self._file else Progress(earlier.sums)
-            print(f"Continuing after {earlier.deals:,} finished deals.", file=sys.stderr)
+        if (earlier := self._journal.load()).deals:
+            print(f"Checking {earlier.deals:,} deals that a stopped run finished.", file=sys.stderr)
+            if continues := self._can_continue(earlier):
+                self.progress = earlier if self._file else Progress(earlier.sums)
+            print("Continuing." if continues else _STARTING_AGAIN, file=sys.stderr)
         if self._stream:
             self._stream.write(CSV_HEADER)
         done = {table: sums.deals for table, sums in self.progress.sums.items()}

@@ -1,30 +1,56 @@
-"""The leaderboard page against the committed cards, and a card against its command."""
+"""The leaderboard against the committed results, and a result against its command."""
 
+import importlib
 import json
-import runpy
 import shlex
+import shutil
 
 import pytest
 from click.testing import CliRunner
 
 from cascade_env.cli import main
-from places import ROOT
-
-TOOL = runpy.run_path(str(ROOT / "tools/leaderboard.py"))
+from places import FIXTURES, ROOT
 
 
-def test_the_page_shows_the_committed_cards():
-    page = TOOL["PAGE"].read_text("utf-8")
-    assert TOOL["page"]() == page, "Run python tools/leaderboard.py"
-    assert all(f"cards/{file.name})" in page for file in TOOL["CARDS"].iterdir())
+@pytest.fixture
+def tool(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "tools")
+    return importlib.import_module("leaderboard")
+
+
+def test_the_page_shows_the_committed_results(tool):
+    page = tool.PAGE.read_text("utf-8")
+    assert importlib.import_module("pages").filled(tool.PAGE, tool.tables()) == page
+    for file in (ROOT / tool.FOLDER).iterdir():
+        row = json.loads(file.read_bytes())
+        assert tool.summary(row["name"], row, row["after"]) == row
+        assert f"/{file.name})" in page
+
+
+def test_a_result_of_the_first_release_is_added_with_mended_intervals(tool, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / tool.FOLDER, tmp_path / tool.FOLDER)
+    monkeypatch.setattr(tool, "PAGE", page := shutil.copy(tool.PAGE, tmp_path / "page.md"))
+    monkeypatch.setattr(tool, "ROOT", tmp_path)
+    old = json.loads((FIXTURES / "arena-benchmark-v1.json").read_bytes())
+
+    def add(result):
+        return CliRunner().invoke(tool.main, ["Old one", "-"], input=json.dumps(result))
+
+    assert add(old).exit_code == 0
+    new = json.loads((tmp_path / tool.FOLDER / "old-one.json").read_bytes())["overall"]
+    assert new["high"] > old["overall"]["high"]
+    assert new | {"high": 0} == pytest.approx(old["overall"] | {"high": 0})
+    assert f"{new['mean']:.2f} [{new['low']:.2f}, {new['high']:.2f}]" in page.read_text("utf-8")
+    assert "stopped early" in add(old | {"interrupted": True}).stderr
+    assert "Give a file" in add({"kind": "table"}).stderr
 
 
 @pytest.mark.slow
-def test_part_of_a_card_repeats():
-    card = json.loads((TOOL["CARDS"] / "ppo-v0.json").read_bytes())
+def test_part_of_a_result_repeats(tool):
+    row = json.loads((ROOT / tool.FOLDER / "ppo-v0.json").read_bytes())
     part = "--scenario strangers --players 3 --workers 1 --json"
-    run = CliRunner().invoke(main, shlex.split(f"{card['setup']['command']} {part}")[1:])
+    run = CliRunner().invoke(main, shlex.split(f"{row['setup']['command']} {part}")[1:])
     found, kept = (
-        c["scenarios"]["strangers"]["by_size"]["3"] for c in (json.loads(run.stdout), card)
+        one["scenarios"]["strangers"]["by_size"]["3"] for one in (json.loads(run.stdout), row)
     )
     assert found == pytest.approx(kept, abs=0.003)  # networks round differently on other CPUs

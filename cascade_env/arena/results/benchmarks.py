@@ -15,9 +15,9 @@ from cascade_env.arena.results.base import Result
 from cascade_env.errors import plain
 
 _SCENARIOS = {
-    "bots": "bots (the hardest one)",
-    "strangers": "strangers (held out, one round)",
-    "adaptation": "adaptation (held out, matches)",
+    "bots": "bots (worst)",
+    "strangers": "strangers (rounds)",
+    "adaptation": "adaptation (matches)",
     "exploitability": "exploitability (lower is better)",
 }
 
@@ -75,7 +75,7 @@ class BenchmarkResult(Result):
         }
 
     def _rated_on(self) -> str:
-        return "all table sizes, and games of one length"
+        return "the pairings at all table sizes, leaving out any with more rounds than the rest"
 
     def _headlines(self) -> Iterator[tuple[str, Estimate, str]]:
         for label, one in (
@@ -89,7 +89,8 @@ class BenchmarkResult(Result):
         lines = [
             f"{a}: {interval(figure, '.2f')} x par ({b})" for a, figure, b in self._headlines()
         ]
-        yield "\n".join(map(plain, [self._title(), *lines]))
+        if lines:
+            yield "\n".join(map(plain, [self._title(), *lines]))
 
     def _charts(self) -> Iterator[Markup]:
         yield charts.headlines(self._headlines())
