@@ -1,19 +1,22 @@
-"""Measure an agent's rows in checkpoints/README.md, in multiples of par. It needs no extra.
+"""Measure an agent's rows of docs/results/agents.md, in multiples of par. It needs no extra.
 
 AGENT is a shipped name, or the path of an mlp's checkpoint in which {} stands for the table size.
 """
 
 import csv
 import io
+import json
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import click
 import numpy as np
 
 from cascade_env import load_policy
+from cascade_env._support.files import write_atomic
 from cascade_env.agents.encoders import round_features
 from cascade_env.agents.network import NetworkPolicy
 from cascade_env.agents.shipped import ShippedAgent
@@ -21,6 +24,8 @@ from cascade_env.arena import Estimate, play_table
 from cascade_env.arena.intervals import Sample
 
 SIZES = 3, 4, 5, 6
+WEAK_BOTS = "random", "greedy", "clubs", "diamonds", "hearts", "spades", "faces"
+RESULTS = Path(__file__).resolve().parents[1] / "benchmarks" / "results" / "agents"
 
 
 def without_totals(agent: str, players: int) -> NetworkPolicy:
@@ -56,16 +61,28 @@ def gain_from_totals(agent: str, size: int, **settings: Any) -> Estimate:
     return Sample(len(gains), gains.sum(), gains @ gains).unbounded()
 
 
+def against(other: str, is_alone: bool = True) -> Callable[..., Estimate]:
+    """The agent in one seat against copies of `other`, or the other way round."""
+    if is_alone:
+        return lambda agent, **more: times_par(agent, other, **more)
+    return lambda agent, **more: times_par(other, agent, **more)
+
+
+_OTHERS = "ppo-v0", "heuristic", "search", *WEAK_BOTS
 #: Each row's measure of an agent at a table size.
 ROWS: dict[str, Callable[..., Estimate]] = {
-    "among-ppo-v0": lambda agent, **more: times_par(agent, "ppo-v0", **more),
-    "ppo-v0-alone": lambda agent, **more: times_par("ppo-v0", agent, **more),
-    "among-heuristic": lambda agent, **more: times_par(agent, "heuristic", **more),
-    "matches": lambda agent, **more: times_par(agent, "ppo-v0", rounds=5, **more),
+    **{f"among-{other}": against(other) for other in _OTHERS},
+    **{f"{other}-alone": against(other, is_alone=False) for other in _OTHERS},
+    "matches": partial(against("ppo-v0"), rounds=5),
     "gain-from-totals": partial(gain_from_totals, rounds=5),
-    "among-search": lambda agent, **more: times_par(agent, "search", **more),
-    "search-alone": lambda agent, **more: times_par("search", agent, **more),
 }
+
+
+def save_row(agent: str, row: str, entry: dict[str, Any]) -> None:
+    path = RESULTS / "strength.json"
+    stored = json.loads(path.read_text("utf-8"))
+    stored["agents"].setdefault(agent, {})[row] = entry
+    write_atomic(path, json.dumps(stored, indent=1) + "\n")
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})
@@ -76,14 +93,31 @@ ROWS: dict[str, Callable[..., Estimate]] = {
 @click.option("--search-deals", default=1000, help="The deals at a table where search sits.")
 @click.option("--seed", default=0)
 @click.option("--workers", type=int, help="Processes; all cores by default.")
+@click.option("--save", is_flag=True, help="Put each row into the committed results.")
 def main(
-    agent: str, rows: list[str], sizes: list[int], deals: int, search_deals: int, **more: Any
+    agent: str,
+    rows: list[str],
+    sizes: list[int],
+    deals: int,
+    search_deals: int,
+    save: bool,
+    **more: Any,
 ) -> None:
+    if save and tuple(sizes) != SIZES:
+        raise click.UsageError("A saved row has every table size. Leave --players out.")
     for row in rows:
-        more["deals"] = search_deals if "search" in row else deals
-        figures = (ROWS[row](agent.replace("{}", str(size)), size=size, **more) for size in sizes)
+        flag, more["deals"] = (
+            ("search-deals", search_deals) if "search" in row else ("deals", deals)
+        )
+        figures = [ROWS[row](agent.replace("{}", str(size)), size=size, **more) for size in sizes]
         cells = (f"{one.mean:.3f} ({one.low:.3f}–{one.high:.3f})" for one in figures)
         click.echo(f"| {row} | {' | '.join(cells)} |")
+        if save:
+            flags = f"--row {row} --{flag} {more['deals']} --seed {more['seed']}"
+            entry = {"command": f"python tools/agent_table.py {agent} {flags}"}
+            for size, one in zip(sizes, figures, strict=True):
+                entry[str(size)] = {key: round(value, 3) for key, value in vars(one).items()}
+            save_row(agent, row, entry | {"deals": more["deals"]})
 
 
 if __name__ == "__main__":

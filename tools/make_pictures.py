@@ -14,7 +14,7 @@ from PIL import Image
 
 from cascade_env import BatchEnv
 from cascade_env._support.seeding import derive_rng
-from cascade_env.display.advice import Adviser
+from cascade_env.display.advice import DEFAULT_AGENT, Adviser
 from cascade_env.display.picture import table_picture
 from cascade_env.display.replay import replay_page
 from cascade_env.display.scene import scene_of
@@ -73,7 +73,7 @@ def save_screenshot(record: Record, agent: str, path: Path) -> None:
 
 @click.command(help=__doc__)
 @click.option("--out", type=click.Path(path_type=Path), default=ROOT / "docs" / "images")
-@click.option("--agent", default="ppo", show_default=True, help="Sits in seat 0 of the replay.")
+@click.option("--agent", default=DEFAULT_AGENT, show_default=True, help="Sits in seat 0 of the replay.")
 @click.option("--screenshot/--no-screenshot", default=True, help="Photograph the replay page.")
 def main(out: Path, agent: str, screenshot: bool) -> None:
     if screenshot and not (shutil.which("chromium") and find_spec("playwright")):

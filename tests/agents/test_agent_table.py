@@ -1,5 +1,6 @@
 """The script that measures a shipped agent's page."""
 
+import json
 from dataclasses import replace
 from importlib import import_module
 
@@ -23,6 +24,23 @@ def test_a_row_is_the_arenas_figure_for_the_first_seat(tool):
     printed = CliRunner().invoke(tool.main, flags).output
     table = play_table(["ppo-v0", "heuristic", "heuristic"], deals=20, seed=0, workers=1)
     assert printed.startswith(f"| among-heuristic | {table.entrants[0].times_par.mean:.3f} (")
+
+
+def test_a_saved_row_holds_what_its_command_prints(tool, tmp_path, monkeypatch):
+    monkeypatch.setattr(tool, "RESULTS", tmp_path)
+    (tmp_path / "strength.json").write_text('{"agents": {"ppo-v0": {"kept": 1}}}')
+    CliRunner().invoke(tool.main, "ppo-v0 --row greedy-alone --deals 9 --workers 1 --save")
+    rows = json.loads((tmp_path / "strength.json").read_text())["agents"]["ppo-v0"]
+    flags = rows["greedy-alone"]["command"].removeprefix("python tools/agent_table.py ")
+    printed = CliRunner().invoke(tool.main, f"{flags} --workers 1 --players 6").output
+    assert "{mean:.3f} ({low:.3f}–{high:.3f})".format(**rows["greedy-alone"]["6"]) in printed
+    assert rows["kept"] == 1
+
+
+def test_the_results_pages_match_their_json(tool):
+    filled = import_module("pages").filled
+    for page, blocks in import_module("agent_pages").blocks_by_page().items():
+        assert filled(page, blocks) == page.read_text("utf-8"), "Run python tools/agent_pages.py."
 
 
 def test_hiding_the_totals_hides_nothing_else(tool, tmp_path):

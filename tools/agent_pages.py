@@ -1,0 +1,141 @@
+"""Fill the pages on the shipped agents, the populations and the examples from their JSON.
+
+With --measure, play the cross-play tables again first. tools/agent_table.py measures the agents.
+"""
+
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+from agent_table import RESULTS, SIZES, WEAK_BOTS
+from pages import fill
+from tabulate import tabulate
+
+from cascade_env import arena
+from cascade_env._support.files import write_atomic
+from cascade_env.agents.shipped import POPULATIONS
+
+PAGES = Path(__file__).resolve().parents[1] / "docs" / "results"
+#: The entrants of each cross-play.
+FIELDS = {name: [*members, "heuristic"] for name, members in POPULATIONS.items()}
+FIELDS["mixed"] = ["ppo-v1", "heuristic", "greedy"]
+GROUPS = "clubs", "diamonds", "hearts", "spades", "faces", "aces"
+DEALS = 1000
+
+
+def measure() -> None:
+    found = {}
+    for name, entrants in FIELDS.items():
+        result = arena.cross_play(entrants, deals=DEALS, seed=0)
+        found[name] = {
+            "command": f"cascade arena {' '.join(entrants)} --deals {DEALS} --seed 0",
+            "mixed": {
+                one.name: {"times_par": vars(one.times_par), "early_picks": one.picks["early"]}
+                for one in result.mixed.entrants
+            },
+            "times_par": {
+                f"{pair.alone.name} against {pair.others.name}": vars(pair.alone.times_par)
+                for pair in result.pairings
+            },
+        }
+    rounded = json.loads(json.dumps(found), parse_float=lambda text: round(float(text), 4))
+    write_atomic(RESULTS / "cross-play.json", json.dumps(rounded, indent=1) + "\n")
+
+
+def stored(name: str) -> dict[str, Any]:
+    return json.loads((RESULTS / f"{name}.json").read_text("utf-8"))
+
+
+def table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return tabulate(rows, heads, "github", disable_numparse=True)
+
+
+def interval(figure: dict[str, float], digits: int) -> str:
+    mean, low, high = (f"{figure[key]:.{digits}f}" for key in ("mean", "low", "high"))
+    return f"{mean} ({low} to {high})".replace("-", "−")
+
+
+def agents() -> dict[str, str]:
+    found = stored("strength")["agents"]
+
+    def by_size(others: Iterable[str]) -> str:
+        rows = []
+        for other in others:
+            for agent in "ppo-v1", "ppo-v0":
+                seats = {f"among-{other}": (agent, other), f"{other}-alone": (other, agent)}
+                rows += [
+                    [f"`{one}`", f"`{rest}`", *cells(found[agent][row])]
+                    for row, (one, rest) in seats.items()
+                    if row in found[agent]
+                ]
+        return table(["One seat of", "Against copies of", *heads], rows)
+
+    def cells(row: dict[str, Any]) -> list[str]:
+        return [f"{row['deals']:,}", *(interval(row[str(size)], 3) for size in SIZES)]
+
+    heads = ["Deals", *(f"{size} players" for size in SIZES)]
+    matches = {"matches": "Win share", "gain-from-totals": "Gain from seeing the totals"}
+    mixed = stored("cross-play")["mixed"]["mixed"]
+    return {
+        "strong": by_size(["ppo-v0", "heuristic", "search"]),
+        "weak": by_size(WEAK_BOTS),
+        "matches": table(
+            ["`ppo-v1`", *heads],
+            ([words, *cells(found["ppo-v1"][row])] for row, words in matches.items()),
+        ),
+        "mixed": table(
+            ["Entrant", "Win share"],
+            ([f"`{name}`", interval(one["times_par"], 2)] for name, one in mixed.items()),
+        ),
+    }
+
+
+def populations() -> dict[str, str]:
+    blocks = {}
+    for name, members in POPULATIONS.items():
+        found = stored("cross-play")[name]
+        short = {one: f"`{one.removeprefix(name + '-')}`" for one in FIELDS[name]}
+        picks = {one: found["mixed"][one]["early_picks"] for one in members}
+        styles = ([short[one], *(f"{100 * picks[one][g]:.0f}" for g in GROUPS)] for one in members)
+        shares = {pair: f"{one['mean']:.2f}" for pair, one in found["times_par"].items()}
+        rows = ([short[a], *(shares.get(f"{a} against {b}", "") for b in short)] for a in short)
+        reach = max(
+            max(one["high"] - one["mean"], one["mean"] - one["low"])
+            for one in found["times_par"].values()
+        )
+        blocks[name] = "\n\n".join(
+            [
+                table(["Early picks, %", *map(str.capitalize, GROUPS)], styles),
+                table(["Win share, x par", *short.values()], rows),
+                f"No 95% interval reaches further than {reach:.3f} from its figure.",
+            ]
+        )
+    return blocks
+
+
+def examples() -> dict[str, str]:
+    bots = "random", "greedy"
+    rows = (
+        [f"`{run['command']}`", f"{run['steps']:,}", *(interval(run[b], 1) for b in bots)]
+        for run in stored("examples")["runs"]
+    )
+    return {"examples": table(["Command", "Steps", "Against `random`", "Against `greedy`"], rows)}
+
+
+def blocks_by_page() -> dict[Path, dict[str, str]]:
+    return {PAGES / f"{make.__name__}.md": make() for make in (agents, populations, examples)}
+
+
+@click.command(help=__doc__)
+@click.option("--measure", "measures", is_flag=True, help="Play the cross-play tables again.")
+def main(measures: bool) -> None:
+    if measures:
+        measure()
+    for page, blocks in blocks_by_page().items():
+        fill(page, blocks)
+
+
+if __name__ == "__main__":
+    main()
