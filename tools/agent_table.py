@@ -114,7 +114,7 @@ def main(
         click.echo(f"| {row} | {' | '.join(cells)} |")
         if save:
             flags = f"--row {row} --{flag} {more['deals']} --seed {more['seed']}"
-            entry = {"command": f"python tools/agent_table.py {agent} {flags}"}
+            entry: dict[str, Any] = {"command": f"python tools/agent_table.py {agent} {flags}"}
             for size, one in zip(sizes, figures, strict=True):
                 entry[str(size)] = {key: round(value, 3) for key, value in vars(one).items()}
             save_row(agent, row, entry | {"deals": more["deals"]})

@@ -73,7 +73,9 @@ def save_screenshot(record: Record, agent: str, path: Path) -> None:
 
 @click.command(help=__doc__)
 @click.option("--out", type=click.Path(path_type=Path), default=ROOT / "docs" / "images")
-@click.option("--agent", default=DEFAULT_AGENT, show_default=True, help="Sits in seat 0 of the replay.")
+@click.option(
+    "--agent", default=DEFAULT_AGENT, show_default=True, help="Sits in seat 0 of the replay."
+)
 @click.option("--screenshot/--no-screenshot", default=True, help="Photograph the replay page.")
 def main(out: Path, agent: str, screenshot: bool) -> None:
     if screenshot and not (shutil.which("chromium") and find_spec("playwright")):

@@ -19,6 +19,9 @@ from cascade_env.game.rules import Rules
 FORMAT_VERSION = 3
 #: The `head` layer has one output per choice, then these.
 EXTRA_OUTPUTS = ("win", "return")
+#: The fields that a file's description holds under their own names.
+_LISTS = "table_sizes", "deck", "met"
+_DESCRIBED = "game_version", "observation", "encoder", "argmax", "recipe", "seed", "steps", *_LISTS
 #: The tensors of a file that are no weights.
 _GRAPH, _INITIAL_STATE = "cascade.graph", "cascade.initial_state"
 
@@ -116,22 +119,9 @@ class Checkpoint:
             architecture = {"type": "onnx", "name": self.network, "hidden": self.hidden}
         if self.initial_state is not None:
             tensors[_INITIAL_STATE] = self.initial_state
-        description = {
-            "format": "checkpoint",
-            "format_version": FORMAT_VERSION,
-            "game_version": self.game_version,
-            "observation": self.observation,
-            "encoder": self.encoder,
-            "architecture": architecture,
-            "argmax": self.argmax,
-            "table_sizes": self.table_sizes,
-            "deck": self.deck,
-            "recipe": self.recipe,
-            "seed": self.seed,
-            "steps": self.steps,
-            "met": self.met,
-        }
-        write_tensors(path, tensors, description)
+        description = {"format": "checkpoint", "format_version": FORMAT_VERSION}
+        description |= {key: getattr(self, key) for key in _DESCRIBED}
+        write_tensors(path, tensors, description | {"architecture": architecture})
 
 
 def weight_shapes(
@@ -148,31 +138,30 @@ def weight_shapes(
 
 
 def load_checkpoint(path: PathLike) -> Checkpoint:
-    """Read and check a checkpoint. Whatever is wrong with it raises `CheckpointError`."""
+    """Read and check a checkpoint of any format so far. This runs no code.
+
+    Args:
+        path: The file.
+
+    Returns:
+        Its weights and description.
+
+    Raises:
+        CheckpointError: The file is missing, damaged, foreign or of a newer format.
+    """
     weights, about = read_tensors(path, "checkpoint", FORMAT_VERSION)
     try:
+        about = {"argmax": False, "met": None} | about  # which earlier formats lack
+        given = {key: about[key] for key in _DESCRIBED}
+        given["recipe"] = dict(given["recipe"])
         architecture = about["architecture"]
-        more: dict[str, Any] = {"argmax": about.get("argmax") is True}
-        if about.get("met") is not None:
-            more["met"] = tuple(map(str, about["met"]))
         if check_choice("architecture", architecture["type"], ["mlp", "onnx"]) == "mlp":
             check_choice("activation", architecture["activation"], ["relu"])
         else:
-            more |= {"network": str(architecture["name"]), "graph": weights.pop(_GRAPH).tobytes()}
-            more["initial_state"] = weights.pop(_INITIAL_STATE, None)
-        return Checkpoint(
-            weights,
-            about["observation"],
-            about["encoder"],
-            tuple(architecture["hidden"]),
-            tuple(about["table_sizes"]),
-            None if about["deck"] is None else tuple(about["deck"]),
-            about["game_version"],
-            dict(about["recipe"]),
-            about["seed"],
-            about["steps"],
-            **more,
-        )
+            given |= {"network": str(architecture["name"]), "graph": weights.pop(_GRAPH).tobytes()}
+            given["initial_state"] = weights.pop(_INITIAL_STATE, None)
+        given |= {key: tuple(given[key]) for key in _LISTS if given[key] is not None}
+        return Checkpoint(weights, hidden=tuple(architecture["hidden"]), **given)
     except (ValueError, KeyError, TypeError) as error:
         cause = error if isinstance(error, InputError) else f"its description is bad ({error!r})."
         raise CheckpointError(

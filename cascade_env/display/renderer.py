@@ -1,19 +1,16 @@
 """The render modes of the environments."""
 
 import sys
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 
 from cascade_env._support.options import Settable
+from cascade_env.display.scene import Scene, scene_of
+from cascade_env.display.window import Window
+from cascade_env.engine.batch import BatchEnv
 from cascade_env.errors import check_choice, require
-
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    import numpy as np
-
-    from cascade_env.display.scene import Scene
-    from cascade_env.display.window import Window
-    from cascade_env.engine.batch import BatchEnv
 
 RENDER_MODES = ("ansi", "human", "rgb_array")
 RENDER_FPS = 2
@@ -32,15 +29,14 @@ class Renderer:
     def __init__(self, mode: str) -> None:
         self.mode = check_choice("render_mode", mode, RENDER_MODES)
         self._window: Window | None = None
-        self._sought_window = False
 
     def render(
         self,
-        batch: "BatchEnv",
+        batch: BatchEnv,
         game: int = 0,
         seat: int | None = None,
-        players: "Sequence[str] | None" = None,
-    ) -> "str | np.ndarray | None":
+        players: Sequence[str] | None = None,
+    ) -> str | np.ndarray | None:
         """Show a game as it stands.
 
         Args:
@@ -52,36 +48,31 @@ class Renderer:
         Returns:
             Text, a picture or None, as the mode says.
         """
-        from cascade_env.display.scene import scene_of
-        from cascade_env.display.text import Ink, table_text
-        from cascade_env.display.window import open_window
+        from cascade_env.display.text import Ink, table_text  # its libraries load slowly
 
         scene = scene_of(batch, game, seat, players)
         if self.mode == "ansi":
             return table_text(scene, Ink.of(sys.stdout, color=False))
         if self.mode == "rgb_array":
             return _pixels(scene)
-        if not self._sought_window:
-            self._window, self._sought_window = open_window(RENDER_FPS), True
-        if self._window is None:
-            print(table_text(scene, Ink.of(sys.stdout)))
-        else:
+        self._window = self._window or Window(RENDER_FPS)
+        if self._window.has_screen:
             self._window.show(_pixels(scene))
+        else:
+            print(table_text(scene, Ink.of(sys.stdout)))
         return None
 
     def close(self) -> None:
         """Close the window, if there is one. A later `render` opens another."""
         if self._window is not None:
             self._window.close()
-        self._window, self._sought_window = None, False
+        self._window = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.mode,)
 
 
-def _pixels(scene: "Scene") -> "np.ndarray":
-    import numpy as np
-
+def _pixels(scene: Scene) -> np.ndarray:
     require("PIL.Image", "render", "Drawing a picture")
     from cascade_env.display.picture import table_picture
 

@@ -102,15 +102,13 @@ def _frame(
         "chances": [[round(chance, 4) for chance in one.chances.values()] for one in advice],
         "values": [round(one.value, 4) for one in advice if one.value is not None],
         "searches": [_search(one) for one in advice if one.opponents],
-        "sides": [
-            {
-                "seats": [(p.hand, p.pile, p.points, p.score) for p in scene.places],
-                "kitty": scene.kitty,
-                "gone": scene.gone,
-            }
-            for scene in scenes
-        ],
+        "sides": list(map(_side, scenes)),
     }
+
+
+def _side(scene: Scene) -> dict[str, Any]:
+    seats = [(place.hand, place.pile, place.points, place.score) for place in scene.places]
+    return {"seats": seats, "kitty": scene.kitty, "gone": scene.gone}
 
 
 def _search(advice: Advice) -> dict[str, Any]:

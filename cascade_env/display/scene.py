@@ -112,21 +112,14 @@ def scene_of(
         seat = check_int("seat", seat, 0, batch.num_players - 1)
         return seat_scene(batch.view(seat, [game]), seat, players)
     views = batch.view(range(batch.num_players), [game] * batch.num_players)
-    scene = seat_scene(views[0], 0, players)
-    hands, piles = views.hand.tolist(), views.pile.tolist()
-    places = [
-        replace(place, hand=_cards(hand)) for place, hand in zip(scene.places, hands, strict=True)
-    ]
+    sides = [seat_scene(views[seat], seat, players) for seat in range(batch.num_players)]
+    scene, piles = sides[0], views.pile.tolist()
+    places = [side.places[seat] for seat, side in enumerate(sides)]
     if scene.ended_round is None:
         # Before any pick, the 5 points lost for having no diamonds would only confuse.
         points = pile_points(piles) if scene.turn else [(0,) * len(SOURCES)] * len(piles)
-        places = [
-            replace(place, pile=_cards(pile), points=row, latest=picks[-1] if picks else None)
-            for place, pile, row, picks in zip(
-                places, piles, points, views.picks.tolist(), strict=True
-            )
-        ]
-    kitty = _cards(batch.rules.deck_set - sum(hands) - sum(piles))
+        places = [replace(place, points=row) for place, row in zip(places, points, strict=True)]
+    kitty = _cards(batch.rules.deck_set - sum(views.hand.tolist()) - sum(piles))
     return replace(scene, viewer=None, places=tuple(places), kitty=kitty, gone=(), unseen=())
 
 

@@ -92,7 +92,9 @@ def hand_lines(label: str, scene: Scene, place: Place, ink: Ink) -> list[str]:
 def points_lines(places: Sequence[Place], totals: bool, ink: Ink) -> list[str]:
     """The score breakdown as a table, with a column of match totals if `totals`."""
     heads = ["", *SOURCES, "round", "total"] if totals else ["", *SOURCES, "score"]
-    rows = [[ink.name(p.name), *p.points, p.score, p.total][: len(heads)] for p in places]
+    rows: list[list[Any]] = [
+        [ink.name(p.name), *p.points, p.score, p.total][: len(heads)] for p in places
+    ]
     # As a header, the first row would get padding for which 80 columns have no room.
     sides = ["left", *["right"] * (len(heads) - 1)]
     style: dict[str, Any] = {"missingval": "?", "disable_numparse": True, "colalign": sides}

@@ -9,35 +9,32 @@ import numpy as np
 from cascade_env.errors import require
 
 
-def open_window(fps: int) -> "Window | None":
-    """A window, or None where there is no screen or no `render` extra."""
-    chosen = "SDL_VIDEODRIVER" in os.environ
-    screen = sys.platform in ("win32", "darwin") or any(
-        os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY")
-    )
-    if not (chosen or screen) or not (find_spec("pygame") and find_spec("PIL")):
-        return None
-    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-    pygame = require("pygame", "render", "A window")
-    try:
-        pygame.display.init()
-    except pygame.error:
-        return None
-    if not chosen and pygame.display.get_driver() in ("dummy", "offscreen"):
-        return None  # SDL falls back to these when the screen does not answer
-    return Window(fps)
-
-
 class Window:
     """Shows frames at no more than `fps` a second. Once its user closes it, it shows nothing."""
 
     def __init__(self, fps: int) -> None:
-        self._pygame = require("pygame", "render", "A window")
-        self._clock, self._fps = self._pygame.time.Clock(), fps
-        self._closed = False
+        #: False where there is no screen or no `render` extra.
+        self.has_screen = self._is_open = self._find_screen()
+        self._fps = fps
+
+    def _find_screen(self) -> bool:
+        chosen = "SDL_VIDEODRIVER" in os.environ
+        has_server = any(os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY"))
+        is_likely = chosen or has_server or sys.platform in ("win32", "darwin")
+        if not (is_likely and find_spec("pygame") and find_spec("PIL")):
+            return False
+        os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+        self._pygame = pygame = require("pygame", "render", "A window")
+        self._clock = pygame.time.Clock()
+        try:
+            pygame.display.init()
+        except pygame.error:
+            return False
+        # SDL falls back to these when the screen does not answer.
+        return chosen or pygame.display.get_driver() not in ("dummy", "offscreen")
 
     def show(self, frame: np.ndarray) -> None:
-        if self._closed:
+        if not self._is_open:
             return
         pygame, size = self._pygame, (frame.shape[1], frame.shape[0])
         pygame.display.init()  # the display is shared, and another renderer may have closed it
@@ -53,6 +50,6 @@ class Window:
         pygame.display.flip()
 
     def close(self) -> None:
-        if not self._closed:
-            self._closed = True
+        if self._is_open:
+            self._is_open = False
             self._pygame.display.quit()

@@ -19,13 +19,18 @@ from cascade_env.policies.seating import OPEN, Roster, Seating
 def with_opponents(
     env: CascadeAECEnv | CascadeParallelEnv, opponents: Sequence[Opponent] | Population
 ) -> Any:
-    """`env` with its last seats played by `opponents`, so that only the others are agents.
+    """Give the last seats of a PettingZoo environment to policies.
 
-    `env` comes straight from `cascade_env.env` or `parallel_env`, and keeps its form. The seed
-    of `reset` fixes the opponents' random choices too. A `Population` in the list fills that seat
-    anew in each match, and one in place of the list fills every seat but the first. `lineup()` is
-    who sits where, as hidden information: an index into `lineup_names`, or -1 for an agent.
-    Setting `opponents` fills the same seats with others from the next match on.
+    Args:
+        env: Straight from `cascade_env.env` or `parallel_env`, with no wrapper.
+        opponents: One for each of the last seats. A `Population` in the list fills that seat anew
+            in each match, and one in place of the list fills every seat but the first.
+
+    Returns:
+        An environment of the same form, in which only the other seats are agents. The seed of its
+        `reset` fixes the opponents' choices too, and setting its `opponents` seats others from the
+        next match on. Its `lineup()` is hidden information: for each seat, an index into
+        `lineup_names`, or -1 for an agent.
     """
     if not isinstance(env, CascadeAECEnv | CascadeParallelEnv):
         raise InputError(

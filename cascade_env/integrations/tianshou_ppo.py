@@ -33,8 +33,12 @@ class _Actor(_Critic):
 class TianshouPPO(PPO):
     """One policy that learns from all seats of `PettingZooEnv(cascade_env.env())`.
 
-    `actor` maps (B, features) float observations to (B, 52) logits, and `critic` maps them to
-    (B, 1) values. The other arguments are those of Tianshou's `PPO`. Collect whole games.
+    It needs whole games in its buffer.
+
+    Args:
+        actor: Maps (B, features) float observations to (B, 52) logits.
+        critic: Maps them to (B, 1) values.
+        **options: Those of Tianshou's `PPO`.
     """
 
     def __init__(self, *, actor: torch.nn.Module, critic: torch.nn.Module, **options: Any) -> None:

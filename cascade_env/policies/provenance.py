@@ -41,82 +41,58 @@ def populations_met(*players: object) -> tuple[str, ...]:
     Returns:
         The populations' names, sorted.
     """
-    return tuple(sorted(_Search().among(*players)))
-
-
-class _Search:
-    """One walk through the ancestry. It opens no file twice, so a circle of files ends."""
-
-    def __init__(self) -> None:
-        self._opened: set[Path] = set()
-
-    def among(self, *players: object) -> set[str]:
-        return set().union(*map(self._player, players))
-
-    def _player(self, player: object) -> set[str]:
-        match player:
+    met: set[str] = set()
+    waiting, opened = list(players), set()
+    while waiting:
+        match player := waiting.pop():
             case Checkpoint():
-                return self._checkpoint(player)
+                names, sources = _record_of(player)
+                met.update(names)
+                waiting += sources
             case NetworkPolicy():
-                return self._checkpoint(player.checkpoint)
+                waiting.append(player.checkpoint)
             case ShippedAgent():
-                return self.among(*map(player.network, _SIZES))
+                waiting += map(player.network, _SIZES)
             case Population():
-                return self.among(*player.policies)
+                waiting += player.policies
             case Guided():
-                return self.among(player.policy, *(model for _, model in player.models))
-            case Path():
-                return self._file(player.resolve())
+                waiting += [player.policy, *(model for _, model in player.models)]
             case str() | Spec():
-                return self.among(*Spec.parse(player).files(_SIZES).values())
-        return self._named(*getattr(player, "opponent_names", ()))  # an SB3 model has these
-
-    def _named(self, *texts: str) -> set[str]:
-        """For the names of players that may be gone by now."""
-        met = set()
-        for text in texts:
-            words = re.findall(r"[\w-]+", text.lower())
-            met |= {_POPULATION_OF[word] for word in words if word in _POPULATION_OF}
-            with suppress(InputError):
-                met |= self._player(text)
-        return met
-
-    def _file(self, path: Path) -> set[str]:
-        if path in self._opened:
-            return set()
-        self._opened.add(path)
-        try:
-            checkpoint = load_checkpoint(path)
-        except InputError:  # code or data
-            return set()
-        return self._checkpoint(checkpoint) | self.among(*_kept_by_its_run(checkpoint, path))
-
-    def _checkpoint(self, checkpoint: Checkpoint) -> set[str]:
-        shipped = _shipped_names().get(checkpoint.fingerprint)
-        met = {_POPULATION_OF[shipped]} if shipped in _POPULATION_OF else set()
-        if checkpoint.met is not None:
-            return met | set(checkpoint.met)
-        names = _players_in(checkpoint.recipe)
-        # The paths in a shipped recipe are not this user's files.
-        return met | self._named(*(name for name in names if not (shipped and "/" in name)))
+                with suppress(InputError):  # a file that has gone, or a label
+                    waiting += Spec.parse(player).files(_SIZES).values()
+            case Path() if player.resolve() not in opened:  # files may name each other
+                opened.add(player.resolve())
+                with suppress(InputError):  # code or data
+                    waiting.append(checkpoint := load_checkpoint(player))
+                    waiting += _kept_by_its_run(checkpoint, player.resolve())
+            case _:
+                waiting += getattr(player, "opponent_names", ())  # an SB3 model has these
+    return tuple(sorted(met))
 
 
-def _players_in(recipe: dict[str, object]) -> list[str]:
-    settings = [recipe.get(key) for key in _PLAYER_SETTINGS]
+def _record_of(checkpoint: Checkpoint) -> tuple[list[str], list[str]]:
+    """The populations that a checkpoint is known to have met, and the specs left to follow."""
+    shipped = _shipped_names().get(checkpoint.fingerprint, "")
+    specs = _players_in(checkpoint) if checkpoint.met is None else []
+    words = re.findall(r"[\w-]+", " ".join([shipped, *specs]).lower())
+    met = [_POPULATION_OF[word] for word in words if word in _POPULATION_OF]
+    # The paths in a shipped recipe are not this user's files.
+    return [*met, *map(str, checkpoint.met or ())], [] if shipped else specs
+
+
+def _players_in(checkpoint: Checkpoint) -> list[str]:
+    settings = [checkpoint.recipe.get(key) for key in _PLAYER_SETTINGS]
     lists = [value if isinstance(value, list | tuple) else [value] for value in settings]
     return [text for texts in lists for text in texts if text and isinstance(text, str)]
 
 
 def _kept_by_its_run(checkpoint: Checkpoint, path: Path) -> list[Path]:
     """For a checkpoint with no record: its run's first weights and copies of opponents."""
-    if checkpoint.met is not None:
-        return []
     run = path.parents[path.parent.name in ("snapshots", "league")]
     first = run / "snapshots" / "step-000000000000.safetensors"
-    if not first.is_file():
-        return []
-    is_its_run = _players_in(load_checkpoint(first).recipe) == _players_in(checkpoint.recipe)
-    return [first, *run.glob("opponents/*.safetensors")] if is_its_run else []
+    if checkpoint.met is None and _players_in(load_checkpoint(first)) == _players_in(checkpoint):
+        return [first, *run.glob("opponents/*.safetensors")]
+    return []
 
 
 @functools.cache

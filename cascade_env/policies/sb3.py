@@ -23,6 +23,8 @@ _INT8 = np.arange(-128, 128).astype(np.int8)
 class SB3Policy(TorchPolicy):
     """What `from_sb3` returns."""
 
+    network: "SB3Network"
+
     def __init__(self, model: BaseAlgorithm, argmax: bool = False) -> None:
         if not isinstance(model, BaseAlgorithm):
             raise InputError(f"{quoted(model)} is no SB3 model. Give one such as a MaskablePPO.")
@@ -45,16 +47,14 @@ class SB3Network(nn.Module):
         wrapper = model.get_vec_normalize_env()
         self._normalizer = wrapper if wrapper is not None and wrapper.norm_obs else None
         self.gives_q_values = hasattr(self.policy, "q_net") or hasattr(self.policy, "quantile_net")
-        is_actor = hasattr(self.policy, "get_distribution")
-        if hasattr(self.policy, "lstm_actor") or not (is_actor or self.gives_q_values):
+        actor = getattr(self.policy, "get_distribution", None)
+        if hasattr(self.policy, "lstm_actor") or not (actor or self.gives_q_values):
             raise InputError(
                 f"The algorithm of this model, with its {type(self.policy).__name__}, cannot be "
                 "seated. Use MaskablePPO, PPO, A2C, TRPO, DQN or QRDQN, or train a recurrent "
                 "network with cascade train."
             )
-        self._takes_masks = is_actor and "action_masks" in (
-            inspect.signature(self.policy.get_distribution).parameters
-        )
+        self._takes_masks = actor and "action_masks" in inspect.signature(actor).parameters
         #: (N, features) the observations of its last step of training, if it kept them.
         self.last_observations = self._check_last_observations(model)
 

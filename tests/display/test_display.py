@@ -215,7 +215,7 @@ def test_bad_calls_are_refused():
 
 def test_the_renderer_imports_lightly_and_the_commands_need_no_extra():
     code = (
-        "import sys, cascade_env.display; assert 'numba' not in sys.modules\n"
+        "import sys, cascade_env.display; assert 'tabulate' not in sys.modules\n"
         "from cascade_env.cli import play, replay, score\n"
         "assert not {'PIL', 'pygame', 'moviepy', 'torch'} & set(sys.modules)"
     )

@@ -10,6 +10,7 @@ from cascade_env import Rules, from_sb3, load_policy
 from cascade_env.agents.checkpoint import FORMAT_VERSION
 from cascade_env.agents.tensor_files import read_tensors, write_tensors
 from cascade_env.errors import CheckpointError, InputError
+from places import FIXTURES
 from recorded import random_batch
 
 torch = pytest.importorskip("torch")
@@ -153,7 +154,8 @@ def test_an_actor_that_gives_probabilities_plays_them(tmp_path):
 
 
 def test_a_network_without_a_value_offers_none(exported):
-    for player in load_policy(exported[1]), TorchPolicy(exported[0], "minimal"):
+    old = load_policy(FIXTURES / "export-v2.safetensors")  # whose graph gives a filler of 0
+    for player in old, load_policy(exported[1]), TorchPolicy(exported[0], "minimal"):
         assert (player.value_kind, hasattr(player, "value")) == (None, False)
 
 
