@@ -49,6 +49,8 @@ class TorchPolicy(Valued):
     def probabilities(self, view: View) -> np.ndarray:
         """(B, 52) the chance of each pick."""
         view.require_pick()
+        if not len(view):  # torch's distributions refuse an empty batch
+            return np.empty((0, NUM_CARDS))
         logits = as_logits(self._outputs(view.observe(self.observation))[0]).double()
         logits = logits.masked_fill(torch.from_numpy(view.action_mask == 0), -torch.inf)
         if not logits.amax(dim=1).isfinite().all():

@@ -62,6 +62,7 @@ def test_from_sb3_gives_the_models_own_probabilities(model, view):
         values = model.policy.predict_values(tensors)[:, 0]
     np.testing.assert_allclose(policy.probabilities(view), expected, atol=1e-6)
     np.testing.assert_allclose(policy.value(view), values, atol=1e-6)
+    assert policy.probabilities(view[:0]).shape == (0, 52)
     picks = [policy(view, np.random.default_rng(seed)).tolist() for seed in (0, 0, 1)]
     assert picks[0] == picks[1] != picks[2]
     best = model.predict(inputs, action_masks=view.action_mask, deterministic=True)[0]
