@@ -5,13 +5,16 @@ decision that the caller may keep. Before that come two cores and large batches,
 """
 
 import argparse
+import json
 import os
 import random
+from dataclasses import asdict
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 
+from cascade_env._support.files import write_atomic
 from cascade_env.bench import suite, workloads
 from cascade_env.bench.timing import Workload, machine, race, rate
 from cascade_env.game.layouts import SIZES
@@ -130,9 +133,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=0.3, help="length of one timing")
     parser.add_argument("--repeats", type=int, default=11, help="timings of each contender")
+    parser.add_argument("--json", metavar="FILE", help="also write the comparison to this file")
     args = parser.parse_args()
-    print(machine())
-    print(", ".join(f"{n} {version(n)}" for n in ("pgx", "jax", "open_spiel", "pettingzoo")))
+    versions = {name: version(name) for name in ("pgx", "jax", "open_spiel", "pettingzoo")}
+    print(processor := machine())
+    print(", ".join(f"{name} {number}" for name, number in versions.items()))
     settings = suite.Settings(seconds=args.seconds, repeats=args.repeats)
     print(*suite.engine(settings), *suite.reusing(settings), sep="\n")
     if hasattr(os, "sched_setaffinity"):  # before JAX starts its threads, which inherit it
@@ -159,7 +164,12 @@ def main() -> None:
         ("parallel_env", "PettingZoo Texas hold'em"),
     ]
     work = {name: workload for name, (workload, _) in contenders.items()}
-    print(*race(work, ratios, args.seconds, args.repeats), sep="\n")
+    figures = race(work, ratios, args.seconds, args.repeats)
+    print(*figures, sep="\n")
+    if args.json:
+        sizes = {name: size for name, (_, size) in contenders.items()}
+        results = {"machine": processor, "versions": versions, "observations": sizes}
+        write_atomic(args.json, json.dumps(results | {"peers": [*map(asdict, figures)]}, indent=1))
 
 
 if __name__ == "__main__":

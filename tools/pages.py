@@ -1,11 +1,15 @@
 """Put generated tables into the pages of the manual."""
 
+import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+
+from tabulate import tabulate
 
 from cascade_env._support.files import write_atomic
 
+ROOT = Path(__file__).resolve().parents[1]
 _BLOCK = re.compile(r"(<!-- generated: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -26,3 +30,13 @@ def filled(page: Path, blocks: Mapping[str, str]) -> str:
 def fill(page: Path, blocks: Mapping[str, str]) -> None:
     """Rewrite the page with these blocks."""
     write_atomic(page, filled(page, blocks))
+
+
+def table(rows: Iterable[Sequence[object]], headers: Sequence[str]) -> str:
+    """A Markdown table of cells that are already formatted."""
+    return tabulate(list(rows), headers, "github", disable_numparse=True)
+
+
+def store(path: Path, results: object) -> None:
+    """Write measured results as JSON."""
+    write_atomic(path, json.dumps(results, indent=1) + "\n")

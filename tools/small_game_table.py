@@ -1,23 +1,23 @@
-"""Measure the table of docs/small-games.md, and print it as Markdown. Needs the train extra."""
+"""Write docs/results/small-games.md from its JSON. Measuring needs the train extra."""
 
+import json
 import pickle
 import tempfile
 from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import click
+from pages import ROOT, fill, store, table
 
-from cascade_env.arena import Estimate, exploit_by_search
+from cascade_env.arena import exploit_by_search
 from cascade_env.bots import LADDER, SPECIALISTS
-from cascade_env.exact import NashConv, cfr, nash_conv
+from cascade_env.exact import cfr, nash_conv
 from cascade_env.policies import load_policy
-from cascade_training import exploit, load_recipe, train
 
+PAGE, RESULTS = ROOT / "docs/results/small-games.md", ROOT / "benchmarks/results/small-games.json"
 PLAYERS = 3
-HEADER = (
-    "| Policy | NashConv | Exact best response | Search (95%) | Gain found "
-    "| Learned exploiter (95%) | Gain found |\n|---|---:|---:|---|---:|---|---:|"
-)
 LOAD_TABLE = """import pathlib, pickle
 policy = pickle.loads(pathlib.Path(__file__).with_suffix(".pickle").read_bytes())
 """
@@ -27,6 +27,8 @@ def entrants(
     deck: str, iterations: int, steps: int, seed: int, folder: Path
 ) -> Iterator[tuple[str, str]]:
     """Each row's name, and a spec of its policy."""
+    from cascade_training import load_recipe, train
+
     for bot in (*LADDER, *SPECIALISTS):
         if hasattr(load_policy(bot), "probabilities"):
             yield bot, bot
@@ -37,59 +39,66 @@ def entrants(
     yield "PPO", str(folder / "ppo" / "final.safetensors")
 
 
-@click.command(help=__doc__, context_settings={"show_default": True})
-@click.option("--deck", default="small")
-@click.option("--iterations", default=1000, help="Iterations of CFR.")
-@click.option("--train-steps", default=1_000_000, help="Steps of self-play PPO.")
-@click.option("--exploit-steps", default=300_000, help="Steps of each learned exploiter.")
-@click.option("--exploit", "targets", default="greedy,heuristic,CFR,PPO", help="Rows to exploit.")
-@click.option("--deals", default=10_000, help="Deals on which an exploiter is measured.")
-@click.option("--search", "searched", default="heuristic,PPO", help="Rows to search against.")
-@click.option("--search-deals", default=5000)
-@click.option("--seed", default=0)
-def main(
-    deck: str,
-    iterations: int,
-    train_steps: int,
-    exploit_steps: int,
-    targets: str,
-    deals: int,
-    searched: str,
-    search_deals: int,
-    seed: int,
-) -> None:
-    click.echo(HEADER)
+def measure(
+    deck: str = "small",
+    iterations: int = 1000,
+    train_steps: int = 1_000_000,
+    exploit_steps: int = 300_000,
+    exploit_deals: int = 10_000,
+    search_deals: int = 5000,
+    exploited: tuple[str, ...] = ("greedy", "heuristic", "CFR", "PPO"),
+    searched: tuple[str, ...] = ("heuristic", "PPO"),
+) -> dict[str, Any]:
+    """Each policy's exact values, and what a search and learned exploiters win from it."""
+    from cascade_training import exploit
+
+    rows = {}
     with tempfile.TemporaryDirectory() as folder:
-        for name, spec in entrants(deck, iterations, train_steps, seed, Path(folder)):
-            exact, learned, search = nash_conv(spec, deck), ["", ""], ["", ""]
-            if _is_among(name, targets):
-                runs = exploit(
-                    spec, players=PLAYERS, deck=deck, steps=exploit_steps, deals=deals, seed=seed
+        for name, spec in entrants(deck, iterations, train_steps, 0, Path(folder)):
+            exact, attacks = nash_conv(spec, deck), {}
+            if name in searched:
+                bound = exploit_by_search(
+                    spec, num_players=PLAYERS, deck=deck, deals=search_deals, worlds=1024
                 )
-                shares = {run.start: Estimate(run.win_share, run.low, run.high) for run in runs}
-                learned[0] = "; ".join(f"{_shown(s)} from {start}" for start, s in shares.items())
-                learned[1] = _found(max(shares.values(), key=lambda share: share.mean), exact)
-            if _is_among(name, searched):
-                share = exploit_by_search(
-                    spec, num_players=PLAYERS, deck=deck, deals=search_deals, worlds=1024, seed=seed
-                ).win_share
-                search = [_shown(share), _found(share, exact)]
-            cells = name, f"{exact.nash_conv:.4f}", f"{exact.best_response_value:.1%}"
-            click.echo(f"| {' | '.join([*cells, *search, *learned])} |")
+                attacks["search"] = asdict(bound.win_share)
+            if name in exploited:
+                options: dict[str, Any] = {"steps": exploit_steps, "deals": exploit_deals}
+                for run in exploit(spec, players=PLAYERS, deck=deck, **options):
+                    share = {"mean": run.win_share, "low": run.low, "high": run.high}
+                    attacks[f"learned from {run.start}"] = share
+            best = exact.best_response_value
+            rows[name] = {"nash_conv": exact.nash_conv, "best_response": best, "attacks": attacks}
+    return rows
 
 
-def _is_among(name: str, names: str) -> bool:
-    return name.lower() in names.lower().replace(",", " ").split()
+def blocks(rows: dict[str, Any]) -> dict[str, str]:
+    exact = [
+        (name, f"{row['nash_conv']:.4f}", f"{row['best_response']:.1%}")
+        for name, row in rows.items()
+    ]
+    attacks = [
+        (name, method, "{mean:.1%} ({low:.1%} to {high:.1%})".format(**share), _found(share, row))
+        for name, row in rows.items()
+        for method, share in row["attacks"].items()
+    ]
+    return {
+        "exact": table(exact, ["Policy", "NashConv", "Best response's win share"]),
+        "attacks": table(attacks, ["Policy", "Attack", "Its win share", "Gain found"]),
+    }
 
 
-def _shown(share: Estimate) -> str:
-    return f"{share.mean:.1%} ({share.low:.1%} to {share.high:.1%})"
-
-
-def _found(share: Estimate, exact: NashConv) -> str:
+def _found(share: dict[str, float], row: dict[str, Any]) -> str:
     """Nothing for a gain that is smaller than the interval, since play cannot measure it."""
-    gain = exact.best_response_value - exact.value
-    return f"{(share.mean - exact.value) / gain:z.0%}" if gain > share.high - share.low else ""
+    gain, found = row["best_response"] - 1 / PLAYERS, share["mean"] - 1 / PLAYERS
+    return f"{max(found, 0) / gain:.0%}" if gain > share["high"] - share["low"] else ""
+
+
+@click.command(help=__doc__)
+@click.option("--measure", "again", is_flag=True, help="First measure everything again.")
+def main(again: bool) -> None:
+    if again:
+        store(RESULTS, measure())
+    fill(PAGE, blocks(json.loads(RESULTS.read_bytes())))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Where a guided search spends its time."""
+"""What a pick costs each shipped player, and where a guided search spends its time."""
 
 import time
 from typing import Any
@@ -36,14 +36,30 @@ class _Timed:
         return chances
 
 
+def players(settings: Settings) -> list[Figure]:
+    """The time per pick at a table of copies, over whole games in a batch."""
+    figures, rngs = [], [np.random.default_rng(settings.seed)] * settings.players
+    for name, games in ("greedy", 1024), ("heuristic", 1024), ("ppo-v1", 1024), ("search", 2):
+        batch, laps = BatchEnv(games, settings.players), []
+        seating = Seating.of([name] * settings.players, games, rngs)
+        for lap in range(1 + settings.repeats):
+            batch.start(settings.seed + lap)
+            with threadpool_limits(1):
+                began = time.perf_counter()
+                seating.play_out(batch)
+                laps.append((time.perf_counter() - began) / batch.position().picks.size)
+        figures.append(Figure.of(f"a pick of {name}", "us", [1e6 * lap for lap in laps[1:]]))
+    return figures
+
+
 def search(settings: Settings) -> list[Figure]:
-    """ppo-v0 with the default budget at its own table: told so, and with the default models."""
+    """ppo-v0 with the default budget against its copies: knowing that, and by default models."""
     account, players = [0.0], settings.players
     specs = {name: IMITATION_FILE if name == "search" else name for name in DEFAULT_RIVALS}
     timed = {name: _Timed(spec, account) for name, spec in specs.items()}
     own, everyone = timed["ppo-v0"], {timed[name]: w for name, w in DEFAULT_RIVALS.items()}
     batch, figures = BatchEnv(_GAMES, players), []
-    for name, rivals in ("told", [own]), ("default models", everyone):
+    for name, rivals in ("known opponents", [own]), ("default models", everyone):
         lineup, laps = [Guided(own, rivals), *[load_policy("ppo-v0")] * (players - 1)], []
         for lap in range(1 + settings.repeats):
             batch.start(settings.seed + lap)

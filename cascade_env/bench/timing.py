@@ -29,11 +29,13 @@ class Figure:
     def of(cls, name: str, unit: str, values: list[float]) -> "Figure":
         return cls(name, unit, statistics.median(values), min(values), max(values))
 
+    def numbers(self) -> list[str]:
+        """The median, the least and the most, to three digits where they are large."""
+        values = self.median, self.low, self.high
+        return [f"{float(f'{v:.3g}'):,.0f}" if abs(v) >= 100 else f"{v:.2f}" for v in values]
+
     def __str__(self) -> str:
-        median, low, high = (
-            f"{value:,.0f}" if abs(value) >= 100 else f"{value:.2f}"
-            for value in (self.median, self.low, self.high)
-        )
+        median, low, high = self.numbers()
         spread = f"({low} to {high})" if low != high else ""
         return f"{self.name:<58}{median:>12} {self.unit:<3}{spread}".rstrip()
 

@@ -1,0 +1,46 @@
+"""The pages of measured results show what their JSON holds, and their tools still measure."""
+
+import importlib
+import json
+
+import pytest
+
+from cascade_env.exact import nash_conv
+from places import ROOT
+
+
+@pytest.fixture
+def tool(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "tools")
+    return importlib.import_module
+
+
+@pytest.mark.parametrize("name", ["bot_tables", "small_game_table", "performance_tables"])
+def test_a_page_matches_its_results(tool, name):
+    made = tool(name)
+    blocks = made.blocks(json.loads(made.RESULTS.read_bytes()))
+    assert tool("pages").filled(made.PAGE, blocks) == made.PAGE.read_text(encoding="utf-8")
+
+
+def test_a_published_row_of_bots_is_what_the_arena_gives(tool):
+    made = tool("bot_tables")
+    stored, again = json.loads(made.RESULTS.read_bytes())[0], made.measure(*made.PAIRS[0])
+    assert again["times_par"] == [pytest.approx(one) for one in stored["times_par"]]
+
+
+def test_a_block_without_a_place_on_its_page_is_refused(tool, tmp_path):
+    (page := tmp_path / "page.md").write_text("a\n<!-- generated: one -->\nold\n<!-- end -->\nb")
+    assert "old" not in tool("pages").filled(page, {"one": "new"})
+    with pytest.raises(ValueError, match="generated: two"):
+        tool("pages").filled(page, {"two": "new"})
+
+
+@pytest.mark.slow
+def test_a_short_run_on_a_small_deck_fills_every_row(tool):
+    pytest.importorskip("sb3_contrib")
+    made = tool("small_game_table")
+    rows = made.measure("tiny", 2, 1, 1, 200, 50, exploited=("CFR",), searched=("heuristic",))
+    assert {"random", "greedy", "heuristic", "faces", "CFR", "PPO"} <= rows.keys()
+    assert rows["greedy"]["nash_conv"] == nash_conv("greedy", "tiny").nash_conv
+    assert 0 < rows["CFR"]["attacks"]["learned from scratch"]["mean"] < rows["CFR"]["best_response"]
+    assert "% to " in made.blocks(rows)["attacks"]

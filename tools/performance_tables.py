@@ -1,0 +1,63 @@
+"""Write docs/results/performance.md from its JSON. Measuring needs `make bench`'s libraries."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import click
+from pages import ROOT, fill, store, table
+
+from cascade_env.bench.timing import Figure
+
+PAGE, RESULTS = ROOT / "docs/results/performance.md", ROOT / "benchmarks/results/performance.json"
+#: The parts of `cascade bench` in each of the page's tables, and their number of laps.
+TABLES = {
+    "interfaces": (["engine", "envs", "startup"], 7),
+    "memory": (["memory", "scaling"], 3),
+    "growth": (["positions", "matches"], 3),
+    "players": (["players", "search"], 3),
+    "training": (["train", "networks"], 3),
+}
+
+
+def measure() -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "peers.json")
+        subprocess.run([sys.executable, ROOT / "benchmarks/compare.py", "--json", file], check=True)
+        results = json.loads(file.read_bytes())
+    for name, (parts, laps) in TABLES.items():
+        command = "-m", "cascade_env", "bench", *parts, "--repeats", str(laps), "--json"
+        measured = json.loads(subprocess.check_output([sys.executable, *command]))
+        results[name] = [figure for part in parts for figure in measured[part]]
+    return results
+
+
+def blocks(results: dict[str, Any]) -> dict[str, str]:
+    def row(figure: Figure, is_peer: bool) -> tuple[str, str, str]:
+        median, low, high = figure.numbers()
+        size = is_peer and results["observations"].get(figure.name)
+        name = figure.name.strip() + (f" ({size})" if size else "")
+        return name, f"{median} {figure.unit}", f"{low} to {high}" if low != high else ""
+
+    headers = "Measure", "Median", "Range"
+    tables = {
+        name: table([row(Figure(**one), name == "peers") for one in results[name]], headers)
+        for name in ("peers", *TABLES)
+    }
+    versions = ", ".join(f"{name} {number}" for name, number in results["versions"].items())
+    return tables | {"machine": f"All timings are from one {results['machine']}, with {versions}."}
+
+
+@click.command(help=__doc__)
+@click.option("--measure", "again", is_flag=True, help="First time everything, on a quiet machine.")
+def main(again: bool) -> None:
+    if again:
+        store(RESULTS, measure())
+    fill(PAGE, blocks(json.loads(RESULTS.read_bytes())))
+
+
+if __name__ == "__main__":
+    main()
