@@ -42,21 +42,38 @@ markdown_extensions:
 
 nav:
   - README.md
-  - docs/installation.md
-  - docs/rules.md
-  - docs/environment.md
-  - docs/jax.md
-  - docs/bots.md
-  - docs/evaluation.md
-  - docs/leaderboard.md
-  - docs/populations.md
-  - docs/search.md
-  - docs/training.md
-  - docs/extending.md
-  - checkpoints/README.md
-  - docs/watching.md
-  - docs/integrations.md
-  - docs/small-games.md
-  - docs/performance.md
-  - docs/api.md
-  - docs/contributing.md
+  - Start:
+      - docs/tutorial.md
+      - docs/rules.md
+      - docs/glossary.md
+      - docs/installation.md
+  - The game:
+      - docs/environment.md
+      - docs/jax.md
+      - docs/integrations.md
+      - docs/small-games.md
+  - Opponents:
+      - docs/bots.md
+      - checkpoints/README.md
+      - docs/populations.md
+      - docs/search.md
+  - Training:
+      - docs/training.md
+      - docs/extending.md
+      - docs/studies.md
+  - Measuring:
+      - docs/evaluation.md
+      - docs/watching.md
+  - Results:
+      - docs/leaderboard.md
+      - docs/results/agents.md
+      - docs/results/bots.md
+      - docs/results/search.md
+      - docs/results/studies.md
+      - docs/results/small-games.md
+      - docs/results/coverage.md
+      - docs/results/performance.md
+  - Reference:
+      - docs/api.md
+      - CHANGELOG.md
+      - docs/contributing.md

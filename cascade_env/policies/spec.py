@@ -96,11 +96,25 @@ class Spec(ABC):
         """The policy or population that it names."""
 
     def files(self, table_sizes: Collection[int]) -> dict[str, Path]:
-        """The files of weights, code and data that it plays from, by the names to record."""
+        """The files of weights, code and data that it plays from. No code is run.
+
+        Args:
+            table_sizes: The table sizes, since a shipped agent has a file for each.
+
+        Returns:
+            Each file's path, by the name to record.
+        """
         return {}
 
     def digests(self, table_sizes: Collection[int]) -> dict[str, str]:
-        """The SHA-256 of each of its files, to tell later whether it is still the same player."""
+        """What tells later whether it is still the same player. A user's module is imported first.
+
+        Args:
+            table_sizes: As in `files`.
+
+        Returns:
+            The SHA-256 of each of its files, by the name to record.
+        """
         files = self.files(table_sizes).items()
         return {name: hashlib.sha256(path.read_bytes()).hexdigest() for name, path in files}
 

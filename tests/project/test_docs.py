@@ -102,8 +102,7 @@ def test_the_checks_find_what_they_look_for(tmp_path):
 @pytest.mark.parametrize("package", PUBLIC)
 def test_the_reference_lists_every_exported_class_and_function(package):
     reference = read("docs/api.md")
-    listed = set(re.findall(r"^::: .*\.(\w+)$", reference, re.MULTILINE))
-    listed |= set(re.findall(r"`cascade_env\.(\w+)`", reference))
+    listed = set(re.findall(r"`cascade_[\w.]*\.(\w+)`", reference))
     if package.endswith("jax"):
         pytest.importorskip("jax.numpy", reason="needs the jax extra")
     exported = set(importlib.import_module(package).__all__)
