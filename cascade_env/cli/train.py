@@ -67,11 +67,6 @@ def command(
         if allow_changes:
             raise InputError("--allow-changes is for a run that has begun. Add --resume DIR.")
         settings = training.load_recipe(recipe or "default", **changes)
-        if "hidden" in changes and ":" in settings.network:
-            raise InputError(
-                "--hidden sets the widths of the shipped networks only. Give your own network "
-                "its arguments, as in --network net.py:Net:width=64."
-            )
         train = training.train  # says which extra is missing, before a checkpoint is read
         if changes.get("init"):
             from cascade_training.run.inputs import architecture, load_init

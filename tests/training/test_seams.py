@@ -231,7 +231,6 @@ def test_one_network_trains_on_and_plays_several_table_sizes(tmp_path):
         (f"--loss {OWN}:ListedGuess", "ListedGuess uses weights that are not registered"),
         (f"--network {OWN}:Listed", "Listed uses weights that are not registered"),
         (f"--network {OWN}:ReadsTheBatchAsTime", "other outputs alone than in a batch"),
-        (f"--network {OWN}:Noisy --hidden 8", "--hidden sets the widths of the shipped"),
         (f"--algorithm {OWN}:MonteCarlo --gae-lambda 0.5", "a gae_lambda of its own"),
         ("--kl-weight 1", "kl_weight has no effect when algorithm is 'ppo'"),
         ("--table-sizes 3,7", "table_sizes"),

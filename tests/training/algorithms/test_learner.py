@@ -45,7 +45,7 @@ def test_the_exported_agent_equals_the_torch_network(settings):
     with torch.no_grad():
         inputs, masks = torch.tensor(features), model.env.action_masks()
         chances = model.policy.get_distribution(inputs, masks).distribution.probs.numpy()
-        value = model.policy.outputs(inputs).win.sigmoid().numpy()
+        value = model.policy.outputs(inputs).win_logit.sigmoid().numpy()
     choices = encode(recipe.encoder, recipe.observation, view.observe(recipe.observation)).choices
     assert np.abs(chances - masks / masks.sum(1, keepdims=True)).max() > 1e-3  # it has learned
     assert np.allclose(agent.probabilities(view), spread(chances, choices, view.hand), atol=1e-6)
@@ -60,8 +60,8 @@ def test_hidden_cards_reach_the_critic_and_nothing_else():
     blurred[:, model.policy.own_features :] = 0
     full, blind = model.policy.outputs(features), model.policy.outputs(blurred)
     assert torch.equal(full.logits, blind.logits)
-    assert torch.equal(full.win, blind.win)
-    assert not torch.equal(full.value, blind.value)
+    assert torch.equal(full.win_logit, blind.win_logit)
+    assert not torch.equal(full.critic_value, blind.critic_value)
     assert not any("critic" in name for name in model.policy.export(0).weights)
 
 

@@ -126,7 +126,7 @@ class Learner(SB3Model):
             with torch.no_grad():
                 outputs = self._outputs(torch.from_numpy(obs).to(self.device), state)
                 chances = behaviour(self._terms[0], outputs.logits, action_masks, self.progress)
-            values, state = outputs.value, outputs.state
+            values, state = outputs.critic_value, outputs.state
             actions = sample_rows(chances, rng.random(env.num_envs))
             log_probs = np.log(chances[np.arange(env.num_envs), actions])
             if self._by_match:
@@ -186,7 +186,7 @@ class Learner(SB3Model):
         for name, value in (self.losses | {"learning_rate": now.learning_rate[0]}).items():
             self.logger.record(f"train/{name}", value)
 
-        self.league.record(sum(team.gather(sum(env.results for env in self._envs))))
+        self.league.record(np.sum(team.gather([env.results for env in self._envs]), (0, 1)))
         before = self.num_timesteps - self.steps_per_update
         if self.num_timesteps // now.snapshot_every > before // now.snapshot_every:
             self.league.add_snapshot(self.checkpoint())
@@ -210,13 +210,10 @@ class Learner(SB3Model):
         given: dict[str, Any] = dict(tensors)
         outputs = self._outputs(features := given.pop("all_features"))
         if (weight := given.pop("weight", None)) is not None:
-            outputs = Outputs._make(x if x is None else weighted(x, weight) for x in outputs)
+            outputs = outputs.map(lambda output: weighted(output, weight))
+        given |= outputs._asdict()
+        del given["state"]
         return Batch(
-            logits=outputs.logits,
-            value=outputs.own_value,
-            critic_value=outputs.value,
-            latent=outputs.latent,
-            win_logit=outputs.win,
             features=features[..., : self.policy.own_features],
             network=self.policy.agent,
             progress=self.progress,
@@ -239,7 +236,8 @@ class Learner(SB3Model):
                 buffer.compute_returns_and_advantage()
                 policy.set_training_mode(True)
                 batch = self._batch(buffer.tensors(env))
-                check_learns("network", recipe.network, batch.logits, policy)
+                for output in batch.logits, batch.logits + batch.value[..., None]:
+                    check_learns("network", recipe.network, output, policy)
                 for term in self._terms:
                     term.rehearse(batch, policy)
         policy.set_training_mode(False)

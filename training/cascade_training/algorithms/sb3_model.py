@@ -4,7 +4,7 @@ import functools
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
@@ -51,6 +51,7 @@ class SB3Model(MaskablePPO):
     """
 
     policy: AgentPolicy
+    env: LearnerEnv
     rollout_buffer: Rollout
     ep_info_buffer: deque[dict[str, float]]
     team: Team
@@ -99,7 +100,7 @@ class SB3Model(MaskablePPO):
         if name in ("learning_rate", "lr_schedule", "clip_range"):
             value = FloatSchedule(value)
         if key := _KEYS.get(name):
-            number = value(1 - self.progress) if isinstance(value, FloatSchedule) else value
+            number: Any = value(1 - self.progress) if isinstance(value, FloatSchedule) else value
             replace(self.recipe, **{key: number}).check_used([key])
         if key == "learning_rate":
             vars(self).update(learning_rate=value, lr_schedule=value)
@@ -138,7 +139,7 @@ class SB3Model(MaskablePPO):
             self.seed = seed
 
     @classmethod
-    def load(  # type: ignore[override]
+    def load(
         cls: Any,
         path: Any,
         env: Any = None,
@@ -147,7 +148,7 @@ class SB3Model(MaskablePPO):
         print_system_info: bool = False,
         force_reset: bool = True,
         **attributes: Any,
-    ) -> Self:
+    ) -> Any:
         """Read what `save` wrote, with its league. This unpickles the file, so trust it first.
 
         Args:

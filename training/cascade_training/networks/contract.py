@@ -1,8 +1,8 @@
 """Any torch module as the agent: making it, checking its shapes and running it over matches."""
 
 import copy
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import torch
@@ -81,13 +81,13 @@ def _check_routes(network: Any, name: str, features: int) -> None:
         for parameter in network.parameters():  # weights that start at zero would hide a fault
             parameter += 0.02 * torch.randn(parameter.shape, generator=generator)
         by_turn, alone = _turn_by_turn(network, inputs), _turn_by_turn(network, inputs[2:3])
-        at_once = unroll(network, inputs) if is_recurrent(network) else by_turn
+        at_once = step(network, inputs) if is_recurrent(network) else by_turn
     network.load_state_dict(weights)
     if not _alike([output[2:3] for output in by_turn[:2]], alone[:2]):
         raise InputError(
             f"The network {plain(name)} gives a game other outputs alone than in a batch. Keep the "
             "rows apart, as batch_first=True does in torch's attention and recurrent layers, and "
-            "use no randomness in eval mode."
+            "use no randomness or counters in eval mode."
         )
     if not _alike(at_once[:2], by_turn[:2]):
         raise InputError(
@@ -97,10 +97,12 @@ def _check_routes(network: Any, name: str, features: int) -> None:
 
 
 def _alike(ours: Sequence[torch.Tensor], theirs: Sequence[torch.Tensor]) -> bool:
-    return all(
-        one.shape == other.shape and torch.allclose(one, other, 1e-3, 1e-4, equal_nan=True)
-        for one, other in zip(ours, theirs, strict=True)
-    )
+    """Equal but for rounding, which grows with the size of a typical output."""
+    for one, other in zip(ours, theirs, strict=True):
+        rounding = 1e-4 * (1 + other.abs().nan_to_num(0, 0).median().item())
+        if one.shape != other.shape or not torch.allclose(one, other, 1e-3, rounding, True):
+            return False
+    return True
 
 
 def check_learns(what: str, name: str, output: torch.Tensor, trained: nn.Module) -> None:
@@ -145,30 +147,24 @@ def _shapes(value: Any) -> Any:
     return tuple(value.shape) if isinstance(value, torch.Tensor) else type(value).__name__
 
 
-def step(network: Any, features: torch.Tensor, state: torch.Tensor | None) -> Passed:
-    """One turn. A recurrent network without a `state` starts a match."""
+def step(network: Any, features: torch.Tensor, state: torch.Tensor | None = None) -> Passed:
+    """One turn, or a recurrent network's whole matches as (B, T, features).
+
+    A recurrent network without a `state` starts a match.
+    """
+    if features.ndim == 3 and not hasattr(network, "unroll"):
+        return _turn_by_turn(network, features)
     if is_recurrent(network) and state is None:
         state = network.initial_state(len(features)).to(features.device)
-    with _latents(network) as latents:
-        logits, value, *after = network(features) if state is None else network(features, state)
-    return Passed(logits, value, _last(latents, features), *after)
-
-
-def unroll(network: Any, features: torch.Tensor) -> Passed:
-    """A recurrent network over whole matches, (B, T, features), with gradients through time."""
-    if not hasattr(network, "unroll"):
-        return _turn_by_turn(network, features)
-    state = network.initial_state(len(features)).to(features.device)
-    with _latents(network) as latents:
-        logits, value, _ = network.unroll(features, state)
-    return Passed(logits, value, _last(latents, features))
-
-
-def _last(latents: list[Any], features: torch.Tensor) -> torch.Tensor | None:
-    """The head's last input, if that is a tensor with the leading axes of the features."""
-    axes = features.shape[:-1]
-    fits = latents and torch.is_tensor(latents[-1]) and latents[-1].shape[: len(axes)] == axes
-    return latents[-1] if fits else None
+    forward = network.unroll if features.ndim == 3 else network
+    seen: list[Any] = [None]
+    with ExitStack() as hooks:
+        if isinstance(head := getattr(network, "head", None), nn.Module):
+            hooks.enter_context(head.register_forward_pre_hook(lambda _, x: seen.extend(x[:1])))
+        logits, value, *after = forward(features) if state is None else forward(features, state)
+    axes, latent = features.shape[:-1], seen[-1]
+    fits = torch.is_tensor(latent) and latent.shape[: len(axes)] == axes
+    return Passed(logits, value, latent if fits else None, *after)
 
 
 def _turn_by_turn(network: Any, features: torch.Tensor) -> Passed:
@@ -179,13 +175,3 @@ def _turn_by_turn(network: Any, features: torch.Tensor) -> Passed:
     logits, values, seen, _ = zip(*turns, strict=True)
     latent = None if seen[0] is None else torch.stack(seen, 1)
     return Passed(torch.stack(logits, 1), torch.stack(values, 1), latent)
-
-
-@contextmanager
-def _latents(network: nn.Module) -> Iterator[list[torch.Tensor]]:
-    found: list[torch.Tensor] = []
-    if not isinstance(head := getattr(network, "head", None), nn.Module):
-        yield found
-        return
-    with head.register_forward_pre_hook(lambda _, inputs: found.extend(inputs[:1])):
-        yield found

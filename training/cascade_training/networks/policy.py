@@ -1,7 +1,7 @@
 """The torch network, as an SB3 policy."""
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from cascade_env.agents.checkpoint import EXTRA_OUTPUTS, Checkpoint
 from cascade_env.agents.encoders import ENCODERS, feature_size, round_features
 from cascade_env.errors import InputError, plain
 from cascade_training.isolation import isolated
-from cascade_training.networks.contract import is_recurrent, make_network, step, unroll
+from cascade_training.networks.contract import is_recurrent, make_network, step
 from cascade_training.networks.exporting import trace, with_network
 from cascade_training.networks.muon import Muon
 from cascade_training.networks.shipped import Perceptron
@@ -29,18 +29,17 @@ _CRITIC_HIDDEN = (128, 64)
 
 
 class Outputs(NamedTuple):
-    #: (N, choices), not yet masked.
+    """The fields of a `Batch` that the networks give, and a recurrent network's next `state`."""
+
     logits: torch.Tensor
-    #: (N,) logit of the share of the win, which only `mlp` estimates.
-    win: Any
-    #: (N,) expected return, from the seat's own features.
-    own_value: torch.Tensor
-    #: (N,) the best estimate of the return: `own_value`, corrected by a critic that sees all.
     value: torch.Tensor
-    #: What the network's `head` was given, if it has one.
-    latent: torch.Tensor | None = None
-    #: A recurrent network's next state.
-    state: torch.Tensor | None = None
+    critic_value: torch.Tensor
+    win_logit: torch.Tensor | None
+    latent: torch.Tensor | None
+    state: torch.Tensor | None
+
+    def map(self, change: Callable[[torch.Tensor], torch.Tensor]) -> "Outputs":
+        return Outputs._make(None if output is None else change(output) for output in self)
 
 
 class AgentPolicy(MaskableActorCriticPolicy):
@@ -61,7 +60,7 @@ class AgentPolicy(MaskableActorCriticPolicy):
         generator = torch.Generator().manual_seed(seed >> 65)
         self.own_features = seen = feature_size(recipe.encoder, recipe.observation)
         self.graph: bytes | None = None
-        self.agent: nn.Module
+        self.agent: Any
         if recipe.network == "mlp":
             self.agent = Perceptron((seen, *recipe.hidden), choices + len(EXTRA_OUTPUTS), generator)
             seen = recipe.hidden[-1]
@@ -82,16 +81,15 @@ class AgentPolicy(MaskableActorCriticPolicy):
     def make_optimizer(self) -> None:
         """A fresh optimiser for all the parameters that there are now."""
         recipe = self.recipe
-        matrices = (
-            self._hidden_matrices(ENCODERS[recipe.encoder]) if recipe.optimizer == "muon" else []
-        )
+        matrices = self._hidden_matrices() if recipe.optimizer == "muon" else []
         others = [p for p in self.parameters() if not any(p is matrix for matrix in matrices)]
         self.optimizer = Muon(matrices, others, recipe.learning_rate[0], recipe.weight_decay)
 
-    def _hidden_matrices(self, choices: int) -> list[nn.Parameter]:
+    def _hidden_matrices(self) -> list[nn.Parameter]:
         """The weights of the agent's linear and recurrent layers, less those that give outputs."""
         if isinstance(self.agent, Perceptron):
             return [p for p in self.agent.hidden.parameters() if p.ndim == 2]
+        choices = ENCODERS[self.recipe.encoder]
         kinds = nn.Linear, nn.RNNBase, nn.RNNCellBase, nn.MultiheadAttention
         layers = (module for module in self.agent.modules() if isinstance(module, kinds))
         found = dict.fromkeys(p for layer in layers for p in layer.parameters(recurse=False))
@@ -100,28 +98,24 @@ class AgentPolicy(MaskableActorCriticPolicy):
     def outputs(self, features: torch.Tensor, state: torch.Tensor | None = None) -> Outputs:
         """For (N, features) at one turn, or for whole matches as (N, T, features)."""
         if features.ndim == 3 and not is_recurrent(self.agent):
-            flat: Any = self.outputs(features.flatten(0, 1))
-            return Outputs._make(
-                x if x is None else x.unflatten(0, features.shape[:2]) for x in flat
-            )
+            flat = self.outputs(features.flatten(0, 1))
+            return flat.map(lambda output: output.unflatten(0, features.shape[:2]))
         own, hidden = features[..., : self.own_features], features[..., self.own_features :]
-        latent: Any
         with _precision(self.recipe.precision, self.device):
             if isinstance(self.agent, Perceptron):
                 heads, latent = self.agent(own)
                 logits, *estimates = heads.float().split([heads.shape[1] - 2, 1, 1], dim=1)
-                win, own_value = (column.squeeze(1) for column in estimates)
+                win, value = (column.squeeze(1) for column in estimates)
                 seen = latent.detach()
             else:
-                passed = unroll(self.agent, own) if own.ndim == 3 else step(self.agent, own, state)
-                logits, own_value, latent, state = passed
-                logits, own_value, win, seen = logits.float(), own_value.float(), None, own
-            value = own_value
+                logits, value, latent, state = step(self.agent, own, state)
+                logits, value, win, seen = logits.float(), value.float(), None, own
+            corrected = value
             if self.critic is not None:
                 both = torch.cat([seen, hidden.to(seen.dtype)], -1)
-                value = own_value.detach() + self.critic(both)[0][..., 0]
+                corrected = value.detach() + self.critic(both)[0][..., 0]
         latent = latent if latent is None else latent.float()
-        return Outputs(logits, win, own_value, value, latent, state)
+        return Outputs(logits, value, corrected, win, latent, state)
 
     @property
     def argmax(self) -> bool:
@@ -199,7 +193,7 @@ class AgentPolicy(MaskableActorCriticPolicy):
         return distribution
 
     def predict_values(self, obs: Any) -> torch.Tensor:
-        return self.outputs(obs).value[:, None]
+        return self.outputs(obs).critic_value[:, None]
 
     def forward(
         self, obs: torch.Tensor, deterministic: bool = False, action_masks: Any = None

@@ -85,7 +85,7 @@ class RunFolder:
 
     def __init__(self, path: PathLike) -> None:
         self.path = user_path(path)
-        self._lock: BaseFileLock | None = None
+        self._lock: AcquireReturnProxy | None = None
         #: The league's files that this process has written.
         self._in_league: set[Path] = set()
 
@@ -104,7 +104,7 @@ class RunFolder:
     def commit(self, recipe: Recipe) -> None:
         """Write the recipe. A new run first makes its folder and claims it."""
         if is_new := self._lock is None:
-            self._lock = claim(self.path, "run").lock
+            self._lock = claim(self.path, "run")
             self.check_unused()  # another run may have come and gone since the first look
         write_atomic(self.path / "recipe.toml", tomli_w.dumps(recipe.as_dict()))
         if is_new:
@@ -119,7 +119,7 @@ class RunFolder:
                 f"{plain(self.path)} is not a run folder: it has no recipe.toml. Give --resume "
                 "the folder that --out named."
             )
-        self._lock = claim(self.path, "run").lock
+        self._lock = claim(self.path, "run")
         results = "metrics.csv", "best.safetensors", "final.safetensors"
         if not self.has_save and any((self.path / name).exists() for name in results):
             raise InputError(
@@ -133,7 +133,7 @@ class RunFolder:
 
     def release(self) -> None:
         if self._lock is not None:
-            self._lock.release()
+            self._lock.lock.release()
 
     @property
     def has_save(self) -> bool:

@@ -1,6 +1,7 @@
 """`train` and `resume`: SB3's `learn` on the trainer's model, with a run folder around it."""
 
 import errno
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -155,10 +156,11 @@ def _run(
         signals = stack.enter_context(stop_requests(lambda: setattr(model, "stopping", True)))
         team.from_leader(lambda: folder.commit(recipe))
         recorder = Recorder(folder, start, judges, stack, progress, logger)
-        steps = min(pause_at or recipe.steps, recipe.steps) - model.num_timesteps
+        steps = max(min(pause_at or recipe.steps, recipe.steps) - model.num_timesteps, 0)
         watchers = [recorder, *callbacks] if team.leads else []
         try:
-            model.learn(max(steps, 0), watchers, log_interval=None, reset_num_timesteps=False)
+            # The recorder writes the logs, since SB3 would do so before the update.
+            model.learn(steps, watchers, log_interval=sys.maxsize, reset_num_timesteps=False)
         except Exception as error:
             if team.leads:
                 _save_and_explain(error, recorder, folder.path)
