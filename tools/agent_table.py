@@ -18,8 +18,7 @@ import numpy as np
 from cascade_env import load_policy
 from cascade_env._support.files import write_atomic
 from cascade_env.agents.encoders import round_features
-from cascade_env.agents.network import NetworkPolicy
-from cascade_env.agents.shipped import ShippedAgent
+from cascade_env.agents.network import NetworkPolicy, ShippedAgent
 from cascade_env.arena import Estimate, play_table
 from cascade_env.arena.intervals import Sample
 

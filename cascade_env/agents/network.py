@@ -6,11 +6,12 @@ from typing import Literal
 
 import numpy as np
 
-from cascade_env.agents.checkpoint import Checkpoint
+from cascade_env.agents.checkpoint import Checkpoint, load_checkpoint
 from cascade_env.agents.features import Encoded, encode, spread
 from cascade_env.agents.graph import has_value, run_graph
 from cascade_env.agents.layers import Layers
 from cascade_env.agents.recurrence import States
+from cascade_env.agents.shipped import AGENTS, agent_path
 from cascade_env.engine.bits import choose_from
 from cascade_env.engine.policy import Traits
 from cascade_env.engine.sampling import less_highest, sample_rows
@@ -156,3 +157,40 @@ class NetworkPolicy(Valued):
             f"The agent {plain(self.name)} gave no finite output for each choice. Train it with a "
             "lower learning_rate, or export it again."
         )
+
+
+class ShippedAgent:
+    """One name for the networks that play each table size."""
+
+    value_kind = "win_share"
+
+    def __init__(self, name: str, argmax: bool = False) -> None:
+        self._agent, self.argmax = name, argmax
+        self.name = name + ":argmax" * argmax
+        self._networks: dict[int, NetworkPolicy] = {}
+
+    @property
+    def traits(self) -> Traits:
+        """Seeded results rest on `ppo-v0` being asked seat by seat."""
+        return Traits(mixes_seats=AGENTS.get(self._agent) != "ppo-v0", merges_kinds=True)
+
+    def network(self, num_players: int) -> NetworkPolicy:
+        """The network for this table size, read on first use."""
+        if num_players not in self._networks:
+            checkpoint = load_checkpoint(agent_path(self._agent, num_players))
+            self._networks[num_players] = NetworkPolicy(checkpoint, self.argmax, self.name)
+        return self._networks[num_players]
+
+    def check_rules(self, rules: Rules) -> None:
+        self.network(rules.num_players).check_rules(rules)
+
+    def probabilities(self, view: View) -> np.ndarray:
+        """(B, 52) the chance of each pick."""
+        return self.network(view.num_players).probabilities(view)
+
+    def value(self, view: View) -> np.ndarray:
+        """(B,) its expected share of the win, among the opponents that it trained with."""
+        return self.network(view.num_players).value(view)
+
+    def __call__(self, view: View, rng: np.random.Generator) -> np.ndarray:
+        return self.network(view.num_players)(view, rng)

@@ -1,18 +1,9 @@
-"""The agents that come with the package. Their names and files need no Numba."""
+"""The names and files of the agents that come with the package. They need no Numba."""
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-import numpy as np
 
 from cascade_env._support.files import shipped_folder
-from cascade_env.game.rules import Rules
-
-if TYPE_CHECKING:
-    from cascade_env.agents.network import NetworkPolicy
-    from cascade_env.engine.policy import Traits
-    from cascade_env.engine.view import View
 
 #: The shipped populations, whose members are equally likely. A name's members never change.
 POPULATIONS = {
@@ -45,45 +36,3 @@ def shipped_files() -> dict[str, Path]:
 def agent_path(name: str, num_players: int) -> Path:
     """The checkpoint that a shipped agent uses at this table size."""
     return shipped_files()[name if name in MEMBERS else f"{AGENTS[name]}-{num_players}p"]
-
-
-class ShippedAgent:
-    """One name for the networks that play each table size."""
-
-    value_kind = "win_share"
-
-    def __init__(self, name: str, argmax: bool = False) -> None:
-        self._agent, self.argmax = name, argmax
-        self.name = name + ":argmax" * argmax
-        self._networks: dict[int, NetworkPolicy] = {}
-
-    @property
-    def traits(self) -> "Traits":
-        """Seeded results rest on `ppo-v0` being asked seat by seat."""
-        from cascade_env.engine.policy import Traits
-
-        return Traits(mixes_seats=AGENTS.get(self._agent) != "ppo-v0", merges_kinds=True)
-
-    def network(self, num_players: int) -> "NetworkPolicy":
-        """The network for this table size, read on first use."""
-        from cascade_env.agents.checkpoint import load_checkpoint
-        from cascade_env.agents.network import NetworkPolicy
-
-        if num_players not in self._networks:
-            checkpoint = load_checkpoint(agent_path(self._agent, num_players))
-            self._networks[num_players] = NetworkPolicy(checkpoint, self.argmax, self.name)
-        return self._networks[num_players]
-
-    def check_rules(self, rules: Rules) -> None:
-        self.network(rules.num_players).check_rules(rules)
-
-    def probabilities(self, view: "View") -> np.ndarray:
-        """(B, 52) the chance of each pick."""
-        return self.network(view.num_players).probabilities(view)
-
-    def value(self, view: "View") -> np.ndarray:
-        """(B,) its expected share of the win, among the opponents that it trained with."""
-        return self.network(view.num_players).value(view)
-
-    def __call__(self, view: "View", rng: np.random.Generator) -> np.ndarray:
-        return self.network(view.num_players)(view, rng)

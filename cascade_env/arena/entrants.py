@@ -4,8 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cascade_env.agents.network import NetworkPolicy
-from cascade_env.agents.shipped import ShippedAgent
+from cascade_env.agents.network import NetworkPolicy, ShippedAgent
 from cascade_env.bots import BOTS
 from cascade_env.engine.policy import traits_of
 from cascade_env.errors import InputError, quoted

@@ -3,7 +3,6 @@
 import io
 import secrets
 import sys
-from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -115,8 +114,7 @@ def command(
 
 def _distinct(names: list[str]) -> list[str]:
     """Add the seat to each name that several players have."""
-    counts = Counter(names)
-    return [f"{name} #{seat}" if counts[name] > 1 else name for seat, name in enumerate(names)]
+    return [f"{name} #{seat}" if names.count(name) > 1 else name for seat, name in enumerate(names)]
 
 
 def _rehearse(rules: Rules, specs: Iterable[Spec], adviser: Adviser) -> None:

@@ -20,7 +20,6 @@ from cascade_env.engine.view import View
 from cascade_env.errors import InputError, PolicyError, suggestion
 from cascade_env.game.cards import CARD_NAMES, KIND_OF, parse_card, split_cards
 
-_MAX_LINE = 1000
 _COMMANDS = {
     "hint": "an agent's chance of picking each card, and what a search believes",
     "seen": "the hands that you passed on, and the cards that have gone",
@@ -116,9 +115,7 @@ class Console:
 
     def _read(self, prompt: str) -> str:
         print(prompt, end="", file=self._screen, flush=True)
-        line = rest = self._keyboard.readline(_MAX_LINE)
-        while len(rest) == _MAX_LINE and not rest.endswith("\n"):
-            rest = self._keyboard.readline(_MAX_LINE)
+        line = self._keyboard.readline()
         if not (line.endswith("\n") and self._keyboard.isatty()):
             self._write()  # no terminal has echoed the end of the line
         if not line:

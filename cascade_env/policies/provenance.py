@@ -11,8 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from cascade_env.agents.checkpoint import Checkpoint, load_checkpoint
-from cascade_env.agents.network import NetworkPolicy
-from cascade_env.agents.shipped import POPULATIONS, ShippedAgent, shipped_files
+from cascade_env.agents.network import NetworkPolicy, ShippedAgent
+from cascade_env.agents.shipped import POPULATIONS, shipped_files
 from cascade_env.errors import InputError
 from cascade_env.game.rules import MAX_PLAYERS, MIN_PLAYERS
 from cascade_env.policies.guided import Guided

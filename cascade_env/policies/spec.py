@@ -12,14 +12,8 @@ from pathlib import Path
 from typing import ClassVar
 
 from cascade_env._support.files import PathLike, user_path
-from cascade_env.agents.shipped import (
-    AGENTS,
-    MEMBERS,
-    POPULATIONS,
-    ShippedAgent,
-    agent_path,
-    split_flags,
-)
+from cascade_env.agents.network import ShippedAgent
+from cascade_env.agents.shipped import AGENTS, MEMBERS, POPULATIONS, agent_path, split_flags
 from cascade_env.bots import BOTS
 from cascade_env.engine.policy import Policy
 from cascade_env.errors import CheckpointError, InputError, plain, quoted, suggestion

@@ -191,14 +191,11 @@ def test_a_recurrent_value_reaches_the_end_of_a_match_and_bfloat16_is_saved(tmp_
     assert network.mean.dtype == torch.bfloat16
 
 
-class Counting(torch.nn.Linear):
-    """What it adds is a Python number, which a graph would freeze."""
-
-    calls = 0
+class TwoFaced(torch.nn.Linear):
+    """It takes another path while it is traced."""
 
     def forward(self, x):
-        type(self).calls += 1
-        return super().forward(x) + type(self).calls
+        return super().forward(x) + torch.compiler.is_exporting()
 
 
 @pytest.mark.parametrize(
@@ -206,7 +203,7 @@ class Counting(torch.nn.Linear):
     [
         (lambda: torch.nn.Linear(485, 20), r"returned \[\(3, 20\)"),
         (lambda: torch.nn.Linear(100, 52), "failed: RuntimeError"),
-        (lambda: Counting(485, 52), "other outputs than torch"),
+        (lambda: TwoFaced(485, 52), "other outputs than torch"),
         (lambda: "model.zip", "Give a torch module"),
     ],
 )

@@ -104,16 +104,14 @@ def _game_of(model: BaseAlgorithm, policy: SB3Policy, has_deck: bool) -> dict[st
     is_clear = len(decks) <= 1
     if not sizes and (rows := policy.network.last_observations) is not None:
         at = observation_sections(policy.observation)
-        sizes, hands = (
-            rows[:, at[key]].ravel().astype(int) for key in ("num_players", "hand_size")
-        )
-        is_clear = (hands == NUM_CARDS // sizes).all()
+        sizes = rows[:, at["num_players"]].ravel().astype(int).tolist()
+        is_clear = rows[:, at["hand_size"]].ravel().tolist() == [NUM_CARDS // n for n in sizes]
     if not (is_clear or has_deck):
         raise InputError(
             "This model learned with a reduced deck, and does not tell which one. Give export its "
             "deck=..., or load the model with its environment."
         )
-    return _checked(None, None, sizes if len(sizes) else None, min(decks, default=None), None)
+    return _checked(None, None, sizes or None, min(decks, default=None), None)
 
 
 def _exported(module: nn.Module, name: str, about: dict[str, Any]) -> Checkpoint:

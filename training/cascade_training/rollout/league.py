@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from cascade_env.agents.checkpoint import Checkpoint
-from cascade_env.agents.network import NetworkPolicy
-from cascade_env.agents.shipped import ShippedAgent, split_flags
+from cascade_env.agents.network import NetworkPolicy, ShippedAgent
+from cascade_env.agents.shipped import split_flags
 from cascade_env.policies.population import Opponent, Population, load_opponent
 from cascade_env.policies.spec import ObjectSpec, Spec
 from cascade_training.recipe import Recipe

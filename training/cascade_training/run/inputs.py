@@ -6,8 +6,8 @@ from typing import Any
 
 from cascade_env.agents.checkpoint import Checkpoint
 from cascade_env.agents.encoders import RAW
-from cascade_env.agents.network import NetworkPolicy
-from cascade_env.agents.shipped import ShippedAgent, shipped_files
+from cascade_env.agents.network import NetworkPolicy, ShippedAgent
+from cascade_env.agents.shipped import shipped_files
 from cascade_env.engine.policy import Policy
 from cascade_env.errors import InputError, plain
 from cascade_env.policies import check_rules, load_policy
