@@ -80,7 +80,14 @@ class Record:
 
     @classmethod
     def load(cls, path: PathLike | IO[bytes]) -> "Record":
-        """Read and check a record from a file or a binary stream."""
+        """Read and check a record.
+
+        Args:
+            path: A file or a binary stream.
+
+        Returns:
+            The record.
+        """
         text = read_text(path, MAX_RECORD_BYTES, "record")
         try:
             return cls.from_dict(_parse_json(text))
@@ -90,7 +97,14 @@ class Record:
 
     @classmethod
     def from_dict(cls, data: Any) -> "Record":
-        """The inverse of `to_dict`. Unknown keys beside "rules" are ignored."""
+        """Check a record that is given as plain data.
+
+        Args:
+            data: What `to_dict` gives. Unknown keys beside "rules" are ignored.
+
+        Returns:
+            The record.
+        """
         if not isinstance(data, dict) or data.get("format") != FORMAT:
             raise InputError(
                 f'This is not a Cascade record: it lacks "format": "{FORMAT}". '
@@ -130,7 +144,11 @@ class Record:
         }
 
     def save(self, path: PathLike) -> None:
-        """Write the record as JSON, atomically."""
+        """Write the record as JSON, atomically.
+
+        Args:
+            path: The file, which is replaced if it exists.
+        """
         write_atomic(path, json.dumps(self.to_dict(), indent=2) + "\n")
 
     @property

@@ -93,7 +93,13 @@ class Checkpoint:
         return FULL_DECK if self.deck is None else card_set(self.deck)
 
     def check_rules(self, rules: Rules, name: str, any_size: bool = False) -> None:
-        """Raise `CheckpointError` for a game that the agent called `name` was not trained for."""
+        """Raise `CheckpointError` for a game that the agent was not trained for.
+
+        Args:
+            rules: The game.
+            name: What to call the agent in the message.
+            any_size: Accept every table size.
+        """
         sizes, other_fix = self.table_sizes, ""
         if rules.num_players not in sizes and not any_size:
             other_fix = " To seat it as it is, add :any-size to its path."
@@ -111,7 +117,11 @@ class Checkpoint:
         )
 
     def save(self, path: PathLike) -> None:
-        """Write the file, atomically."""
+        """Write the checkpoint, atomically.
+
+        Args:
+            path: The file, which is replaced if it exists.
+        """
         tensors = dict(self.weights)
         architecture = {"type": "mlp", "activation": "relu", "hidden": self.hidden}
         if self.graph:

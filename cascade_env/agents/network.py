@@ -87,7 +87,11 @@ class NetworkPolicy(Valued):
         return None if is_untrained else "win_share"
 
     def check_rules(self, rules: Rules) -> None:
-        """Raise `CheckpointError` for a game that the agent was not trained for."""
+        """Raise `CheckpointError` for a game that the agent was not trained for.
+
+        Args:
+            rules: The game.
+        """
         self.checkpoint.check_rules(rules, self.name, self.any_size)
 
     def __call__(self, view: View, rng: np.random.Generator) -> np.ndarray:
@@ -100,13 +104,27 @@ class NetworkPolicy(Valued):
         return choose_from(cards, rng.random(len(view)))
 
     def probabilities(self, view: View) -> np.ndarray:
-        """(B, 52) the chance of each pick."""
+        """The chance of each pick.
+
+        Args:
+            view: One seat of B games.
+
+        Returns:
+            (B, 52) probabilities, which are zero outside the hand.
+        """
         view.require_pick()
         odds, choices = self._odds(view)
         return spread(odds / odds.sum(1, np.float64, keepdims=True), choices, view.hand)
 
     def outputs(self, view: View) -> tuple[np.ndarray, Encoded]:
-        """The network's output for each choice and then its value, and what it was given."""
+        """Run the network, with no mask.
+
+        Args:
+            view: One seat of B games.
+
+        Returns:
+            A row per game, with an output for each choice and then the raw value; and the features.
+        """
         self.check_rules(view.rules)
         encoded = self._encode(view)
         if self.checkpoint.graph:

@@ -47,7 +47,14 @@ class TorchPolicy(Valued):
         return sample_rows(self.probabilities(view), rng.random(len(view)))
 
     def probabilities(self, view: View) -> np.ndarray:
-        """(B, 52) the chance of each pick."""
+        """The chance of each pick.
+
+        Args:
+            view: One seat of B games.
+
+        Returns:
+            (B, 52) probabilities, which are zero outside the hand.
+        """
         view.require_pick()
         if not len(view):  # torch's distributions refuse an empty batch
             return np.empty((0, NUM_CARDS))
