@@ -68,8 +68,10 @@ nav:
       - docs/leaderboard.md
       - docs/results/agents.md
       - docs/results/bots.md
+      - docs/results/populations.md
       - docs/results/search.md
       - docs/results/studies.md
+      - docs/results/examples.md
       - docs/results/small-games.md
       - docs/results/coverage.md
       - docs/results/performance.md
