@@ -32,23 +32,18 @@ Sizes = int | Iterable[int] | None
 Names = str | Iterable[str] | None
 
 
+class _BenchmarkOptions(Options, total=False):
+    num_players: Sizes
+    scenarios: Names
+
+
 @overload
 def benchmark(
-    entrant: Opponent,
-    *,
-    version: Literal[1],
-    num_players: Sizes = None,
-    scenarios: Names = None,
-    **options: Unpack[Options],
+    entrant: Opponent, *, version: Literal[1], **options: Unpack[_BenchmarkOptions]
 ) -> CardResult: ...
 @overload
 def benchmark(
-    entrant: Opponent,
-    *,
-    version: int = 0,
-    num_players: Sizes = None,
-    scenarios: Names = None,
-    **options: Unpack[Options],
+    entrant: Opponent, *, version: int = 0, **options: Unpack[_BenchmarkOptions]
 ) -> BenchmarkResult: ...
 def benchmark(
     entrant: Opponent,

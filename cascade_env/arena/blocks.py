@@ -43,8 +43,6 @@ class Matchup:
     members: tuple[int, ...]
     #: One index into `members` per seat; None to draw a line-up for each deal.
     lineup: tuple[int, ...] | None
-    #: For the progress bar: the rough cost of a pick, as a mean over the seats.
-    cost: float = 1
     #: With one, the first member searches, and knows that the others play the second's policy.
     budget: Budget | None = None
 

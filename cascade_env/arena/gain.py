@@ -16,10 +16,8 @@ from cascade_env.planning.lines import Evidence, Lines
 from cascade_env.planning.models import OWN, Models
 
 
-def gains(
-    played: Position, policy: Policy, rival: Policy, playouts: int, rng: np.random.Generator
-) -> np.ndarray:
-    """(N,) seat 0's gain in win share over `policy`, in finished games among `rival`.
+def gains(played: Position, policy: Policy, playouts: int, rng: np.random.Generator) -> np.ndarray:
+    """(N,) seat 0's gain in win share over `policy`, in finished games against copies of it.
 
     An advantage is the mean of `playouts` pairs of fresh playouts. They start from the true
     hidden cards as far as the seat had evidence of them, and draw the rest anew from its exact
@@ -28,10 +26,8 @@ def gains(
     rules, size = played.rules, played.rules.hand_size
     games = np.arange(len(played)).repeat(playouts)
     picks, total = played.picks[:, games].astype(np.int64), np.zeros(len(games))
-    players = [policy] if rival is policy else [policy, rival]
-    models = Models(players, ["policy", "rival"][: len(players)], [1] * (len(players) + 1))
-    who = np.full((len(games), rules.num_players), len(players) - 1)
-    who[:, 0] = OWN
+    models = Models([policy], ["policy"], [1, 1])
+    who = np.full((len(games), rules.num_players), OWN)
     for first in range(0, rules.length, size):
         turns = picks[first : first + size]
         deals = np.sum([1 << np.roll(cards, -t, axis=1) for t, cards in enumerate(turns)], axis=0)

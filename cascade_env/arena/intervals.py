@@ -21,7 +21,14 @@ class Estimate:
     high: float
 
     def times(self, factor: float) -> "Estimate":
-        """The same estimate in another unit, for a positive `factor`."""
+        """The same estimate in another unit.
+
+        Args:
+            factor: A positive number, such as 100 for per cent.
+
+        Returns:
+            The mean and both ends, each multiplied by it.
+        """
         return type(self)(self.mean * factor, self.low * factor, self.high * factor)
 
 

@@ -8,7 +8,6 @@ import io
 import os
 import re
 import shutil
-import tempfile
 import zlib
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -71,13 +70,11 @@ class CsvFile:
 
     def holds(self, written: Written) -> bool:
         """Whether the partial file still starts with what an earlier run wrote."""
-        if not (written.size and self.partial.is_file()):
+        if not self.partial.is_file() or not 0 < written.size <= self.partial.stat().st_size:
             return False
-        checksum, step = 0, 1 << 20
-        with self.partial.open("rb") as stream:
-            for left in range(written.size, 0, -step):
-                checksum = zlib.crc32(stream.read(min(left, step)), checksum)
-        return checksum == written.checksum
+        return (
+            zlib.crc32(np.memmap(self.partial, mode="r")[: written.size].data) == written.checksum
+        )
 
     def add(self, rows: bytes, written: Written) -> Written:
         data = rows if written.size else CSV_HEADER + rows
@@ -98,18 +95,11 @@ class RecordFolder:
 
     def __init__(self, path: PathLike, key: str, tables: Iterable[Matchup], deals: int) -> None:
         """An earlier run's records may be there only if those of these tables replace them all."""
-        self._whole = user_path(path)
+        self._whole, self.deals = user_path(path), deals
         self.partial = self._whole / f"partial-{key}"
         # A table's place in the run keeps apart names that read alike.
         self._places = {table: place for place, table in enumerate(tables)}
-        try:
-            self._whole.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=self._whole).close()
-        except OSError as error:
-            raise InputError(
-                f"Cannot write records into {plain(path)}: {error.strerror}. Name a folder that "
-                "you can write to."
-            ) from error
+        check_writable(self._whole / "record.json")
         self._names = {
             self._name(table, deal, rotation)
             for table in self._places

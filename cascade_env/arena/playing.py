@@ -15,12 +15,11 @@ from cascade_env.arena.blocks import Block, Games, play_block
 from cascade_env.arena.entrants import Entrant, load_entrants
 from cascade_env.arena.findings import Setup
 from cascade_env.arena.gain import gains
-from cascade_env.arena.logs import csv_rows
+from cascade_env.arena.logs import RecordFolder, csv_rows
 from cascade_env.arena.sums import Sums
 from cascade_env.engine.policy import Policy
 from cascade_env.engine.position import Position
 from cascade_env.policies import Spec
-from cascade_env.records import Record
 from cascade_env.search import Guided
 
 #: About what it costs to start workers. Quicker runs of built-in policies do without them.
@@ -32,9 +31,8 @@ _PLAYOUTS = 64
 class Played(NamedTuple):
     block: Block
     sums: Sums
-    #: Lines of the CSV, and records by deal and rotation, if the job asks for them.
-    rows: bytes
-    records: dict[tuple[int, int], Record]
+    #: Lines of the CSV, if the job asks for them.
+    rows: bytes = b""
 
 
 @dataclass(frozen=True)
@@ -44,24 +42,26 @@ class Job:
     entrants: list[Entrant]
     setup: Setup
     csv: bool
-    record_deals: int
+    folder: RecordFolder | None
 
     def __call__(self, block: Block) -> Played:
         policies = [entrant.policy for entrant in self.entrants]
         names = [entrant.name for entrant in self.setup.entrants]
         if block.table.budget:
-            return Played(block, Sums.of(block, *search(block, policies[0], names[0])), b"", {})
-        games = play_block(block, policies, names, self.record_deals)
+            return Played(block, Sums.of(block, *search(block, policies[0], names[0])))
+        games = play_block(block, policies, names, self.folder.deals if self.folder else 0)
+        if self.folder:
+            self.folder.add(block.table, games.records)
         rows = csv_rows(block, games, self.setup) if self.csv else b""
-        return Played(block, Sums.of(block, games), rows, games.records)
+        return Played(block, Sums.of(block, games), rows)
 
     def __reduce__(self) -> tuple[object, ...]:
         specs = [entrant.spec.portable(entrant.policy) for entrant in self.entrants]
-        return _load_job, (specs, self.setup, self.csv, self.record_deals)
+        return _load_job, (specs, self.setup, self.csv, self.folder)
 
 
-def _load_job(specs: list[Spec], setup: Setup, csv: bool, record_deals: int) -> Job:
-    return Job(load_entrants(specs), setup, csv, record_deals)
+def _load_job(specs: list[Spec], setup: Setup, csv: bool, folder: RecordFolder | None) -> Job:
+    return Job(load_entrants(specs), setup, csv, folder)
 
 
 def search(block: Block, policy: Policy, name: str) -> tuple[Games, list[float]]:
@@ -74,7 +74,7 @@ def search(block: Block, policy: Policy, name: str) -> tuple[Games, list[float]]
     turned = [np.roll(games.picks[:, shift], -shift, axis=1) for shift in range(players)]
     picks = np.stack(turned, axis=1).reshape(-1, players, rules.length)
     played = Position(rules, np.moveaxis(picks, 2, 0), np.zeros(picks.shape[:2], np.int64))
-    gained = gains(played, policy, policy, _PLAYOUTS, block.rng("advantages"))
+    gained = gains(played, policy, _PLAYOUTS, block.rng("advantages"))
     return games, (1 / players + gained.reshape(-1, players).mean(axis=1)).tolist()
 
 

@@ -1,13 +1,12 @@
 """One run of the arena: its tables, played from where an earlier try stopped."""
 
-import contextlib
 import os
 import platform
 import shlex
 import sys
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing
 from importlib.metadata import version
-from statistics import fmean
 from typing import TypeVar
 
 import numpy as np
@@ -30,8 +29,6 @@ from cascade_env.game.rules import Rules
 from cascade_env.policies import check_rules
 from cascade_env.policies.population import Opponent
 
-#: For the progress bar only: how many other picks take as long as one by a search.
-SEARCH_COST = 500
 _BAR = "Playing {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 _STARTING_AGAIN = "Starting again: an entrant now plays otherwise, or the CSV lacks those deals."
 
@@ -72,12 +69,11 @@ class Run:
         """
         for member in members:
             check_rules(self.entrants[member].policy, rules)
-        costs = [SEARCH_COST if self.entrants[member].searches else 1 for member in members]
-        cost = fmean(costs[member] for member in lineup or range(len(members)))
-        usual, size = (SEARCH_DEALS, SEARCH_BLOCK_SIZE) if cost > 1 else (DEALS, BLOCK_SIZE)
+        slow = any(self.entrants[member].searches for member in members)
+        usual, size = (SEARCH_DEALS, SEARCH_BLOCK_SIZE) if slow else (DEALS, BLOCK_SIZE)
         deals = deals or self.options["deals"] or usual
         seed = derive_seed(self.options["seed"], stream) if stream else self.options["seed"]
-        self.tables.append(Matchup(name, rules, seed, deals, size, tuple(members), lineup, cost))
+        self.tables.append(Matchup(name, rules, seed, deals, size, tuple(members), lineup))
         return self.tables[-1]
 
     def add_pairing(
@@ -151,13 +147,12 @@ class _Playing:
 
     def __init__(self, run: Run, setup: Setup) -> None:
         csv, records, self._options = run.options["csv"], run.options["records"], run.options
-        self._tables, self._journal = run.tables, Journal(setup, run.tables)
-        key, recorded = self._journal.key[:8], 0 if records is None else run.options["record_deals"]
-        logged = [table for table in run.tables if not table.budget]
+        self._journal, deals = Journal(setup, run.tables), run.options["record_deals"]
+        key, logged = self._journal.key[:8], [table for table in run.tables if not table.budget]
         self._file = CsvFile(csv, key) if isinstance(csv, str | os.PathLike) else None
         self._stream = None if isinstance(csv, str | os.PathLike) else csv
-        self._folder = RecordFolder(records, key, logged, recorded) if records is not None else None
-        self._job = Job(run.entrants, setup, csv is not None, recorded)
+        self._folder = RecordFolder(records, key, logged, deals) if records is not None else None
+        self._job = Job(run.entrants, setup, csv is not None, self._folder)
         self.progress = Progress({table: Sums.empty(table) for table in run.tables})
 
     def play(self) -> None:
@@ -178,8 +173,8 @@ class _Playing:
             smoothing=0,
             leave=False,
         )
-        with bar, contextlib.closing(self._played(blocks)) as outcomes:
-            for block, sums, rows, _ in outcomes:
+        with bar, self._played(blocks) as outcomes:
+            for block, sums, rows in outcomes:
                 totals, written = self.progress
                 if self._stream:
                     self._stream.write(rows)
@@ -213,27 +208,15 @@ class _Playing:
         """
         if self._stream or (self._file and not self._file.holds(earlier.csv)):
             return False
-        again = max(self._job.record_deals, 1)
-        blocks = (
-            b for t, sums in earlier.sums.items() for b in t.blocks(0, min(again, sums.deals))
-        )
-        with contextlib.closing(self._played(blocks)) as outcomes:
-            return all(
-                block.first or sums.opening == earlier.sums[block.table].opening
-                for block, sums, *_ in outcomes
-            )
+        again, sums = self._folder.deals if self._folder else 1, earlier.sums
+        blocks = (block for t in sums for block in t.blocks(0, min(again, sums[t].deals)))
+        with self._played(blocks) as outcomes:
+            return all(b.first or new.opening == sums[b.table].opening for b, new, _ in outcomes)
 
-    def _played(self, blocks: Iterator[Block]) -> Generator[Played, None, None]:
-        """Play the blocks, and save their records."""
-        with contextlib.closing(
-            play_blocks(self._job, blocks, self._options["workers"])
-        ) as outcomes:
-            for played in outcomes:
-                if self._folder:
-                    self._folder.add(played.block.table, played.records)
-                yield played
+    def _played(self, blocks: Iterator[Block]) -> AbstractContextManager[Iterator[Played]]:
+        return closing(play_blocks(self._job, blocks, self._options["workers"]))
 
 
 def _work(table: Matchup) -> int:
-    """The rough work in one deal."""
-    return round(table.cost * table.rules.length * table.rules.num_players**2)
+    """The rough work in one deal, for the progress bar. Small blocks are those of searches."""
+    return table.rules.num_players**2 * (200 if table.block_size == SEARCH_BLOCK_SIZE else 1)

@@ -23,7 +23,9 @@ from cascade_env.game.cards import ACE, JACK, NUM_CARDS, SUITS
 
 #: Divisible by any number of seats, so shared wins and means over seats are whole numbers.
 _PARTS = 60
-_WIN, _SCORE, _MARGIN = range(3)
+#: The values of a deal: three figures, the points by source, each round's share, and their rise.
+_WIN, _SCORE, _MARGIN, _POINTS = range(4)
+_ROUNDS = _POINTS + len(SOURCES)
 _GROUP_OF = np.array(
     [
         PICK_GROUPS.index("aces" if rank == ACE else "faces" if rank >= JACK else SUITS[suit])
@@ -36,16 +38,12 @@ _GROUP_OF = np.array(
 class Sums:
     """Sums over deals for n members. A deal's value is a mean over its seats and rotations."""
 
-    #: (3, n, 3) count, sum and sum of squares of win share, score and margin.
+    #: (3, n, values) count, sum and sum of squares.
     own: np.ndarray
-    #: (3, n, n, 3) the same for row less column, over the deals that seated both.
+    #: (3, n, n, 3) the same for the three figures, row minus column, in deals that seated both.
     paired: np.ndarray
-    #: (3, n, rounds + 1) the same for each round's share, then the later ones' less the first's.
-    by_round: np.ndarray
     #: (3,) the same for the estimated win share of a search that exploits a policy.
     searched: np.ndarray
-    #: (n, sources) points.
-    points: np.ndarray
     #: (n, hand_size, groups) picks.
     picks: np.ndarray
     #: (1 + resamples, n, n) wins of row with column at the table.
@@ -65,9 +63,9 @@ class Sums:
     def empty(cls, table: Matchup) -> "Sums":
         """The sums over no deals."""
         n, rules = len(table.members), table.rules
-        moments = (3, n, 3), (3, n, n, 3), (3, n, rules.rounds + 1), (3,)
-        styles = (n, len(SOURCES)), (n, rules.hand_size, len(PICK_GROUPS))
-        return cls(*map(np.zeros, (*moments, *styles, (1 + RESAMPLES, n, n), (2,))))
+        moments = (3, n, _ROUNDS + rules.rounds + 1), (3, n, n, _POINTS), (3,)
+        picks, wins = (n, rules.hand_size, len(PICK_GROUPS)), (1 + RESAMPLES, n, n)
+        return cls(*map(np.zeros, (*moments, picks, wins, (2,))))
 
     @classmethod
     def of(cls, block: Block, games: Games, searched: Sequence[float] = ()) -> "Sums":
@@ -82,9 +80,9 @@ class Sums:
         sits = games.seated[..., None] == np.arange(members)
         seats = sits[:, 0].sum(axis=1)
         sums = np.einsum("drsm,drsv->dmv", sits, by_seat)
-        means = sums * (_PARTS // np.maximum(seats, 1))[..., None]
-        values, points, by_round = np.split(means, [3, 3 + len(SOURCES)], axis=-1)
-        present = (seats > 0)[..., None]
+        values = sums * (_PARTS // np.maximum(seats, 1))[..., None]
+        present, figures = (seats > 0)[..., None], values[..., :_POINTS]
+        both = present[:, :, None] & present[:, None]
         turns = np.arange(games.picks.shape[-1])
         shape = members, len(turns), len(PICK_GROUPS)
         cells = np.ravel_multi_index(
@@ -93,12 +91,8 @@ class Sums:
         wins = sums[:, :, None, _WIN] / _PARTS * seats[:, None]
         return cls(
             own=_moments(values, present),
-            paired=_moments(
-                values[:, :, None] - values[:, None], present[:, :, None] & present[:, None]
-            ),
-            by_round=_moments(by_round, present),
+            paired=_moments(figures[:, :, None] - figures[:, None], both),
             searched=np.array(Sample.of(searched)[:3]),
-            points=points.sum(axis=0),
             picks=np.bincount(cells.ravel(), minlength=np.prod(shape)).reshape(shape),
             wins=resample(wins, block.rng("resample")),
             counts=np.array([block.size, 0 if block.first else zlib.crc32(games.picks.tobytes())]),
@@ -133,41 +127,29 @@ class Sums:
         return Pairing(summary.players, summary.deals, alone, others, summary.differences[0])
 
     def _standing(self, table: Matchup, member: int, name: str) -> Standing:
-        samples = _samples(table, self.own[:, member])
-        deals, share = samples[_SCORE].size, self.win_share(table, member)
+        samples, share = _samples(table, self.own[:, member]), self.win_share(table, member)
+        *rounds, rise = samples[_ROUNDS:]
+        best, is_match = table.rules.num_players * _best_share(table, member), len(rounds) > 1
         # A turn that straddles two phases counts in both, in proportion.
         thirds = self.picks[member].repeat(len(PHASES), axis=0)
         picks = thirds.reshape(len(PHASES), -1, len(PICK_GROUPS)).sum(axis=1)
         with np.errstate(invalid="ignore"):  # a member that was never seated has no style
-            points = self.points[member] / (deals * samples[_SCORE].unit)
             picks = picks / picks.sum(axis=1, keepdims=True)
-        by_round, rise = self._rounds(table, member)
         return Standing(
             name=name,
-            deals=int(deals),
+            deals=int(rise.size),
             win_share=share,
             times_par=share.times(table.rules.num_players),
             score=samples[_SCORE].unbounded(),
             margin=samples[_MARGIN].unbounded(),
-            points=dict(zip(SOURCES, points.tolist(), strict=True)),
+            points={key: samples[at].unbounded().mean for at, key in enumerate(SOURCES, _POINTS)},
             picks={
                 phase: dict(zip(PICK_GROUPS, row, strict=True))
                 for phase, row in zip(PHASES, picks.tolist(), strict=True)
             },
-            by_round=by_round,
-            rise=rise,
+            by_round=[one.bounded(0, best) for one in rounds] if is_match else [],
+            rise=rise.bounded(-best, best) if is_match else None,
         )
-
-    def _rounds(self, table: Matchup, member: int) -> tuple[list[Estimate], Estimate | None]:
-        """A standing's `by_round` and `rise`."""
-        players, later = table.rules.num_players, table.rules.rounds - 1
-        if not later:
-            return [], None
-        unit, best = _PARTS * _PARTS, players * _best_share(table, member)
-        *rounds, rise = self.by_round[:, member].T.tolist()
-        size, total, squares = rise
-        shares = [Sample(*sums)._replace(unit=unit).bounded(0, best) for sums in rounds]
-        return shares, Sample(size, total, squares, unit * later).bounded(-best, best)
 
     def _difference(self, table: Matchup, one: int, other: int, names: Sequence[str]) -> Difference:
         samples = _samples(table, self.paired[:, one, other])
@@ -191,9 +173,11 @@ def _moments(values: np.ndarray, counted: np.ndarray) -> np.ndarray:
 
 
 def _samples(table: Matchup, sums: np.ndarray) -> list[Sample]:
-    players = table.rules.num_players
-    units = _PARTS * players * np.array([_PARTS, 1, players - 1])
-    return [Sample(*column) for column in np.vstack([sums, units]).T.tolist()]
+    """The leading values of `sums`, each with its unit. Shares of rounds are multiples of par."""
+    players, rounds = table.rules.num_players, table.rules.rounds
+    units = [_PARTS * players, players, players * (players - 1), *[players] * len(SOURCES)]
+    units += [*[_PARTS] * rounds, _PARTS * (rounds - 1)]
+    return list(map(Sample, *sums.tolist(), [_PARTS * unit for unit in units]))
 
 
 def _best_share(table: Matchup, member: int) -> float:

@@ -308,7 +308,7 @@ def test_other_failures_name_the_entrant_and_keep_the_old_csv(policy, problem, t
         (arena.cross_play, ["random"] * 2, {"csv": True}, "csv"),
         (arena.cross_play, ["random"] * 2, {"csv": io.StringIO()}, "binary"),
         (arena.cross_play, ["random"] * 2, {"csv": "best.safetensors"}, "policy's file"),
-        (arena.cross_play, ["random"] * 2, {"records": __file__}, "Cannot write records"),
+        (arena.cross_play, ["random"] * 2, {"records": __file__}, "Cannot write"),
         (arena.benchmark, "random", {"num_players": [4, 2]}, "num_players"),
         (arena.benchmark, "random", {"num_players": []}, "num_players"),
         (arena.benchmark, "random", {"rounds": 0}, "rounds"),

@@ -12,10 +12,10 @@ from cascade_env.search import Guided
 from exact_helpers import arbitrary, exact_value
 
 
-def estimated(player, policy, rival, games, playouts=4, **options):
+def estimated(player, policy, games, playouts=4, **options):
     """The mean and standard error of the gain, and the games' own wins."""
-    batch = played([player, rival, rival], games, **options)
-    found = gains(batch.position(), policy, rival, playouts, np.random.default_rng(1))
+    batch = played([player, policy, policy], games, **options)
+    found = gains(batch.position(), policy, playouts, np.random.default_rng(1))
     return found.mean(), found.std() / games**0.5, win_shares(batch.scores)[:, 0]
 
 
@@ -23,7 +23,7 @@ def estimated(player, policy, rival, games, playouts=4, **options):
 def test_it_finds_the_exact_gain_of_a_best_response(alike):
     policy = load_policy("heuristic") if alike is None else arbitrary(3, alike)
     exact = nash_conv(policy, "tiny")
-    mean, error, wins = estimated(exact.best_response, policy, policy, 20_000, deck="tiny")
+    mean, error, wins = estimated(exact.best_response, policy, 20_000, deck="tiny")
     assert mean == pytest.approx(exact.best_response_value - exact.value, abs=4 * error)
     assert error < mean / 10
     if alike is None:  # the other responses leave their policy at most picks, which saves nothing
@@ -32,17 +32,15 @@ def test_it_finds_the_exact_gain_of_a_best_response(alike):
 
 def test_a_policy_gains_nothing_over_itself():
     policy = arbitrary(0, alike=True)
-    mean, error, _ = estimated(policy, policy, policy, 10_000, deck="small")
+    mean, error, _ = estimated(policy, policy, 10_000, deck="small")
     assert abs(mean) < 3 * error < 0.01
 
 
-def test_it_agrees_with_counted_wins_in_matches_and_among_other_rivals():
-    player, policy, rival = map(load_policy, ("heuristic", "random", "greedy"))
-    game = {"deck": "small", "rounds": 2}
-    mean, error, wins = estimated(player, policy, rival, 8000, **game)
-    usual = win_shares(played([policy, rival, rival], 50_000, 1, **game).scores)[:, 0].mean()
+def test_it_agrees_with_counted_wins_in_matches():
+    player, policy = map(load_policy, ("heuristic", "random"))
+    mean, error, wins = estimated(player, policy, 8000, deck="small", rounds=2)
     assert mean > 0.1
-    assert mean == pytest.approx(wins.mean() - usual, abs=3 * np.hypot(error, 0.006))
+    assert mean == pytest.approx(wins.mean() - 1 / 3, abs=3 * np.hypot(error, 0.006))
 
 
 def test_the_search_finds_nine_tenths_of_the_exact_gain_on_the_small_deck():

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from tabulate import tabulate
 
-from cascade_env.arena.entrants import Identity
 from cascade_env.arena.findings import Setup, Standing, TableSummary
 from cascade_env.arena.intervals import Estimate
 from cascade_env.errors import plain
@@ -83,14 +82,12 @@ def table_grids(heading: str, table: TableSummary) -> list[Grid]:
 
 def provenance(setup: Setup) -> list[str]:
     """Lines that say exactly who played, and how to repeat the run."""
-    lines, firsts = [], dict[str, Identity]()
+    lines = []
     for entrant in setup.entrants:
-        firsts.setdefault(entrant.spec or entrant.name, entrant)
-    for entrant in firsts.values():
         if entrant.mode:
             how = "samples its picks" if entrant.mode == "sampled" else "picks by argmax"
             lines.append(f"{entrant.name} {how}.")
         lines += [f"{file}: sha256 {digest[:16]}" for file, digest in entrant.sha256.items()]
     lines.append("Versions: " + ", ".join(f"{k} {v}" for k, v in setup.versions.items()))
     lines.append(f"Repeat with: {setup.command}" if setup.command else f"Seed: {setup.seed}")
-    return [plain(line) for line in lines]
+    return [plain(line) for line in dict.fromkeys(lines)]

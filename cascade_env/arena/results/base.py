@@ -28,6 +28,7 @@ class Result(ABC):
     """What every contest finds. `print` one for the tables that the command shows."""
 
     kind: ClassVar[str]
+    _rated_on: ClassVar[str]
     #: All that is needed to repeat the run.
     setup: Setup
     #: Whether the run was stopped early. Each table then gives the deals that it had finished.
@@ -88,10 +89,6 @@ class Result(ABC):
     def _styles(self) -> dict[str, list[Standing]]:
         """For each row of the charts of style, the standings to average: all of one game."""
 
-    @abstractmethod
-    def _rated_on(self) -> str:
-        """The games behind the ratings, in words."""
-
     def _summary(self) -> Iterator[Grid | str]:
         """What ends the text, where a terminal leaves it in view."""
         yield from ()
@@ -120,7 +117,7 @@ class Result(ABC):
 
     def _shared_charts(self) -> Iterator[Markup]:
         if self.ratings:
-            note = f"From {self._rated_on()}. 400 more points mean ten times the wins at a table."
+            note = f"From {self._rated_on}. 400 more points mean ten times the wins at a table."
             yield charts.section("ratings", "Ratings", note, charts.rating_chart(self.ratings))
         if styles := self._played_styles():
             yield charts.section(

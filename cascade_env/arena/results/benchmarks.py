@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
 
 from markupsafe import Markup
 
@@ -26,7 +25,8 @@ _SCENARIOS = {
 class BenchmarkResult(Result):
     """What `benchmark` returns: one entrant against every bot, both ways, at each table size."""
 
-    kind: ClassVar[str] = "benchmark"
+    kind = "benchmark"
+    _rated_on = "all table sizes, leaving out matches where single rounds were played too"
     benchmark_version: int
     #: Whether these are the standard settings, and so comparable with published results.
     standard: bool
@@ -73,9 +73,6 @@ class BenchmarkResult(Result):
             f"bots, {size} players": [pairing.alone for pairing in _at(size, self.alone)]
             for size in self.players
         }
-
-    def _rated_on(self) -> str:
-        return "the pairings at all table sizes, leaving out any with more rounds than the rest"
 
     def _headlines(self) -> Iterator[tuple[str, Estimate, str]]:
         for label, one in (

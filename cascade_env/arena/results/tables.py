@@ -4,7 +4,6 @@ import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
-from typing import ClassVar
 
 from markupsafe import Markup
 
@@ -31,7 +30,7 @@ _MOST_UPSETS = 3
 class TableResult(TableSummary, Result):
     """What `play_table` returns. `entrants[i]` is the line-up's `i`-th place."""
 
-    kind: ClassVar[str] = "table"
+    kind, _rated_on = "table", "this line-up"
 
     def _title(self) -> str:
         return f"One line-up, {self.players} players (par {100 / self.players:.3g}%)"
@@ -41,9 +40,6 @@ class TableResult(TableSummary, Result):
 
     def _styles(self) -> dict[str, list[Standing]]:
         return {entrant.name: [entrant] for entrant in self.entrants}
-
-    def _rated_on(self) -> str:
-        return f"this line-up's {self.deals:,} deals"
 
     def _charts(self) -> Iterator[Markup]:
         names = [entrant.name for entrant in self.entrants]
@@ -71,7 +67,7 @@ class TableResult(TableSummary, Result):
 class CrossPlayResult(Result):
     """What `cross_play` returns."""
 
-    kind: ClassVar[str] = "cross_play"
+    kind, _rated_on = "cross_play", "the mixed tables"
     players: int
     #: `matrix[i][j]` is the win share of one seat of entrant `i` against copies of `j`. The
     #: diagonal is par by symmetry, and is not played.
@@ -101,9 +97,6 @@ class CrossPlayResult(Result):
     def _styles(self) -> dict[str, list[Standing]]:
         standings = {entrant.name: [entrant] for entrant in self.mixed.entrants}
         return {entry.name: standings[entry.name] for entry in self.ratings}
-
-    def _rated_on(self) -> str:
-        return f"{self.mixed.deals:,} deals at mixed tables in random seat orders"
 
     def _summary(self) -> Iterator[Grid | str]:
         if rows := [[entry.name, interval(entry.rating, "+.0f")] for entry in self.ratings]:
