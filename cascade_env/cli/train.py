@@ -9,6 +9,7 @@ from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 import click
+from tabulate import tabulate
 
 from cascade_env.cli.options import echo_json, json_option
 from cascade_env.cli.running import guarded_output
@@ -117,8 +118,10 @@ def _report(result: "Result", as_json: bool) -> None:
             f"against copies of each\n({result.recipe.eval_deals:,} games, {picks} picks, "
             f"par {par:.1%}):"
         )
-        for name, share in shares.items():
-            click.echo(f"  {plain(name):<12} {share:6.1%}  {share / par:4.2f} x par")
+        rows = [(plain(name), f"{x:.1%}", f"{x / par:.2f} x par") for name, x in shares.items()]
+        click.echo(
+            tabulate(rows, tablefmt="plain", colalign=("left", "right"), disable_numparse=True)
+        )
         click.echo(f"For figures to report, run: cascade arena {plain(final)}")
     else:
         click.echo(

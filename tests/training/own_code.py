@@ -143,3 +143,9 @@ class ReadsTheBatchAsTime(nn.Module):
 
 class MonteCarlo(Reinforce):
     gae_lambda = 1.0
+
+
+class Softmaxed(Noisy):
+    def forward(self, x):
+        logits, value = super().forward(x)
+        return logits.softmax(-1), value

@@ -232,6 +232,7 @@ def test_one_network_trains_on_and_plays_several_table_sizes(tmp_path):
         (f"--network {OWN}:Listed", "Listed uses weights that are not registered"),
         (f"--network {OWN}:ReadsTheBatchAsTime", "other outputs alone than in a batch"),
         (f"--algorithm {OWN}:MonteCarlo --gae-lambda 0.5", "a gae_lambda of its own"),
+        (f"--network {OWN}:Softmaxed", "Remove its last softmax"),
         ("--kl-weight 1", "kl_weight has no effect when algorithm is 'ppo'"),
         ("--table-sizes 3,7", "table_sizes"),
         ("--init ppo --network gru", "network is 'mlp'"),

@@ -282,7 +282,11 @@ class Recipe:
         }
 
     def check_used(self, keys: Collection[str] | None = None) -> None:
-        """Raise `InputError` for a setting, among `keys` if given, that can have no effect."""
+        """Raise `InputError` for a setting that can have no effect.
+
+        Args:
+            keys: The keys to check; all by default.
+        """
         for key, cause in self.unused().items():
             if keys is None or key in keys:
                 raise InputError(

@@ -210,7 +210,7 @@ def test_a_run_is_what_learn_gives_and_a_saved_model_carries_on(tmp_path):
 def test_a_zip_of_format_1_carries_on_as_its_run_did():
     """It has a population whose file is gone, `MMD` given as a class, and a key without effect."""
     model = Learner.load(FIXTURES / "model-v1.zip")
-    assert model.league.roles() == (
+    assert model.league.roles == (
         "learner",
         "greedy",
         "heuristic",

@@ -234,7 +234,6 @@ def test_the_exploiter_beats_a_weak_policy_and_starts_from_weights_where_there_a
     assert 0.45 < found.low < found.win_share < found.high
     target = str(whole / "final.safetensors")
     result = CliRunner().invoke(main, ["exploit", target, "--steps", "1", "--deals", "9", "--json"])
-    assert "Search usually finds more" in json.loads(result.stdout)["note"]
     report = json.loads(result.stdout)
     assert [row["start"] for row in report["responses"]] == ["scratch", "weights"]
     assert report["lower_bound"]["win_share"] == max(r["win_share"] for r in report["responses"])

@@ -91,11 +91,23 @@ class Batch:
         return self._counts(self.pile_sets)
 
     def chosen(self, by_choice: Tensor) -> Tensor:
-        """(N, T, C) -> (N, T) the entries of the choices that were made."""
+        """Select the entries of the choices that were made.
+
+        Args:
+            by_choice: (N, T, C), such as `log_probs`.
+
+        Returns:
+            (N, T).
+        """
         return by_choice.gather(-1, self.action[..., None]).squeeze(-1)
 
     def log(self, name: str, value: Tensor | float) -> None:
-        """Put a number's mean over the update into metrics.csv and the logger."""
+        """Put a number's mean over the update into metrics.csv and the logger.
+
+        Args:
+            name: Its column.
+            value: A number, or a tensor whose mean is taken.
+        """
         if name in _RESERVED or name.startswith("win_share"):
             raise InputError(f"The trainer logs {quoted(name)} itself. Choose another name.")
         self.logged[name] = torch.as_tensor(value).detach().to(self.logits).mean()

@@ -217,7 +217,7 @@ class Learner(SB3Model):
             features=features[..., : self.policy.own_features],
             network=self.policy.agent,
             progress=self.progress,
-            opponent_names=self.league.roles(),
+            opponent_names=self.league.roles,
             **given,
         )
 

@@ -9,7 +9,11 @@ from cascade_training.recipe import Recipe, at
 
 
 class Algorithm(nn.Module):
-    """The base of algorithms. Its parameters train, and its buffers are saved with the run."""
+    """The base of algorithms. Its parameters train, and its buffers are saved with the run.
+
+    Args:
+        recipe: The run's settings. `self.recipe` follows changes to the model's SB3 attributes.
+    """
 
     #: Whether the network's outputs are values of picks, so that its checkpoints take the highest.
     argmax = False
@@ -22,15 +26,38 @@ class Algorithm(nn.Module):
         self.recipe = recipe
 
     def behaviour(self, logits: Tensor, legal: Tensor, progress: float) -> Tensor:
-        """(N, C) the chances with which the learner picks while it trains."""
+        """How the learner picks while it trains.
+
+        Args:
+            logits: (N, C) the network's outputs, not masked.
+            legal: (N, C) bool, the choices in hand.
+            progress: How far the run has come, from 0 to 1.
+
+        Returns:
+            (N, C) probabilities, which are 0 where a choice is not legal.
+        """
         return mask(logits, legal).softmax(-1)
 
     def loss(self, batch: Batch) -> Tensor:
-        """The scalar to minimise."""
+        """The loss of one minibatch.
+
+        Args:
+            batch: What was played, and the network's fresh outputs.
+
+        Returns:
+            The scalar to minimise.
+        """
         raise NotImplementedError("an Algorithm needs a loss(self, batch)")
 
     def value_loss(self, batch: Batch) -> Tensor:
-        """The weighted errors of all estimates: the critic's, the network's own, and the win's."""
+        """The errors of all estimates: the critic's, the network's own, and that of the win.
+
+        Args:
+            batch: As for `loss`.
+
+        Returns:
+            Their sum, times the recipe's `value_weight`.
+        """
         loss = functional.mse_loss(batch.critic_value, batch.returns)
         batch.log("value_loss", loss)
         if batch.win_logit is not None:

@@ -50,6 +50,13 @@ def make_network(recipe: Recipe, features: int, choices: int) -> nn.Module:
             f"The network {plain(recipe.network)} is {quoted(network)}, no torch module."
         )
     check_shapes(network, recipe.network, features, choices)
+    with evaluating(network):
+        logits = step(network, torch.zeros(2, features)).logits
+    if logits.min() >= 0 and torch.allclose(logits.sum(1), logits.new_ones(2), atol=1e-4):
+        raise InputError(
+            f"The network {plain(recipe.network)} gives probabilities, where logits are needed. "
+            "Remove its last softmax: the trainer masks the logits and then applies one."
+        )
     return network
 
 

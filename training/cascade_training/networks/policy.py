@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from llvmlite.binding import get_host_cpu_features
-from sb3_contrib.common.maskable.distributions import MaskableDistribution
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from torch import nn
 
@@ -76,6 +75,8 @@ class AgentPolicy(MaskableActorCriticPolicy):
         if spare := hidden_feature_size(recipe):
             self.critic = Perceptron((seen + spare, *_CRITIC_HIDDEN), 1, generator)
         self.extras = nn.ModuleList(self._extras)
+        self.mlp_extractor: Any = _Heads(self)
+        self.action_net = self.value_net = nn.Identity()  # type: ignore[assignment]
         self.make_optimizer()
 
     def make_optimizer(self) -> None:
@@ -183,30 +184,22 @@ class AgentPolicy(MaskableActorCriticPolicy):
                 value = value if key == "step" else value.to(parameters[name])
                 self.optimizer.state[parameters[name]][key] = value
 
-    # SB3's interface, for its `predict`, its callbacks and its own training step.
 
-    def get_distribution(
-        self, obs: Any, action_masks: np.ndarray | None = None
-    ) -> MaskableDistribution:
-        distribution = self.action_dist.proba_distribution(self.outputs(obs).logits)
-        distribution.apply_masking(action_masks)
-        return distribution
+class _Heads:
+    """SB3's policy methods ask this for their logits and values. It holds no weights."""
 
-    def predict_values(self, obs: Any) -> torch.Tensor:
-        return self.outputs(obs).critic_value[:, None]
+    def __init__(self, policy: AgentPolicy) -> None:
+        self._policy = policy
 
-    def forward(
-        self, obs: torch.Tensor, deterministic: bool = False, action_masks: Any = None
-    ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        distribution = self.get_distribution(obs, action_masks)
-        actions = distribution.get_actions(deterministic)
-        return actions, self.predict_values(obs), distribution.log_prob(actions)
+    def __call__(self, features: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        outputs = self._policy.outputs(features)
+        return outputs.logits, outputs.critic_value[:, None]
 
-    def evaluate_actions(
-        self, obs: torch.Tensor, actions: torch.Tensor, action_masks: Any = None
-    ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor | None]:
-        distribution = self.get_distribution(obs, action_masks)
-        return self.predict_values(obs), distribution.log_prob(actions), distribution.entropy()
+    def forward_actor(self, features: torch.Tensor) -> torch.Tensor:
+        return self(features)[0]
+
+    def forward_critic(self, features: torch.Tensor) -> torch.Tensor:
+        return self(features)[1]
 
 
 def _arrays(tensors: Mapping[str, torch.Tensor]) -> dict[str, np.ndarray]:

@@ -1,6 +1,5 @@
 """Who sits in the seats that do not learn."""
 
-import itertools
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
@@ -8,7 +7,8 @@ import numpy as np
 from cascade_env.agents.checkpoint import Checkpoint
 from cascade_env.agents.network import NetworkPolicy, ShippedAgent
 from cascade_env.agents.shipped import split_flags
-from cascade_env.policies.population import Opponent, Population, load_opponent
+from cascade_env.policies.population import Opponent, load_opponent
+from cascade_env.policies.seating import Roster
 from cascade_env.policies.spec import ObjectSpec, Spec
 from cascade_training.recipe import Recipe
 
@@ -25,7 +25,10 @@ class League:
     """
 
     def __init__(self, recipe: Recipe, fixed: Mapping[str, Opponent]) -> None:
-        self._recipe, self.fixed = recipe, dict(fixed)
+        roster = Roster(list(fixed.values()), labels=fixed)
+        self._recipe, self.fixed = recipe, dict(zip(fixed, roster.opponents, strict=True))
+        #: Who can sit at a table, in an order that lasts for the whole run.
+        self.roles = "learner", *roster.names, "snapshot"
         self.snapshots: dict[str, NetworkPolicy] = {}
         #: Member -> decayed [meetings, times ahead].
         self.tallies: dict[str, list[float]] = {}
@@ -49,14 +52,6 @@ class League:
 
     def members(self) -> dict[str, Opponent]:
         return {**self.fixed, **self.snapshots}
-
-    def roles(self) -> tuple[str, ...]:
-        """Who can sit at a table, in an order that lasts for the whole run."""
-        names = (
-            member.names if isinstance(member, Population) else [name]
-            for name, member in self.fixed.items()
-        )
-        return "learner", *itertools.chain.from_iterable(names), "snapshot"
 
     def odds(self) -> list[float]:
         """Each member's chance of a seat, in the order of `members`."""

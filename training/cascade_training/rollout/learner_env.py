@@ -64,7 +64,8 @@ class LearnerEnv(SeatsVecEnv):
 
     def deal(self, seed: int, progress: float) -> np.ndarray:
         """Start a match among the league, with the reward schedules at `progress`."""
-        self.tables.set_opponents(list(self.league.members().values()), self.league.odds())
+        members = self.league.members()
+        self.tables.set_opponents(list(members.values()), self.league.odds(), members)
         self.tables.deal(seed)
         self._progress, self._points = progress, np.zeros(self.num_envs)
         self._returns = np.zeros(self.num_envs)
@@ -98,7 +99,7 @@ class LearnerEnv(SeatsVecEnv):
 
     def hidden(self) -> dict[str, np.ndarray]:
         """The fields of a `Batch` that tell what the opponents hold and who they are."""
-        tables, snapshot = self.tables, len(self.league.roles()) - 1
+        tables, snapshot = self.tables, len(self.league.roles) - 1
         return {
             "choices": self._encoded.choices,
             "hand_sets": tables.rivals(tables.batch.hands),

@@ -42,6 +42,11 @@ class PettingZooVecEnv(VecEnv):
 
     If a table raises, those before it have played. A second try, which repeats their actions, goes
     on from the one that raised.
+
+    Args:
+        make_env: A function that makes one table.
+        num_games: The number of tables.
+        seed: The seed of all tables' deals.
     """
 
     opponents = _at_every_table("opponents")

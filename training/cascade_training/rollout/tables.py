@@ -1,20 +1,17 @@
 """A batch of games in which some seats learn and the others are played for them."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from cascade_env._support.seeding import derive_rng, derive_seed
 from cascade_env.engine.batch import BatchEnv
-from cascade_env.engine.policy import Policy
 from cascade_env.engine.view import View
 from cascade_env.errors import InputError, check_int
-from cascade_env.policies.population import Opponent, Population
+from cascade_env.policies.population import Opponent
 from cascade_env.policies.seating import OPEN, Roster, Seating
-
-LEARNER = OPEN
 
 
 def learners_per_table(games: int, players: int, mixed_share: float, learners: int) -> np.ndarray:
@@ -30,32 +27,26 @@ class Tables:
     """Each table keeps its number of learning seats; their places and opponents change per match.
 
     A *slot* is one learning seat. `rows[slot]` is its `game * players + seat` in this match, and
-    `seating[game, seat]` is `LEARNER` or an index into the opponents. `lineup` is the same as an
-    index into `lineup_names`, in which each population's members are told apart.
+    `seating[game, seat]` is `OPEN` for a slot, or an index into the opponents. `lineup` is the same
+    as an index into `lineup_names`, in which each population's members are told apart.
     """
 
     def __init__(self, batch: BatchEnv, mixed_share: float, learners: int) -> None:
         if not isinstance(mixed_share, int | float) or not 0 <= mixed_share <= 1:
             raise InputError(f"mixed_share must be from 0 to 1, not {mixed_share!r}.")
         check_int("learners", learners, 0, batch.num_players - 1)
-        self.batch = batch
+        self.batch, self.mixed_share, self.learners = batch, mixed_share, learners
         self._counts = learners_per_table(batch.num_games, batch.num_players, mixed_share, learners)
         self.num_slots = int(self._counts.sum())
-        self._roster, self._weights = Roster([]), np.empty(0)
+        self.roster, self._weights = Roster([]), np.empty(0)
         self.lineup_names: list[str] = []
         self.rows = self.seating = self.lineup = np.empty(0, np.int64)
 
-    @property
-    def opponents(self) -> list[Policy | Population]:
-        return list(self._roster.opponents)
-
     def set_opponents(
-        self, opponents: Sequence[Opponent], weights: Sequence[float] | None = None
+        self, opponents: Sequence[Opponent], weights: Any = None, labels: Iterable[str] = ()
     ) -> None:
         """Name those who fill the other seats from the next match on, and their relative odds."""
-        if isinstance(opponents, Population | str):
-            opponents = [opponents]
-        roster = Roster(list(opponents), self.batch.rules)
+        roster = Roster(opponents, self.batch.rules, labels)
         pool = roster.opponents
         try:
             odds = np.ones(len(pool)) if weights is None else np.asarray(weights, float)
@@ -65,7 +56,7 @@ class Tables:
             raise InputError("Some seats need an opponent. Name one, or set mixed_share=0.")
         if odds.shape != (len(pool),) or (pool and not (odds.min() >= 0 < odds.sum() < np.inf)):
             raise InputError("Give one weight per opponent, none negative and not all zero.")
-        self._roster, self._weights = roster, odds / odds.sum()
+        self.roster, self._weights = roster, odds / odds.sum()
 
     def deal(self, seed: int, options: Any = None) -> None:
         """Start a match at every table. All that happens in it follows from `seed`."""
@@ -74,16 +65,16 @@ class Tables:
         rng = derive_rng(seed, "seating")
         learning = rng.permuted(np.arange(players) < self._counts[:, None], axis=1)
         self.rows = np.flatnonzero(learning)
-        self.seating = np.full((games, players), LEARNER)
+        self.seating = np.full((games, players), OPEN)
         if len(self._weights):
             drawn = rng.choice(len(self._weights), (games, players), p=self._weights)
             # Copies of one strategy compete for the same cards, so both kinds of table are needed.
             alike = rng.random((games, 1)) < 0.5
-            self.seating = np.where(learning, LEARNER, np.where(alike, drawn[:, :1], drawn))
-        self.lineup_names = self._roster.names
-        self.lineup = self._roster.draw(self.seating, rng.random)
+            self.seating = np.where(learning, OPEN, np.where(alike, drawn[:, :1], drawn))
+        self.lineup_names = self.roster.names
+        self.lineup = self.roster.draw(self.seating, rng.random)
         streams = (derive_rng(seed, "opponent", call) for call in itertools.count())
-        self._seated = Seating.by_member(self._roster, self.lineup, streams)
+        self._seated = Seating.by_member(self.roster, self.lineup, streams)
 
     def of_slots(self, array: np.ndarray) -> np.ndarray:
         """(games, players, ...) -> (slots, ...), as a copy."""

@@ -18,17 +18,10 @@ from cascade_env.envs.spaces import action_space, observation_space
 from cascade_env.errors import IllegalPickError, InputError, quoted
 from cascade_env.game.cards import as_cards, held_cards, set_names
 from cascade_env.policies.population import Opponent
-from cascade_training.rollout.tables import LEARNER, Tables
+from cascade_env.policies.seating import OPEN
+from cascade_training.rollout.tables import Tables
 
 _GAME_OPTIONS = ("rounds", "deck", "reward", "observation", "version", "threads")
-
-
-class _UnknownOptionError(InputError, TypeError):
-    pass
-
-
-def _listed(opponents: Any) -> Any:
-    return opponents if isinstance(opponents, list | tuple) else [opponents]
 
 
 class SeatsVecEnv(VecEnv):
@@ -82,12 +75,12 @@ class SelfPlayVecEnv(GameOptions, Rendered, SeatsVecEnv):
             `BatchEnv`.
     """
 
-    mixed_share = Fixed(lambda env: env._mixing[0])
-    learners = Fixed(lambda env: env._mixing[1])
+    mixed_share = Fixed(lambda env: env.tables.mixed_share)
+    learners = Fixed(lambda env: env.tables.learners)
     threads = Fixed(lambda env: env._batch.threads)
     num_games = Fixed(lambda env: env._batch.num_games)
     opponents = Settable(
-        lambda env: tuple(env.tables.opponents), lambda env, new: env.set_opponents(_listed(new))
+        lambda env: tuple(env.tables.roster.opponents), lambda env, new: env.set_opponents(new)
     )
 
     def __init__(
@@ -103,17 +96,15 @@ class SelfPlayVecEnv(GameOptions, Rendered, SeatsVecEnv):
         **game: Any,
     ) -> None:
         if unknown := game.keys() - _GAME_OPTIONS:
-            raise _UnknownOptionError(
+            raise InputError(
                 f"SelfPlayVecEnv has no option {quoted(min(unknown))}. For the game it takes "
                 f"{', '.join(_GAME_OPTIONS)}; for PettingZoo's others, use PettingZooVecEnv."
             )
         self._set_render_mode(render_mode)
-        pool = _listed(opponents)
         if mixed_share is None:
-            mixed_share = 0.5 if pool else 0.0
+            mixed_share = 0.5 if opponents else 0.0
         self.tables = Tables(BatchEnv(num_games, num_players, **game), mixed_share, learners)
-        self._mixing = mixed_share, learners
-        self.set_opponents(pool)
+        self.set_opponents(opponents)
         spaces = observation_space(self._batch.observation_kind), action_space()
         super().__init__(self.tables.num_slots, *spaces)
         self.seed(seed)
@@ -130,9 +121,16 @@ class SelfPlayVecEnv(GameOptions, Rendered, SeatsVecEnv):
         super().set_options(options)
 
     def set_opponents(
-        self, opponents: Sequence[Opponent], weights: Sequence[float] | None = None
+        self, opponents: Opponent | Sequence[Opponent], weights: Sequence[float] | None = None
     ) -> None:
-        """Replace the opponents and their relative odds, from the next match on."""
+        """Replace the opponents, from the next match on.
+
+        Args:
+            opponents: One policy or population, or a list of them.
+            weights: Their relative odds of a seat; equal by default.
+        """
+        if isinstance(opponents, str) or not isinstance(opponents, Sequence):
+            opponents = [opponents]
         if opponents and self.tables.num_slots == self.num_games * self.num_players:
             raise InputError(
                 "These opponents would have no seat, since every seat learns. Make the env with "
@@ -156,9 +154,15 @@ class SelfPlayVecEnv(GameOptions, Rendered, SeatsVecEnv):
         return self._observe()
 
     def step_wait(self) -> tuple[Any, np.ndarray, np.ndarray, list[dict[str, Any]]]:
-        self.tables.batch.require_live()
-        rewards = self._play(as_cards(self._actions, (self.num_envs,), "actions"))
-        done = self.tables.batch.done
+        self._batch.require_live()
+        cards, hands = as_cards(self._actions, (self.num_envs,), "actions"), self._hands()
+        if not (legal := held_cards(hands, cards)).all():
+            env = legal.argmin()
+            raise IllegalPickError(
+                f"Environment {env} picked {quoted(int(cards[env]))}, which is not a card in its "
+                f"hand ({set_names(hands[env])}). Pick from action_masks()."
+            )
+        rewards, done = self.tables.play(cards), self._batch.done
         infos = self._final_infos() if done else [{} for _ in range(self.num_envs)]
         observation = self._next_match() if done else self._observe()
         if self._renderer and self._renderer.mode == "human":
@@ -180,7 +184,7 @@ class SelfPlayVecEnv(GameOptions, Rendered, SeatsVecEnv):
         is hidden information.
         """
         self.tables.batch.require_live()
-        return np.insert(self.tables.rivals(self.tables.lineup), 0, LEARNER, axis=1)
+        return np.insert(self.tables.rivals(self.tables.lineup), 0, OPEN, axis=1)
 
     @property
     def lineup_names(self) -> tuple[str, ...]:
@@ -212,16 +216,6 @@ class SelfPlayVecEnv(GameOptions, Rendered, SeatsVecEnv):
     def _observe(self) -> Any:
         view, kind = self.tables.view(), self.tables.batch.observation_kind
         return {"observation": view.observe(kind), "action_mask": view.action_mask}
-
-    def _play(self, cards: np.ndarray) -> np.ndarray:
-        hands = self._hands()
-        if not (legal := held_cards(hands, cards)).all():
-            env = legal.argmin()
-            raise IllegalPickError(
-                f"Environment {env} picked {quoted(int(cards[env]))}, which is not a card in its "
-                f"hand ({set_names(hands[env])}). Pick from action_masks()."
-            )
-        return self.tables.play(cards)
 
     def _final_infos(self) -> list[dict[str, Any]]:
         observations, masks = self._observe().values()

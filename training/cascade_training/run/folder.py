@@ -33,10 +33,7 @@ FORMAT_VERSION = 2
 #: The settings that may change when a run is resumed.
 CHANGEABLE = "steps", "device", "threads"
 _MAX_STATE_BYTES = 4 << 30
-_FILES: tuple[str, ...] = ("recipe.toml", "versions.json", "metrics.csv", "curves.png")
-_FILES += tuple(
-    f"{name}.safetensors" for name in ("state", "best", "final", "*/step-*", "opponents/*")
-)
+_FILES = "recipe.toml", "versions.json", "metrics.csv", "curves.png", "*.safetensors"
 _NO_LOCKS = errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP
 _LIBRARIES = ("numpy", "numba", "torch", "stable-baselines3", "sb3-contrib")
 
@@ -56,24 +53,17 @@ class Progress:
 
 
 @dataclass
-class Inputs:
-    """The checkpoints that a recipe names, so that a run needs no file outside its folder."""
+class Start:
+    """All that a rank needs to begin or continue a run, with no checkpoint left to read."""
 
+    recipe: Recipe
     init: Checkpoint | None = None
     #: Spec -> checkpoint, for the opponents that are files.
     opponents: dict[str, Checkpoint] = field(default_factory=dict)
     #: File -> SHA-256, for the recipe's own code and for opponents that are not copied.
     code: dict[str, str] = field(default_factory=dict)
-    #: The shipped populations that these files show the run to have met.
+    #: The shipped populations that the run's files show it to have met.
     met: tuple[str, ...] = ()
-
-
-@dataclass
-class Start:
-    """All that a rank needs to begin or continue a run."""
-
-    recipe: Recipe
-    inputs: Inputs
     progress: Progress = field(default_factory=Progress)
     #: Weights and optimiser state; empty before the first save.
     tensors: dict[str, np.ndarray] = field(default_factory=dict)
@@ -127,7 +117,7 @@ class RunFolder:
                 "resumed. Restore that file, or start a new run from its agent with --init."
             )
         for name in _FILES:  # a kill in the middle of a write leaves a draft
-            for draft in self.path.glob(str(Path(name).with_name(f".{Path(name).name}.*.tmp"))):
+            for draft in self.path.rglob(f".{name}.*.tmp"):
                 draft.unlink()
         return load_recipe(self.path / "recipe.toml")
 
@@ -160,13 +150,12 @@ class RunFolder:
             )
         opponents = {spec: load_checkpoint(self._opponent(i)) for i, spec in enumerate(specs)}
         snapshots = [load_checkpoint(self._member(name)) for name in progress.snapshots]
-        met = populations_met(self._snapshot(f"step-{0:012d}"))
-        inputs = Inputs(None, opponents, about.get("code", {}), met)
-        return Start(recipe, inputs, progress, tensors, snapshots)
+        code, met = about.get("code", {}), populations_met(self._snapshot(f"step-{0:012d}"))
+        return Start(recipe, None, opponents, code, met, progress, tensors, snapshots)
 
     def save(self, start: Start) -> None:
         """Make `start` the point from which the run resumes."""
-        for index, checkpoint in enumerate(start.inputs.opponents.values()):
+        for index, checkpoint in enumerate(start.opponents.values()):
             if not self.has_save:
                 checkpoint.save(self._opponent(index))
         kept = {self._snapshot(snapshot_name(one), "league"): one for one in start.snapshots}
@@ -177,8 +166,8 @@ class RunFolder:
             "format": "run state",
             "format_version": FORMAT_VERSION,
             "recipe": start.recipe.as_dict(),
-            "opponents": list(start.inputs.opponents),
-            "code": start.inputs.code,
+            "opponents": list(start.opponents),
+            "code": start.code,
             "progress": asdict(start.progress),
         }
         write_tensors(self.path / "state.safetensors", start.tensors, about)
@@ -190,10 +179,8 @@ class RunFolder:
         checkpoint.save(self._snapshot(snapshot_name(checkpoint)))
 
     def write_metrics(self, rows: list[dict[str, float]]) -> None:
-        text = io.StringIO()
-        writer = csv.DictWriter(
-            text, list({key: None for row in rows for key in row}), lineterminator="\n"
-        )
+        text, columns = io.StringIO(), dict.fromkeys(key for row in rows for key in row)
+        writer = csv.DictWriter(text, columns, lineterminator="\n")
         writer.writeheader()
         writer.writerows(rows)
         with self.unless_held("metrics.csv") as path:

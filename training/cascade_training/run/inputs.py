@@ -16,7 +16,7 @@ from cascade_env.policies.provenance import populations_met
 from cascade_training.plugins import digests
 from cascade_training.recipe import NETWORKS, Recipe
 from cascade_training.rollout.league import copies_of
-from cascade_training.run.folder import Inputs, Start
+from cascade_training.run.folder import Start
 
 
 def weights_of(policy: Policy, players: int) -> Checkpoint | None:
@@ -50,9 +50,10 @@ def load_init(spec: str, players: int) -> Checkpoint:
     return checkpoint
 
 
-def read_inputs(recipe: Recipe) -> Inputs:
-    inputs = Inputs(load_init(recipe.init, recipe.players) if recipe.init else None)
-    for key, value in architecture(inputs.init).items() if inputs.init else ():
+def read_inputs(recipe: Recipe) -> Start:
+    """The start of a new run."""
+    start = Start(recipe, load_init(recipe.init, recipe.players) if recipe.init else None)
+    for key, value in architecture(start.init).items() if start.init else ():
         if getattr(recipe, key) != value and not _extends(recipe, key, value):
             raise InputError(
                 f"init names a network whose {key} is {value!r}, but the recipe has "
@@ -66,10 +67,10 @@ def read_inputs(recipe: Recipe) -> Inputs:
                     check_rules(opponent, one.rules)
             except InputError as error:
                 raise InputError(f"In the recipe's {key}: {error}") from error
-            inputs.opponents |= copies_of({spec: opponent})
+            start.opponents |= copies_of({spec: opponent})
     init = _file(recipe.init) if recipe.init else None
-    inputs.met = populations_met(init, *recipe.bots, *recipe.opponents, *recipe.eval_against)
-    return inputs
+    start.met = populations_met(init, *recipe.bots, *recipe.opponents, *recipe.eval_against)
+    return start
 
 
 def _extends(recipe: Recipe, key: str, old: Any) -> bool:
@@ -84,12 +85,10 @@ def check_code(start: Start) -> None:
     """Note the files of a new run's code and opponents, and hold a resumed one to them."""
     recipe = start.recipe
     code = recipe.network, recipe.algorithm, *recipe.loss
-    found = digests(
-        code + recipe.bots + recipe.opponents + recipe.eval_against, start.inputs.opponents
-    )
-    if changed := [name for name, old in start.inputs.code.items() if found.get(name, old) != old]:
+    found = digests(code + recipe.bots + recipe.opponents + recipe.eval_against, start.opponents)
+    if changed := [name for name, old in start.code.items() if found.get(name, old) != old]:
         raise InputError(
             f"{plain(changed[0])} has changed since the run began. Put it back, or go on with the "
             "new one by cascade train --resume DIR --allow-changes."
         )
-    start.inputs.code = found | start.inputs.code
+    start.code = found | start.code

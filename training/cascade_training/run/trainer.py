@@ -76,7 +76,7 @@ def train(
 
     def begin() -> Start:
         folder.check_unused()
-        return Start(recipe, read_inputs(recipe))
+        return read_inputs(recipe)
 
     code = {key: getattr(recipe, key) for key in _CODE}
     return _run(folder, begin, code, pause_at, progress, callbacks, logger)
@@ -117,10 +117,10 @@ def resume(
     def begin() -> Start:
         recipe = replace(folder.open(), **changes)
         if not folder.has_save:  # it was stopped before its first update
-            return Start(recipe, read_inputs(recipe))
+            return read_inputs(recipe)
         start = folder.load(recipe)
         if allow_changes:
-            start.inputs.code.clear()
+            start.code.clear()
         return start
 
     code = {key: changes[key] for key in _CODE if key in changes}
@@ -148,7 +148,7 @@ def _run(
         stack.callback(folder.release)
         start = team.from_leader(lambda: _by_name(begin()))
         start.recipe = recipe = replace(start.recipe, **code)  # each rank's own objects
-        judges = load_opponents(recipe.eval_against, start.inputs.opponents, recipe.sizes)
+        judges = load_opponents(recipe.eval_against, start.opponents, recipe.sizes)
         model = _model(start, team, list(judges.values()))
         is_ignored = recipe.gae_lambda not in (model.gae_lambda, DEFAULTS["gae_lambda"])
         if is_ignored and not start.tensors:
@@ -185,9 +185,9 @@ def _by_name(start: Start) -> Start:
 
 
 def _model(start: Start, team: Team, judges: list[Any]) -> Learner:
-    recipe, inputs = start.recipe, start.inputs
-    members = load_opponents(recipe.bots + recipe.opponents, inputs.opponents, recipe.sizes)
-    model = Learner(recipe, members, team, inputs.init, [*judges, *start.snapshots, *inputs.met])
+    recipe = start.recipe
+    members = load_opponents(recipe.bots + recipe.opponents, start.opponents, recipe.sizes)
+    model = Learner(recipe, members, team, start.init, [*judges, *start.snapshots, *start.met])
     check_code(start)
     if start.tensors:
         model.policy.restore(start.tensors)
