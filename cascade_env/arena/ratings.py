@@ -11,11 +11,13 @@ import numpy as np
 
 from cascade_env._support.seeding import derive_rng
 from cascade_env.arena.intervals import TAIL, Estimate
+from cascade_env.game.rules import MAX_PLAYERS
 
 RESAMPLES = 500
 _ELO_POINTS = 400 / math.log(10)
-#: Wins credited each way between entrants who met, which keeps a clean sweep's rating finite.
-_PRIOR_WINS = 0.5
+#: Wins credited each way between entrants who met, which keeps a clean sweep's rating finite,
+#: and the trace of a win that does the same for its interval.
+_PRIOR_WINS, _LEAST_WINS = 0.5, 1e-3
 
 
 @dataclass(frozen=True)
@@ -46,15 +48,22 @@ def fit_ratings(names: Sequence[str], wins: np.ndarray, seed: int) -> list[Ratin
     met = (wins[0] + wins[0].T > 0) & others
     if connected_components(met)[0] > 1:  # so few deals that some never met: the prior links them
         met = others
-    prior = derive_rng(seed, "arena", "prior").gamma(_PRIOR_WINS, size=wins.shape)
-    prior[0] = _PRIOR_WINS
-    counts = (wins + np.maximum(prior, 1e-3)) * met
-    fits = _ELO_POINTS * np.array(
-        [choix.ilsr_pairwise_dense(sample, max_iter=10_000, tol=1e-5) for sample in counts]
-    )
-    lows, highs = np.quantile(fits[1:], [TAIL, 1 - TAIL], axis=0, method="weibull").tolist()
+
+    def fit(counts: np.ndarray, start: np.ndarray | None = None) -> np.ndarray:
+        return choix.ilsr_pairwise_dense(
+            counts * met, initial_params=start, max_iter=10_000, tol=1e-5
+        )
+
+    means = fit(wins[0] + _PRIOR_WINS)
+    # A resample cannot show wins that did not happen. So each is fitted as it is, and with one more
+    # game won by each entrant at the largest table, and the outer ends are taken.
+    weights = derive_rng(seed, "arena", "prior").standard_exponential((RESAMPLES, len(names), 1))
+    unseen = weights * (MAX_PLAYERS - 1) / met.sum(axis=1, keepdims=True)
+    fits = [[fit(one + _LEAST_WINS, means) for one in wins[1:] + more] for more in (0, unseen)]
+    ends = np.quantile(fits, [TAIL, 1 - TAIL], axis=1, method="weibull")
+    figures = _ELO_POINTS * np.array([means, ends[0].min(axis=0), ends[1].max(axis=0)])
     ratings = [
         Rating(name, Estimate(mean, min(low, mean), max(high, mean)))
-        for name, mean, low, high in zip(names, fits[0].tolist(), lows, highs, strict=True)
+        for name, (mean, low, high) in zip(names, figures.T.tolist(), strict=True)
     ]
     return sorted(ratings, key=lambda entry: -round(entry.rating.mean, 6))

@@ -126,3 +126,16 @@ def test_a_clean_sweep_has_a_finite_rating_with_a_wide_interval():
     wins[:, 0, 1] = 4
     rating = fit_ratings("ab", resample(wins, np.random.default_rng(0)), seed=0)[0].rating
     assert 0 < rating.low < rating.mean < rating.mean + 200 < rating.high < np.inf
+
+
+@pytest.mark.parametrize("expected", [0.5, 3])
+def test_the_rating_of_an_entrant_that_hardly_wins_is_covered(expected):
+    """Exact over the number of its wins, each of which is over two other seats."""
+    deals, counts = 200, range(12)
+    truth, covered = 200 * np.log10(expected / deals), []
+    for count in counts:
+        wins = np.zeros((deals, 2, 2))
+        wins[:, 0, 1], wins[:count, 1, 0] = 2, 2
+        rating = fit_ratings("ab", resample(wins, np.random.default_rng(count)), seed=0)[1].rating
+        covered.append(covers(rating, truth))
+    assert stats.poisson.pmf(counts, expected) @ covered > 0.95
