@@ -5,8 +5,8 @@ from typing import Any
 from pettingzoo import AECEnv
 
 from cascade_env.engine.batch import Step
-from cascade_env.envs.base import check_action
-from cascade_env.envs.pettingzoo_base import Observation, PettingZooBase
+from cascade_env.envs.base import Observation, check_action
+from cascade_env.envs.pettingzoo_base import PettingZooBase
 from cascade_env.errors import InputError, quoted
 
 

@@ -15,7 +15,8 @@ from cascade_env.game.rules import Rules
 
 ON_ILLEGAL = ("penalize", "substitute", "raise")
 MASK_PLACES = ("observation", "info")
-METADATA = {"render_modes": list(RENDER_MODES), "render_fps": RENDER_FPS}
+#: A dict of the features and the mask; with `mask_in="info"`, the features alone.
+Observation = Any
 
 
 def check_action(action: Any, who: str) -> int:
@@ -35,7 +36,10 @@ def check_action(action: Any, who: str) -> int:
 class BaseEnv(GameOptions, Rendered):
     """The base of the environments."""
 
-    metadata: dict[str, Any]
+    metadata: dict[str, Any] = {"render_modes": list(RENDER_MODES), "render_fps": RENDER_FPS}  # noqa: RUF012
+    #: The games of the batch that results describe: its only one, or all under a first axis.
+    _games: int | slice = 0
+
     mask_in = Fixed(lambda env: MASK_PLACES[env._plain])
     on_illegal = Fixed(lambda env: env._on_illegal)
     render_seat = Fixed(lambda env: env._render_seat)
@@ -70,6 +74,10 @@ class BaseEnv(GameOptions, Rendered):
     def rules(self) -> Rules:
         """The game that is played."""
         return self._batch.rules
+
+    def state(self) -> np.ndarray:
+        """The whole position, hidden cards included, for a centralised critic."""
+        return self._batch.state()[self._games]
 
     def render(self) -> Any:
         """The table as `render_seat` sees it, or all of it: text, RGB, or None for "human"."""

@@ -9,7 +9,7 @@ from cascade_env._support.options import Settable
 from cascade_env._support.seeding import derive_rng, derive_seed
 from cascade_env.engine.arguments import check_deals
 from cascade_env.engine.view import View
-from cascade_env.envs.base import BaseEnv
+from cascade_env.envs.base import BaseEnv, Observation
 from cascade_env.errors import InputError, check_int
 from cascade_env.policies.population import Opponent
 from cascade_env.policies.seating import OPEN, Roster, Seating
@@ -62,13 +62,21 @@ class GymnasiumBase(BaseEnv):
         Args:
             game: The table, in a vector environment.
         """
-        game = check_int("game", game, 0, len(self._lineup()) - 1)
+        game = check_int("game", game, 0, self._batch.num_games - 1)
         return Record.from_batch(self._batch, game, self._seating.names(game, "learner"))
 
-    def _lineup(self) -> np.ndarray:
+    def action_masks(self) -> np.ndarray:
+        """52 int8 flags for each table, 1 for the cards in hand. MaskablePPO looks for this."""
+        return self.view().action_mask[self._games]
+
+    def lineup(self) -> np.ndarray:
+        """Who sits in each seat of each table: an index into `lineup_names`, or -1 for the learner.
+
+        Like `state()`, this is hidden information, for critics and auxiliary losses.
+        """
         if not self._batch.started:
             self._batch.require_live()
-        return self._seating.lineup.copy()
+        return self._seating.lineup[self._games].copy()
 
     def _start(self, seed: int | None, options: dict | None) -> None:
         """Without a seed, `np_random` deals, unless the last seed is still in force."""
@@ -96,10 +104,10 @@ class GymnasiumBase(BaseEnv):
         picks[:, 0] = cards
         return self._batch.advance(picks)[:, 0]
 
-    def _observe(self, infos: dict[str, Any], games: int | slice) -> tuple[Any, dict[str, Any]]:
-        """The learner's observation in these games, and `infos`. One of them gets the mask."""
+    def _observe(self, infos: dict[str, Any]) -> tuple[Observation, dict[str, Any]]:
+        """The learner's observation, and `infos`. One of them gets the mask."""
         self._show()
-        view = self.view()
+        view, games = self.view(), self._games
         features, mask = view.observe(self._batch.observation_kind)[games], view.action_mask[games]
         if self._plain:
             return features, infos | {"action_mask": mask}

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from pettingzoo import ParallelEnv
 
-from cascade_env.envs.base import check_action
-from cascade_env.envs.pettingzoo_base import Observation, PettingZooBase
+from cascade_env.envs.base import Observation, check_action
+from cascade_env.envs.pettingzoo_base import PettingZooBase
 from cascade_env.errors import InputError, quoted
 from cascade_env.game.cards import NUM_CARDS
 

@@ -3,28 +3,20 @@
 from typing import Any
 
 import gymnasium
-import numpy as np
 
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.engine.view import View
 from cascade_env.envs import spaces
-from cascade_env.envs.base import METADATA, BaseEnv
+from cascade_env.envs.base import BaseEnv
 from cascade_env.errors import InputError, quoted
 from cascade_env.game.rules import Rules
 from cascade_env.records import Record
-
-#: A dict of the features and the mask; with `mask_in="info"`, the features alone.
-Observation = Any
 
 
 class PettingZooBase(BaseEnv):
     """One game, in which agent `player_i` holds seat `i`."""
 
-    metadata: dict[str, Any] = {  # noqa: RUF012 (PettingZoo declares it so)
-        **METADATA,
-        "name": "cascade_v0",
-        "is_parallelizable": True,
-    }
+    metadata = BaseEnv.metadata | {"name": "cascade_v0", "is_parallelizable": True}
 
     def __init__(
         self,
@@ -74,10 +66,6 @@ class PettingZooBase(BaseEnv):
             All that its seat has seen in this match.
         """
         return self._batch.view(self._seat_of(agent))
-
-    def state(self) -> np.ndarray:
-        """The whole position, hidden cards included, for a centralised critic."""
-        return self._batch.state()[0]
 
     def record(self) -> Record:
         """The deals and picks so far, to save and replay."""

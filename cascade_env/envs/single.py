@@ -3,16 +3,12 @@
 from typing import Any
 
 import gymnasium
-import numpy as np
 
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.envs import spaces
-from cascade_env.envs.base import METADATA, check_action
+from cascade_env.envs.base import Observation, check_action
 from cascade_env.envs.gymnasium_base import GymnasiumBase, Opponents
 from cascade_env.game.rules import Rules
-
-#: A dict of the features and the mask; with `mask_in="info"`, the features alone.
-Observation = Any
 
 
 class CascadeEnv(GymnasiumBase, gymnasium.Env):
@@ -37,8 +33,6 @@ class CascadeEnv(GymnasiumBase, gymnasium.Env):
         mask_in: "observation" gives a dict of features and mask. "info" gives the features
             alone, and puts the mask into the info.
     """
-
-    metadata: dict[str, Any] = dict(METADATA)  # noqa: RUF012 (Gymnasium declares it so)
 
     def __init__(
         self,
@@ -95,22 +89,7 @@ class CascadeEnv(GymnasiumBase, gymnasium.Env):
         observation, info = self._report(illegal=played != card)
         return observation, reward, self._batch.done, False, info
 
-    def action_masks(self) -> np.ndarray:
-        """(52,) int8: 1 for the cards in hand. MaskablePPO looks for this method."""
-        return self.view().action_mask[0]
-
-    def state(self) -> np.ndarray:
-        """The whole position, hidden cards included, for a centralised critic."""
-        return self._batch.state()[0]
-
-    def lineup(self) -> np.ndarray:
-        """(players,) who sits where: an index into `lineup_names`, or -1 for the learner.
-
-        Like `state()`, this is hidden information, for critics and auxiliary losses.
-        """
-        return self._lineup()[0]
-
     def _report(self, illegal: bool) -> tuple[Observation, dict[str, Any]]:
         scores = self._batch.scores[0]
         info = {"score": int(scores[0]), "scores": scores, "illegal_action": illegal}
-        return self._observe(info, 0)
+        return self._observe(info)

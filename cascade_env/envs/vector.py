@@ -9,14 +9,12 @@ from gymnasium.vector.utils import batch_space
 from cascade_env._support.options import Fixed, Settable
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.envs import spaces
-from cascade_env.envs.base import METADATA, check_action
+from cascade_env.envs.base import Observation, check_action
 from cascade_env.envs.gymnasium_base import GymnasiumBase, Opponents
 from cascade_env.errors import InputError, check_choice, check_int
 from cascade_env.game.cards import NUM_CARDS, as_cards, held_cards
 from cascade_env.game.rules import Rules
 
-#: A dict of the features and the masks; with `mask_in="info"`, the features alone.
-Observations = Any
 _MODES = {mode.name.lower(): mode for mode in AutoresetMode}
 _SPELLINGS = {mode.value.lower(): mode for mode in AutoresetMode}
 
@@ -31,10 +29,8 @@ class CascadeVectorEnv(GymnasiumBase, VectorEnv):
             `final_obs` and `final_info`. With "disabled", stepping raises until `reset`.
     """
 
-    metadata: dict[str, Any] = {  # noqa: RUF012 (Gymnasium declares it so)
-        **METADATA,
-        "autoreset_mode": AutoresetMode.NEXT_STEP,
-    }
+    metadata = GymnasiumBase.metadata | {"autoreset_mode": AutoresetMode.NEXT_STEP}
+    _games = slice(None)
     num_envs: Any = Fixed(lambda env: env._batch.num_games)
     autoreset_mode: Any = Settable(
         lambda env: env.metadata["autoreset_mode"],
@@ -71,7 +67,7 @@ class CascadeVectorEnv(GymnasiumBase, VectorEnv):
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Observations, dict[str, Any]]:
+    ) -> tuple[Observation, dict[str, Any]]:
         """Start a match at every table.
 
         Args:
@@ -93,7 +89,7 @@ class CascadeVectorEnv(GymnasiumBase, VectorEnv):
 
     def step(
         self, actions: Any
-    ) -> tuple[Observations, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+    ) -> tuple[Observation, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         """Play (num_envs,) cards while the opponents play theirs, and pass the hands.
 
         Args:
@@ -125,18 +121,6 @@ class CascadeVectorEnv(GymnasiumBase, VectorEnv):
             infos |= self._at_all_tables(ending)
         return observations, rewards, self._flags(done), self._flags(False), infos
 
-    def action_masks(self) -> np.ndarray:
-        """(num_envs, 52) int8: 1 for the cards in hand."""
-        return self.view().action_mask
-
-    def state(self) -> np.ndarray:
-        """(num_envs, features) whole positions, each in `state_space`."""
-        return self._batch.state()
-
-    def lineup(self) -> np.ndarray:
-        """(num_envs, players) who sits where, as in `CascadeEnv`. This is hidden information."""
-        return self._lineup()
-
     def render(self) -> Any:
         """One frame per table. The "human" mode shows the first table alone."""
         if self.render_mode in (None, "human"):
@@ -144,7 +128,6 @@ class CascadeVectorEnv(GymnasiumBase, VectorEnv):
         return tuple(self._draw(game) for game in range(self.num_envs))
 
     def close(self, **kwargs: Any) -> None:
-        """Close the window, if there is one."""
         self._close_renderer()
         VectorEnv.close(self, **kwargs)
 
@@ -158,10 +141,10 @@ class CascadeVectorEnv(GymnasiumBase, VectorEnv):
             cards = np.where(illegal, self.action_masks().argmax(axis=1), cards)
         return cards, illegal
 
-    def _report(self, illegal: np.ndarray) -> tuple[Observations, dict[str, Any]]:
+    def _report(self, illegal: np.ndarray) -> tuple[Observation, dict[str, Any]]:
         scores = self._batch.scores
         infos = {"score": scores[:, 0].copy(), "scores": scores, "illegal_action": illegal}
-        observations, infos = self._observe(infos, slice(None))
+        observations, infos = self._observe(infos)
         return observations, self._at_all_tables(infos)
 
     def _at_all_tables(self, infos: dict[str, Any]) -> dict[str, Any]:
@@ -173,12 +156,11 @@ class CascadeVectorEnv(GymnasiumBase, VectorEnv):
 
 
 def _check_mode(mode: object) -> AutoresetMode:
-    if isinstance(mode, AutoresetMode):
-        return mode
-    return _SPELLINGS.get(str(mode).lower()) or _MODES[check_choice("autoreset_mode", mode, _MODES)]
+    spelled = str(getattr(mode, "value", mode)).lower()
+    return _SPELLINGS.get(spelled) or _MODES[check_choice("autoreset_mode", mode, _MODES)]
 
 
-def _per_table(observations: Observations) -> np.ndarray:
+def _per_table(observations: Observation) -> np.ndarray:
     """An object array of single observations, the form of Gymnasium's `final_obs`."""
     if isinstance(observations, np.ndarray):
         return np.fromiter(observations, object, len(observations))

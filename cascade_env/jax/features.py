@@ -29,7 +29,14 @@ class Encoded(NamedTuple):
     legal: Array
 
     def spread(self, chances: Array) -> Array:
-        """(..., choices) chances -> (..., 52), each shared equally by the choice's cards."""
+        """Share each choice's chance equally among its cards.
+
+        Args:
+            chances: (..., choices).
+
+        Returns:
+            (..., 52) chances.
+        """
         belongs = self.choice_of[..., None, :] == np.arange(self.legal.shape[-1])[:, None]
         each = chances / jnp.maximum(belongs.sum(-1), 1).astype(chances.dtype)
         return (belongs * each[..., None]).sum(-2)

@@ -138,7 +138,15 @@ class Cascade:
         return state, self.report(state, reward, illegal)
 
     def start(self, key: Array, deal: Any = None) -> State:
-        """`reset` without observations."""
+        """`reset` without observations.
+
+        Args:
+            key: One random key.
+            deal: As in `reset`.
+
+        Returns:
+            The state.
+        """
         players, deals = self.num_players, self._check_deals(deal)
         known = {name: jnp.zeros(shape, jnp.int32) for name, shape in self._known_shapes().items()}
         zero, none = jnp.int32(0), jnp.zeros((players, 2), jnp.int32)
@@ -148,7 +156,15 @@ class Cascade:
         return self._deal(state, deals[0] if len(deals) else self._shuffled(state))
 
     def advance(self, state: State, cards: Any) -> tuple[State, Array, Array]:
-        """`step` without observations: the state, the rewards and the illegal picks."""
+        """`step` without observations.
+
+        Args:
+            state: The game.
+            cards: One card for each seat.
+
+        Returns:
+            The next state, each seat's reward, and whether each seat's pick was illegal.
+        """
         self._check_state(state)
         cards = _as_cards(cards, "cards", (self.num_players,))
         is_live = ~self.is_done(state)
@@ -193,16 +209,39 @@ class Cascade:
         return sets.draw(state.hands, bits)
 
     def is_done(self, state: State) -> Array:
-        """Whether the match is over."""
+        """Say whether the match is over.
+
+        Args:
+            state: The game.
+
+        Returns:
+            One bool.
+        """
         return state.turn == self.rules.hand_size
 
     def report(self, state: State, reward: Array, illegal: Array) -> Step:
-        """The `Step` for what `advance` returned."""
+        """Make the `Step` for what `advance` returned.
+
+        Args:
+            state: The game.
+            reward: Each seat's reward.
+            illegal: Whether each seat's pick was illegal.
+
+        Returns:
+            The step, with the state's observations and masks.
+        """
         masks = sets.flags(state.hands)
         return Step(self.observe(state), masks, reward, state.totals, self.is_done(state), illegal)
 
     def observe(self, state: State) -> Array:
-        """(players, features) int8: what each seat sees."""
+        """Work out what each seat sees.
+
+        Args:
+            state: The game.
+
+        Returns:
+            (players, features) int8.
+        """
         self._check_state(state)
         rules, players, known = self.rules, self.num_players, state.known
         clock: list[Array | int] = [state.turn, rules.hand_size, players, state.round, rules.rounds]

@@ -47,12 +47,28 @@ class AutoReset:
         _check_plain(self.env)
 
     def reset(self, key: Array, deal: Any = None) -> tuple[State, AutoResetStep]:
-        """As `Cascade.reset`. A `deal` holds for the first match only."""
+        """Start the first match.
+
+        Args:
+            key: One random key, from which all later matches follow.
+            deal: As in `Cascade.reset`. It holds for the first match only.
+
+        Returns:
+            The state, and the first step.
+        """
         state, step = self.env.reset(key, deal)
         return state, AutoResetStep(*step, step.observation)
 
     def step(self, state: State, cards: Any) -> tuple[State, AutoResetStep]:
-        """As `Cascade.step`, with a new deal once the match ends."""
+        """Play a turn, and deal anew if that ends the match.
+
+        Args:
+            state: The game.
+            cards: One card for each seat.
+
+        Returns:
+            The next state, and the step.
+        """
         state, ending = self.env.step(state, cards)
         state = when(ending.done, lambda old: _next_match(self.env, old), state)
         seen = self.env.report(state, ending.reward, ending.illegal_action)
@@ -110,7 +126,8 @@ class MultiAgent:
         self.env, self.num_agents = env, env.num_players
         self.agents = [f"player_{seat}" for seat in range(self.num_agents)]
         self.agent_classes = {"players": list(self.agents)}
-        box, cards = Space, _Cards(0, NUM_CARDS - 1, (), np.int32)
+        box: Any = Space
+        cards: Any = _Cards(0, NUM_CARDS - 1, (), np.int32)
         if find_spec("jaxmarl"):
             from jaxmarl.environments.spaces import Box, Discrete
 
