@@ -58,7 +58,7 @@ def bound(
     return {"estimated": np.round(estimated, 6).tolist(), "counted": np.round(counted, 6).tolist()}
 
 
-def strength(opponent: str, players: int, deals: int = 125) -> dict[str, float]:
+def strength(opponent: str, players: int, deals: int = 60) -> dict[str, float]:
     """What one seat of guided:ppo-v1 wins against copies of `opponent`, in multiples of par."""
     table = play_table(["guided:ppo-v1"] + [opponent] * (players - 1), deals=deals, workers=1)
     return vars(table.entrants[0].times_par)

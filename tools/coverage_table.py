@@ -1,0 +1,235 @@
+"""Write the table of docs/results/coverage.md from benchmarks/results/coverage.json.
+
+With --measure it first simulates every interval again, which takes a few CPU-minutes.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import click
+import numpy as np
+from pages import fill
+from tabulate import tabulate
+
+from cascade_env import Rules, load_policy
+from cascade_env._support.files import write_atomic
+from cascade_env.arena.benchmarks import BENCHMARK_BOTS, SIZES, overall
+from cascade_env.arena.blocks import Block, Games, Matchup, play_block
+from cascade_env.arena.exploitability import DEFAULTS, searched_share
+from cascade_env.arena.headlines import headline
+from cascade_env.arena.intervals import Estimate, Sample, mean_of
+from cascade_env.arena.options import DEALS, SEARCH_DEALS
+from cascade_env.arena.ratings import fit_ratings
+from cascade_env.arena.sums import Sums
+
+ROOT = Path(__file__).parents[1]
+RESULTS, PAGE = ROOT / "benchmarks/results/coverage.json", ROOT / "docs/results/coverage.md"
+SEARCHES = ROOT / "benchmarks/results/search.json"
+
+#: A simulation yields, run after run, each figure's name, its intervals and their true values.
+Trials = Iterator[tuple[str, Sequence[Estimate], Sequence[float]]]
+
+
+def real_games(
+    deals: int,
+    runs: int,
+    *,
+    rounds: int = 1,
+    mixed: bool = False,
+    rated: bool = False,
+    last: str = "random",
+) -> Trials:
+    """Deals that are drawn from a pool of real ones, whose own figures are the truth."""
+    bots = "heuristic", "spades", "greedy", last
+    members, pool = tuple(range(len(bots))), 20_000 // rounds
+    rules = Rules(3 if mixed else len(bots), rounds)
+    table = Matchup("", rules, 0, pool, pool, members, None if mixed else members)
+    games = play_block(Block(table, 0), list(map(load_policy, bots)), bots, 0)
+
+    def figures(rows: np.ndarray, seed: int) -> dict[str, list[Any]]:
+        drawn = Games(
+            games.seated[rows], games.picks[rows], games.points[rows], {}, games.round_scores[rows]
+        )
+        sums = Sums.of(Block(replace(table, deals=len(rows), seed=seed), 0), drawn)
+        if rated:
+            ratings = sorted(fit_ratings(bots, sums.wins, seed), key=lambda one: one.name)
+            return {"Rating": [one.rating for one in ratings]}
+        summary = sums.summary(table, bots)
+        found = {
+            f"{label} {name.replace('_', ' ')}": [getattr(part, name) for part in parts]
+            for label, parts in (("A", summary.entrants), ("A difference in", summary.differences))
+            for name in ("win_share", "score", "margin")
+        }
+        if rounds > 1:
+            found["A round's share"] = [r for one in summary.entrants for r in one.by_round]
+            found["`rise`"] = [one.rise for one in summary.entrants]
+        return found
+
+    truths, rng = figures(np.arange(pool), 0), np.random.default_rng(0)
+    for run in range(runs):
+        for name, found in figures(rng.integers(pool, size=deals), run).items():
+            yield name, found, [truth.mean for truth in truths[name]]
+
+
+class _Binomial(NamedTuple):
+    """In place of a table's `Sums`: a seat wins each of a deal's games with a fixed chance."""
+
+    deals: int
+    sample: Sample
+
+    @classmethod
+    def draw(
+        cls, players: int, deals: int, times_par: float, rng: np.random.Generator
+    ) -> "_Binomial":
+        return cls(deals, Sample.of(rng.binomial(players, times_par / players, deals) / players))
+
+    def win_share(self, table: object, member: int, tail: float) -> Estimate:
+        return self.sample.bounded(0, 1, tail)
+
+
+def benchmarks(deals: int, runs: int, *, others: float) -> Trials:
+    """An entrant wins par against `search`, `others` against other bots, and 1.3 among test-v1."""
+    rng, names = np.random.default_rng(0), ["", *BENCHMARK_BOTS]
+    plan = {
+        Matchup("", Rules(size), 0, 0, 0, (0, place), None): (
+            (size, SEARCH_DEALS, 1) if bot == "search" else (size, deals, others)
+        )
+        for size in SIZES
+        for place, bot in enumerate(BENCHMARK_BOTS, 1)
+    }
+    by_size = [[table for table in plan if table.rules.num_players == size] for size in SIZES]
+
+    def held_out(count: int) -> Estimate:
+        tables = {size: _Binomial.draw(size, count, 1.3, rng) for size in SIZES}
+        return mean_of([one.sample.bounded(0, 1).times(size) for size, one in tables.items()])
+
+    def rise(size: int) -> Estimate:
+        wins = rng.binomial(size, 1.3 / size, (5, deals))
+        return Sample.of(wins[1:].mean(axis=0) - wins[0]).bounded(-size, size)
+
+    for _ in range(runs):
+        sums: Any = {
+            table: _Binomial.draw(size, n, share, rng) for table, (size, n, share) in plan.items()
+        }
+        for name, pick in ("`worst_alone`", min), ("`best_challenger`", max):
+            found = headline(names, list(plan), sums, lowest=pick is min).times_par
+            yield name, [found], [pick(1, others)]
+        worst = [headline(names, tables, sums, lowest=True).times_par for tables in by_size]
+        rows = {
+            "bots": mean_of(worst),
+            "strangers": held_out(4 * deals),
+            "adaptation": held_out(deals),
+        }
+        yield "`bots` at one size", worst, [1] * len(worst)
+        yield "`bots`", [rows["bots"]], [1]
+        yield "`strangers`", [rows["strangers"]], [1.3]
+        yield "`adaptation`, or a round's share in it", [rows["adaptation"]], [1.3]
+        yield "Its `rise`", [mean_of(list(map(rise, SIZES)))], [0]
+        yield "`overall`", [overall(rows)], [fmean([1, 1.3, 1.3])]
+
+
+def searches(runs: int, *, source: str) -> Trials:
+    """Deals that are drawn from measured searches, or from one that gains only in rare games."""
+    rng, measured = np.random.default_rng(0), json.loads(SEARCHES.read_bytes())
+    if source == "rare":
+        gains = {size: rng.binomial(size, 0.01, 100_000) / size for size in SIZES}
+        pools = {size: {"estimated": 1 / size + gains[size]} for size in SIZES}
+    elif source == "small deck":
+        pools = {3: measured[source]}
+    else:
+        pools = {size: measured[f"bound {source} {size}"] for size in SIZES}
+    values = {n: {key: np.array(row) for key, row in pool.items()} for n, pool in pools.items()}
+    truths = [size * pool["estimated"].mean() for size, pool in values.items()]
+
+    def draw(size: int, column: str) -> Sample:
+        return Sample.of(rng.choice(values[size][column], DEFAULTS[size][0]))
+
+    for _ in range(runs):
+        bounds = [searched_share(size, draw(size, "estimated")).times(size) for size in values]
+        yield "The search bound", bounds, truths
+        if len(values) > 1:
+            yield "`exploitability`", [mean_of(bounds)], [fmean(truths)]
+        if source != "rare":
+            counted = [draw(size, "counted").bounded(0, 1) for size in values]
+            yield "Its counted wins", counted, [pool["counted"].mean() for pool in values.values()]
+
+
+def learned(deals: int, runs: int) -> Trials:
+    """Two exploiters that are equally good, and the better one as measured."""
+    rng = np.random.default_rng(0)
+    for _ in range(runs):
+        both = [_Binomial.draw(4, deals, 1.06, rng).sample.bounded(0, 1).times(4) for _ in "ab"]
+        yield "A learned exploiter", both, [1.06] * 2
+        yield "The better of two", [max(both, key=lambda one: one.mean)], [1.06]
+
+
+#: Each case, with its simulation and number of runs.
+CASES: dict[str, tuple[Callable[[int], Trials], int]] = {
+    f"{label}, {deals:,} deals": (partial(simulate, deals, **options), runs)
+    for label, simulate, options, runs in (
+        ("One line-up", real_games, {}, 2000),
+        ("Mixed tables", real_games, {"mixed": True}, 2000),
+        ("Five-round matches", real_games, {"rounds": 5}, 1000),
+        ("Ratings where one hardly wins", real_games, {"mixed": True, "rated": True}, 400),
+        ("Ratings where all win", real_games, {"mixed": True, "rated": True, "last": "faces"}, 400),
+        ("A benchmark where all bots tie", benchmarks, {"others": 1.0}, 1000),
+        ("A benchmark where `search` is hardest", benchmarks, {"others": 1.5}, 1000),
+    )
+    for deals in (DEALS, SEARCH_DEALS)
+} | {
+    "Search against `ppo-v1`": (partial(searches, source="ppo-v1"), 4000),
+    "Search against `ppo-v0`": (partial(searches, source="ppo-v0"), 4000),
+    "Search against `heuristic` on the deck `small`": (
+        partial(searches, source="small deck"),
+        4000,
+    ),
+    "Search that gains in 1% of games": (partial(searches, source="rare"), 4000),
+    "Learned exploiters that tie, 10,000 deals": (partial(learned, 10_000), 4000),
+}
+
+
+def coverage(trials: Trials) -> dict[str, list[float]]:
+    """For each figure, the share of runs in which each of its intervals held the truth."""
+    hits = defaultdict(list)
+    for name, found, truths in trials:
+        hits[name].append(
+            [e.low <= truth <= e.high for e, truth in zip(found, truths, strict=True)]
+        )
+    return {name: np.mean(runs, axis=0).tolist() for name, runs in hits.items()}
+
+
+def tables(results: dict[str, Any]) -> dict[str, str]:
+    rows = [
+        [
+            *(("", "") if place else (case, f"{found['runs']:,}")),
+            name,
+            f"{fmean(shares):.1%}",
+            f"{min(shares):.1%}" * (len(shares) > 1),
+        ]
+        for case, found in results.items()
+        for place, (name, shares) in enumerate(found["coverage"].items())
+    ]
+    header = "Case", "Runs", "Interval", "Coverage", "Lowest"
+    return {"coverage": tabulate(rows, header, "github", disable_numparse=True)}
+
+
+@click.command(help=__doc__)
+@click.option("--measure", is_flag=True)
+def main(measure: bool) -> None:
+    if measure:
+        results = {
+            case: {"runs": runs, "coverage": coverage(simulate(runs))}
+            for case, (simulate, runs) in CASES.items()
+        }
+        write_atomic(RESULTS, json.dumps(results, indent=1) + "\n")
+    fill(PAGE, tables(json.loads(RESULTS.read_bytes())))
+
+
+if __name__ == "__main__":
+    main()
