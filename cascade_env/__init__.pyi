@@ -23,5 +23,6 @@ from .policies import Spec as Spec
 from .policies import from_function as from_function
 from .policies import from_sb3 as from_sb3
 from .policies import load_policy as load_policy
+from .styles import Style as Style
 
 __version__: str

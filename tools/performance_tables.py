@@ -18,7 +18,7 @@ TABLES = {
     "interfaces": (["engine", "envs", "startup"], 7),
     "memory": (["memory", "scaling"], 3),
     "growth": (["positions", "matches"], 3),
-    "players": (["players", "search"], 3),
+    "players": (["players", "populations", "search"], 3),
     "training": (["train", "networks"], 3),
 }
 

@@ -32,8 +32,9 @@ class States:
     def before(self, view: View, advance: Advance) -> np.ndarray:
         """The state after every turn of the match but the view's own."""
         now = view.round * view.rules.hand_size + view.turn
-        first, state = 0, self._initial.repeat(len(view), axis=0)
-        for step in range(now - 1, max(now - 1 - _LOOK_BACK, -1), -1):
+        first = now - view.turn if view.withheld else 0
+        state = self._initial.repeat(len(view), axis=0)
+        for step in range(now - 1, max(now - _LOOK_BACK, first) - 1, -1):
             with self._lock:
                 kept = self._kept.get(_digest(view, step))
             if kept is not None:
@@ -62,6 +63,11 @@ def _digest(view: View, step: int) -> bytes:
     hands = view.hands if current else view.past_hands[:, index]
     picks = view.picks if current else view.past_picks[:, index]
     earlier = (view.past_hands, view.past_picks, view.past_piles) if index else ()
-    for array in hands[:, : turn + 1], picks[:, :turn], *(past[:, :index] for past in earlier):
+    for array in (
+        hands[:, : turn + 1],
+        picks[:, :turn],
+        view.past_scores[:, :index],
+        *(past[:, :index] for past in earlier),
+    ):
         digest.update(array.tobytes())
     return digest.digest()

@@ -39,7 +39,7 @@ class Entrant:
 
     @property
     def built_in(self) -> bool:
-        policies = self.policy.policies if isinstance(self.policy, Population) else [self.policy]
+        policies = self.policy.bases if isinstance(self.policy, Population) else [self.policy]
         return all(type(one) in (ShippedAgent, NetworkPolicy, *BOTS.values()) for one in policies)
 
     def identity(self, sizes: Iterable[int]) -> Identity:

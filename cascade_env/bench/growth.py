@@ -1,18 +1,20 @@
-"""Costs that must not grow: loading positions, and a turn late in a long match."""
+"""Costs that must not grow: loading positions, a turn late in a match, and a large population."""
 
 import functools
 import time
+import tracemalloc
 from collections.abc import Callable
 from importlib.util import find_spec
 
 import gymnasium
 import numpy as np
 
+from cascade_env.bench import workloads
 from cascade_env.bench.suite import Settings
-from cascade_env.bench.timing import Figure
+from cascade_env.bench.timing import Figure, race
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.engine.worlds import sample_worlds
-from cascade_env.policies import load_policy
+from cascade_env.policies import Population, load_policy
 from cascade_env.policies.seating import Seating
 
 WORLDS = 8192
@@ -68,6 +70,26 @@ def matches(settings: Settings) -> list[Figure]:
         ]
         figures.append(Figure.of(f"{LONG} rounds / {SHORT} rounds: {name}", "x", laps))
     return figures
+
+
+def populations(settings: Settings) -> list[Figure]:
+    """A population of 1,000 styled members over its eight bases alone, as opponents."""
+    makers = {
+        "1,000 members": lambda: Population.generate(["train-v1"], 1000, settings.seed),
+        "their bases": lambda: Population("train-v1"),
+    }
+    contenders, sizes = {}, []
+    workloads.vector(8, settings.players, 0, opponents=Population.generate(["train-v1"], 8))()
+    for name, make in makers.items():
+        tracemalloc.start()
+        contenders[name] = workloads.vector(1024, settings.players, settings.seed, opponents=make())
+        contenders[name]()
+        sizes.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    figures = race(
+        contenders, [("their bases", "1,000 members")], settings.seconds, settings.repeats
+    )
+    return [*figures, Figure.of("  peak memory, members / bases", "x", [sizes[0] / sizes[1]])]
 
 
 def _seconds(match: Match) -> float:

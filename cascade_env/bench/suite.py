@@ -50,7 +50,7 @@ def envs(settings: Settings) -> list[Figure]:
     players, seed = settings.players, settings.seed
     contenders = {
         "parallel_env": workloads.parallel(players, seed),
-        "Gymnasium vector env": workloads.vector(GAMES, players, seed, "vector_entry_point"),
+        "Gymnasium vector env": workloads.vector(GAMES, players, seed),
         "SyncVectorEnv": workloads.vector(64, players, seed, "sync"),
     }
     ratios = [("Gymnasium vector env", "SyncVectorEnv")]

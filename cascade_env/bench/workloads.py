@@ -108,9 +108,15 @@ def parallel(players: int, seed: int) -> Workload:
     return match
 
 
-def vector(games: int, players: int, seed: int, mode: str) -> Workload:
-    """The learning seat's decisions against greedy bots. Steps that only reset do not count."""
-    options: dict[str, Any] = {"num_players": players, "opponents": "greedy"}
+def vector(
+    games: int,
+    players: int,
+    seed: int,
+    mode: str = "vector_entry_point",
+    opponents: object = "greedy",
+) -> Workload:
+    """The learning seat's decisions against opponents. Steps that only reset do not count."""
+    options: dict[str, Any] = {"num_players": players, "opponents": opponents}
     env = gymnasium.make_vec("cascade_env:Cascade-v0", games, mode, **options)
     rng = np.random.default_rng(seed)
     env.reset(seed=seed)

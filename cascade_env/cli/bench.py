@@ -14,6 +14,7 @@ _USUAL = ("engine", "envs", "startup", "memory")
 _PARTS = {part: f"suite:{part}" for part in (*_USUAL, "scaling")} | {
     "positions": "growth:positions",
     "matches": "growth:matches",
+    "populations": "growth:populations",
     "players": "searching:players",
     "search": "searching:search",
     "networks": "training:networks",

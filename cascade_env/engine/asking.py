@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from cascade_env.engine.policy import Policy
+from cascade_env.engine.sampling import by_place
 from cascade_env.engine.view import View
-from cascade_env.errors import InputError, PolicyError, plain, quoted
-from cascade_env.game.cards import CARD_NAMES, set_names
+from cascade_env.errors import InputError, PolicyError, heed_interrupt, plain, quoted
+from cascade_env.game.cards import CARD_NAMES, NUM_CARDS, set_names
 
 #: How far from 1 the chances of a hand's cards may sum: room for single precision.
 _SLACK = 1e-4
@@ -59,3 +60,16 @@ def ask_probabilities(policy: Any, name: str, view: View) -> np.ndarray:
         )
     legal /= in_hand[:, None]
     return legal
+
+
+def ask_by_place(policy: Any, name: str, view: View) -> np.ndarray:
+    """(B, cards in hand) the same chances for each hand's cards, lowest first, and quicker."""
+    hands, out = view.hand, np.empty((len(view), view.rules.hand_size - view.turn))
+    try:
+        answer = np.ascontiguousarray(policy.probabilities(view), np.float64)
+        if answer.shape == (len(hands), NUM_CARDS) and by_place(answer, hands, out):
+            return out
+    except Exception as error:
+        heed_interrupt(error)
+    by_place(ask_probabilities(policy, name, view), hands, out)  # again, for the error's sake
+    return out

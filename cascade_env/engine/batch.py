@@ -146,6 +146,9 @@ class BatchEnv(Options):
             batch._played[index, : len(played)] = played.reshape(len(played), batch._held.shape[1])
             if len(played) == size:
                 batch._score(index)
+        if position.scores is not None:
+            batch._round_scores[: position.scores.shape[1]] = position.scores.swapaxes(0, 1)
+            batch._totals[:], batch._scores_given = position.scores.sum(axis=1), True
         loops.load_hands(position.hands, batch._played[batch._round], batch._turn, batch._held)
         return batch
 
@@ -172,6 +175,8 @@ class BatchEnv(Options):
         self._totals = np.zeros((games, rules.num_players), np.int64)
         self._fixed_deals: Sequence[np.ndarray] = ()
         self._key: int | None = None
+        #: Whether a position gave scores that are not those of its picks.
+        self._scores_given = False
         self._match = self._round = self._turn = 0
 
     def __getstate__(self) -> dict[str, Any]:
@@ -310,6 +315,7 @@ class BatchEnv(Options):
             self._key, self._match = _deal_key(seed), 0
         self._fixed_deals, self._recalls, self._shown = fixed_deals, None, None
         self._totals.fill(0)
+        self._scores_given = False
         self._deal(0)
 
     def advance(self, actions: Any) -> np.ndarray:
@@ -393,7 +399,9 @@ class BatchEnv(Options):
         """All games as they stand, hidden cards included, as a value for `from_position`."""
         hands, size = self.hands, self._rules.hand_size
         by_turn = self._played[: self._round + 1].reshape(-1, *hands.shape)
-        return Position(self._rules, by_turn[: self._round * size + self._turn], hands)
+        scores = self._round_scores[: self._round + self.done].swapaxes(0, 1)
+        picks = by_turn[: self._round * size + self._turn]
+        return Position(self._rules, picks, hands, scores if self._scores_given else None)
 
     def state(self) -> np.ndarray:
         """(games, features) int8: all hands, piles and totals, the kitty and the clock."""

@@ -118,7 +118,7 @@ def check_view(view: View) -> None:
     check_round(view)
     totals = view._engines_totals()  # which spares checking every round again at every turn
     if totals is None:
-        for old in range(view.finished):
+        for old in range(0 if view.withheld else view.finished):
             _check_finished_round(view, old)
         totals = view.past_scores.sum(1)
     _require_equal(view.totals, totals, "the totals and the rounds' scores")

@@ -33,6 +33,8 @@ class Traits:
     merges_kinds: bool = False
     #: A pick costs about a thousand times a network's, so the arena gives it fewer deals.
     searches: bool = False
+    #: It is shown each opponent's style, in `view.styles`. Results mark it as a reference.
+    informed: bool = False
 
 
 def traits_of(policy: Any) -> Traits:

@@ -27,6 +27,8 @@ class Position:
     picks: np.ndarray
     #: (N, players) int64 card sets now held.
     hands: np.ndarray
+    #: (N, finished rounds, players) scores that replace those of the picks, or None.
+    scores: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.rules, Rules):
@@ -48,6 +50,10 @@ class Position:
             picks=frozen(picks.astype(np.int8)), hands=frozen(hands.astype(np.int64))
         )
         self._check_cards()
+        if self.scores is not None:
+            shape = len(hands), len(picks) // self.rules.hand_size, players
+            scores = _integers("scores", [self.scores], 4, str((1, *shape)), shape)[0]
+            self.__dict__["scores"] = frozen(scores.astype(np.int16))
 
     def _check_cards(self) -> None:
         size, deck = self.rules.hand_size, self.rules.deck_set
@@ -100,7 +106,8 @@ class Position:
                 f"Cannot select {quoted(games)} from a position of {len(self):,} games. Give an "
                 "index, a slice, a list of indices or a mask."
             )
-        return Position(self.rules, self.picks.take(rows, axis=1), self.hands[rows])
+        scores = None if self.scores is None else self.scores[rows]
+        return Position(self.rules, self.picks.take(rows, axis=1), self.hands[rows], scores)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Position) and self._key() == other._key()
@@ -109,10 +116,11 @@ class Position:
         return hash(self._key())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Position, (self.rules, self.picks, self.hands)
+        return Position, (self.rules, self.picks, self.hands, self.scores)
 
     def _key(self) -> tuple[Any, ...]:
-        return self.rules, self.picks.shape, self.picks.tobytes(), self.hands.tobytes()
+        scores = None if self.scores is None else self.scores.tobytes()
+        return self.rules, self.picks.shape, self.picks.tobytes(), self.hands.tobytes(), scores
 
 
 class _NoSuchGameError(InputError, IndexError):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cascade_env.engine.bits import lowest, nth
 from cascade_env.engine.jit import kernel
 
 
@@ -33,4 +34,27 @@ def less_highest(logits: np.ndarray, legal: np.ndarray) -> np.ndarray:
             highest = max(highest, out[row, choice])
         for choice in range(legal.shape[1]):
             out[row, choice] -= highest
+    return out
+
+
+@kernel
+def by_place(chances: np.ndarray, hands: np.ndarray, out: np.ndarray) -> bool:
+    """(N, 52) chances -> (N, cards in hand); False unless each hand's are a distribution."""
+    for row in range(len(hands)):
+        cards, total = hands[row], 0.0
+        for place in range(out.shape[1]):
+            chance = out[row, place] = chances[row, lowest(cards)]
+            total += chance if chance >= 0 else np.nan
+            cards &= cards - 1
+        if not abs(total - 1) <= 1e-4:
+            return False
+    return True
+
+
+@kernel
+def cards_at(hands: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """(N,) the card at each place of a hand, counted from its lowest."""
+    out = np.empty(len(hands), np.int64)
+    for row in range(len(hands)):
+        out[row] = nth(hands[row], places[row])
     return out

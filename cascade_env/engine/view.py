@@ -1,7 +1,7 @@
 """What one seat knows."""
 
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -45,6 +45,11 @@ class View:
     past_piles: np.ndarray
     #: (B, R, players) scores of finished rounds.
     past_scores: np.ndarray
+
+    #: Whether the finished rounds' cards are withheld, as by `without_past`.
+    withheld: ClassVar[bool] = False
+    #: For a policy whose traits say `informed`: (B, players, 18) each player's `Style.row`.
+    styles: ClassVar[np.ndarray | None] = None
 
     def __post_init__(self) -> None:
         """Kernels trust these shapes, so a view built by hand is checked too."""
@@ -107,7 +112,7 @@ class View:
             return self.__dict__.setdefault(name, self._last(name, self.finished))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {field.name: getattr(self, field.name) for field in fields(self)} | self._marks()
 
     def __len__(self) -> int:
         return len(self.hands)
@@ -120,7 +125,7 @@ class View:
         own = self.__dict__
         arrays = {name: own[name][rows] for name in _ARRAYS if name in own}
         recall = own.get("_recall", NOTHING).select(rows)
-        return self._unchecked(self.rules, self.round, recall, **arrays)
+        return self._unchecked(self.rules, self.round, recall, **arrays, **self._marks(rows))
 
     def __eq__(self, other: object) -> bool:
         return (
@@ -185,7 +190,7 @@ class View:
         Returns:
             Copies of the `past_` arrays for those rounds, oldest first.
         """
-        last = min(check_int("rounds", rounds, 0), self.finished)
+        last = min(check_int("rounds", rounds, 0), 0 if self.withheld else self.finished)
         return Past(*(self._last(name, last) for name in _PAST))
 
     def earlier(self, turns: int) -> "View":
@@ -206,7 +211,40 @@ class View:
         picks = (self.picks if current else self.past_picks[:, index])[:, :turn].copy()
         past = {name: getattr(self, name)[:, :index].copy() for name in _PAST}
         totals = past["past_scores"].sum(axis=1)
-        return self._unchecked(self.rules, index, hands=hands, picks=picks, totals=totals, **past)
+        arrays = {"hands": hands, "picks": picks, "totals": totals} | past
+        return self._unchecked(self.rules, index, **arrays, **self._marks())
+
+    def without_past(self) -> "View":
+        """The view with the finished rounds' cards withheld, and their scores kept.
+
+        Returns:
+            A copy whose `past_hands`, `past_picks` and `past_piles` are 0, whose `recent` gives no
+            rounds, and whose `withheld` is true. In a match's first round it is a plain copy.
+        """
+        self.require_pick()
+        view = self[:]
+        if self.round:
+            blanks = {name: 0 * getattr(self, name) for name in _PAST[:-1]}
+            vars(view).update(blanks, past_scores=view.past_scores, withheld=True)
+            vars(view).pop("_recall", None)
+        return view
+
+    def with_styles(self, styles: np.ndarray) -> "View":
+        """The view of an informed player.
+
+        Args:
+            styles: (B, players, 18) each player's `Style.row`, from the seat itself leftwards.
+
+        Returns:
+            A copy with these `styles`.
+        """
+        view = self[:]
+        vars(view)["styles"] = styles
+        return view
+
+    def _marks(self, rows: np.ndarray | slice = slice(None)) -> dict[str, Any]:
+        styles = {} if self.styles is None else {"styles": self.styles[rows]}
+        return styles | ({"withheld": True} if self.withheld else {})
 
     def _last(self, name: str, rounds: int) -> np.ndarray:
         if name in self.__dict__:

@@ -32,17 +32,18 @@ class Worlds(_Fields):
     """
 
     _rules: Any = None
+    _scores: np.ndarray | None = None
 
     @property
     def position(self) -> Position:
         """The worlds as they now stand, for `BatchEnv.from_position`."""
-        return Position(self._rules, self.picks, self.hands)
+        return Position(self._rules, self.picks, self.hands, self._scores)
 
     def _replace(self, **changes: Any) -> "Worlds":
-        return super()._replace(**changes)._under(self._rules)
+        return super()._replace(**changes)._under(self._rules, self._scores)
 
-    def _under(self, rules: Rules) -> "Worlds":
-        self._rules = rules
+    def _under(self, rules: Rules, scores: np.ndarray | None) -> "Worlds":
+        self._rules, self._scores = rules, scores
         return self
 
 
@@ -50,6 +51,7 @@ def sample_worlds(view: View, samples: int, rng: np.random.Generator) -> Worlds:
     """Draw whole games, hidden cards included, that agree with a view.
 
     Draws are independent and uniform, which is the exact posterior if the others pick at random.
+    Rounds whose cards are withheld are made up, and `position` keeps their true scores.
 
     Args:
         view: One seat's view of B games.
@@ -75,7 +77,13 @@ def sample_worlds(view: View, samples: int, rng: np.random.Generator) -> Worlds:
     deals = np.empty((rounds, size, players, hand_size), np.int64)
     picks = np.empty((view.round * hand_size + view.turn, size, players), np.int64)
     hands, piles = np.empty((2, size, players), np.int64)
-    for index in range(rounds):
+    made_up = view.round if view.withheld else 0
+    for index in range(made_up):
+        played = _any_round(view.rules, size, rng)
+        picks[index * hand_size : (index + 1) * hand_size] = played
+        by_hand = [np.roll(cards, -turn, axis=1) for turn, cards in enumerate(played)]
+        deals[index] = np.sort(np.stack(by_hand, axis=2))
+    for index in range(made_up, rounds):
         if index < view.finished:
             arrays = view.past_hands, view.past_picks, view.past_piles
             known = tuple(np.ascontiguousarray(array[:, index]) for array in arrays)
@@ -83,7 +91,15 @@ def sample_worlds(view: View, samples: int, rng: np.random.Generator) -> Worlds:
             known = view.hands, view.picks, np.empty((len(view), 0), np.int64)
         played = picks[index * hand_size : (index + 1) * hand_size]
         _sample_round(draw_keys(rng, len(view)), *known, game, deals[index], played, hands, piles)
-    return Worlds(deals, picks, hands, piles)._under(view.rules)
+    scores = view.past_scores.repeat(samples, axis=0) if view.withheld else None
+    return Worlds(deals, picks, hands, piles)._under(view.rules, scores)
+
+
+def _any_round(rules: Rules, games: int, rng: np.random.Generator) -> np.ndarray:
+    """(hand_size, games, players) the picks of a round of random play."""
+    decks = rng.permuted(np.tile(rules.deck, (games, 1)), axis=1)
+    dealt = decks[:, : rules.hand_size * rules.num_players]
+    return dealt.reshape(games, rules.hand_size, rules.num_players).swapaxes(0, 1)
 
 
 def draw_keys(rng: np.random.Generator, games: int) -> np.ndarray:

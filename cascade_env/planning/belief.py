@@ -39,28 +39,43 @@ class Belief:
 class Inference:
     """The posterior of a view's games, as particles from which worlds are drawn."""
 
-    def __init__(self, view: View, models: Models, particles: int, streams: np.ndarray) -> None:
+    def __init__(
+        self,
+        view: View,
+        models: Models,
+        particles: int,
+        streams: np.ndarray,
+        known: np.ndarray | None = None,
+    ) -> None:
+        """`known` is the model of each of the (games, players), where it need not be inferred."""
         self._view, self._models, self._size, self._streams = view, models, particles, streams
         # Models may remember finished rounds, so the rivals' side of those is drawn at random.
         # The draws are fixed, so that what is inferred from a finished round can be kept.
         self._background = sample_worlds(view, 1, np.random.default_rng(0))
-        likelihoods = np.ones((len(view), view.num_players, len(models.prior)))
-        for index in range(max(view.finished - _ROUNDS_READ, 0), view.finished):
-            likelihoods *= self._verdict(index)
-            likelihoods /= likelihoods.max(axis=2, keepdims=True)
         self._done = view.finished > view.round
         turn, anything = 0 if self._done else view.turn, np.full(view.totals.shape, FULL_DECK)
+        likelihoods = self._so_far() if known is None else np.eye(len(models.prior))[known]
         self._particles = self._filter(view.round, streams).follow(
-            view.hands[:, : turn + 1],
-            view.picks[:, :turn],
-            anything,
-            np.maximum(likelihoods, _LEAST_LIKELIHOOD),
+            view.hands[:, : turn + 1], view.picks[:, :turn], anything, likelihoods
         )
+
+    def _so_far(self) -> np.ndarray:
+        """(games, players, models) likelihoods from the finished rounds."""
+        view = self._view
+        likelihoods = np.ones((len(view), view.num_players, len(self._models.prior)))
+        read = 0 if view.withheld else min(_ROUNDS_READ, view.finished)
+        for index in range(view.finished - read, view.finished):
+            likelihoods *= self._verdict(index)
+            likelihoods /= likelihoods.max(axis=2, keepdims=True)
+        return np.maximum(likelihoods, _LEAST_LIKELIHOOD)
 
     def chances_of_models(self) -> np.ndarray:
         """(games, rivals, models)."""
         likelihoods, seats = self._particles.likelihoods, range(1, self._view.num_players)
-        by_seat = [loops.posteriors(likelihoods, seat, self._models.prior) for seat in seats]
+        by_seat = [
+            loops.posteriors(likelihoods, seat, self._models.prior, self._models.alike)
+            for seat in seats
+        ]
         return _mean(self._particles, np.stack(by_seat, axis=1))
 
     def chances_of_cards(self, worlds: int) -> np.ndarray:
@@ -87,11 +102,16 @@ class Inference:
         view, particles = self._view, self._particles
         self._streams = substreams(self._streams, 1)
         streams = self._streams[games]
-        chosen, who = loops.draw(particles, self._models.prior, games, streams, worlds)
+        chosen, who = loops.draw(
+            particles, self._models.prior, self._models.alike, games, streams, worlds
+        )
         games = games.repeat(worlds)
         earlier = self._earlier(view.round).astype(np.int8).take(games, axis=1)
         picks = np.moveaxis(particles.picks[chosen, :, : view.turn], 2, 0)
-        evidence = Evidence(view.rules, games, earlier, particles.hands[chosen, :, 0], picks)
+        scores = view.past_scores[games] if view.withheld else None
+        evidence = Evidence(
+            view.rules, games, earlier, particles.hands[chosen, :, 0], picks, scores
+        )
         return Lines.given(evidence, self._models, who, substreams(streams, worlds))
 
     def _earlier(self, round_index: int) -> np.ndarray:
@@ -99,7 +119,8 @@ class Inference:
 
     def _filter(self, round_index: int, streams: np.ndarray) -> Filter:
         hands = np.bitwise_or.reduce(1 << self._background.deals[round_index], axis=2)
-        start = Position(self._view.rules, self._earlier(round_index), hands)
+        scores = self._view.past_scores if self._view.withheld else None
+        start = Position(self._view.rules, self._earlier(round_index), hands, scores)
         games, seats = np.divmod(np.arange(hands.size), self._view.num_players)
         views = BatchEnv.from_position(start, 0).view(seats, games)
         return Filter(self._models, self._size, views, streams)

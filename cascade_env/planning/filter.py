@@ -16,7 +16,7 @@ from cascade_env.engine.view import View
 from cascade_env.planning import filter_kernels as loops
 from cascade_env.planning.filter_kernels import Guesses, Particles
 from cascade_env.planning.keys import distinct, first_keys
-from cascade_env.planning.models import OWN, Models, as_unknown
+from cascade_env.planning.models import Models
 
 #: Per particle, how many guesses at a card that was never seen are put to the models.
 _GUESSES = 2
@@ -84,8 +84,6 @@ class Filter:
         def view(some: np.ndarray) -> View:
             return self.views._elsewhere(rows[some], hands[some], picks[some])
 
-        everything = np.arange(len(firsts))
-        chances = [models.chances(model, everything, view) for model in range(models.unknown)]
-        chances.append(as_unknown(chances[OWN], guesses.hands[firsts]))
-        posterior = loops.posteriors(particles.likelihoods, seat, models.prior)
-        return loops.weigh(guesses, np.array(chances), index, posterior)
+        chances = models.all_chances(guesses.hands[firsts], view)
+        posterior = loops.posteriors(particles.likelihoods, seat, models.prior, models.alike)
+        return loops.weigh(guesses, chances, index, posterior)

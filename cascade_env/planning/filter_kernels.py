@@ -12,8 +12,6 @@ from cascade_env.engine.dealing import random_unit, substream
 from cascade_env.engine.jit import inline, kernel
 from cascade_env.planning.keys import key_after, kind_in, place_of
 
-#: Tables often seat copies of one player. This is the prior chance that all rivals are one model.
-ALIKE = 0.7
 #: The chance that a model picks at random, so that one surprise does not rule it out.
 SLIP = 1e-3
 #: Guesses with less than this share of a game's weight are thinned even where there is room.
@@ -104,17 +102,22 @@ def histories(
 
 @inline
 def _write_posterior(
-    likelihoods: np.ndarray, particle: int, seat: int, prior: np.ndarray, out: np.ndarray
+    likelihoods: np.ndarray,
+    particle: int,
+    seat: int,
+    prior: np.ndarray,
+    alike: float,
+    out: np.ndarray,
 ) -> None:
     players, models = likelihoods.shape[1:]
-    apart, total = 1 - ALIKE, 0.0
+    apart, total = 1 - alike, 0.0
     for other in range(1, players):
         evidence = 0.0
         for model in range(models):
             evidence += prior[model] * likelihoods[particle, other, model]
         apart *= evidence if other != seat else 1.0
     for model in range(models):
-        together = ALIKE
+        together = alike
         for other in range(1, players):
             together *= likelihoods[particle, other, model] if other != seat else 1.0
         out[particle, model] = (
@@ -126,11 +129,11 @@ def _write_posterior(
 
 
 @kernel
-def posteriors(likelihoods: np.ndarray, seat: int, prior: np.ndarray) -> np.ndarray:
+def posteriors(likelihoods: np.ndarray, seat: int, prior: np.ndarray, alike: float) -> np.ndarray:
     """(N, models) the chance that one rival is each model, given each particle."""
     out = np.empty((len(likelihoods), len(prior)))
     for particle in range(len(likelihoods)):
-        _write_posterior(likelihoods, particle, seat, prior, out)
+        _write_posterior(likelihoods, particle, seat, prior, alike, out)
     return out
 
 
@@ -234,7 +237,12 @@ def _choose(weights: np.ndarray, uniform: float) -> int:
 
 @kernel
 def draw(
-    particles: Particles, prior: np.ndarray, games: np.ndarray, streams: np.ndarray, worlds: int
+    particles: Particles,
+    prior: np.ndarray,
+    alike: float,
+    games: np.ndarray,
+    streams: np.ndarray,
+    worlds: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """For `worlds` worlds of each of the rising `games`: a particle, and a model for each rival."""
     players = particles.keys.shape[1]
@@ -253,17 +261,17 @@ def draw(
                     break
                 particle += 1
                 passed += particles.weights[particle]
-            chosen[world], independent = particle, 1 - ALIKE
-            together[:] = ALIKE * prior
+            chosen[world], independent = particle, 1 - alike
+            together[:] = alike * prior
             for seat in range(1, players):
                 for model in range(len(prior)):
                     together[model] *= particles.likelihoods[particle, seat, model]
                     apart[seat, model] = prior[model] * particles.likelihoods[particle, seat, model]
                 independent *= apart[seat].sum()
             state, uniform = random_unit(state)
-            alike = uniform * (together.sum() + independent) >= independent
+            is_one = uniform * (together.sum() + independent) >= independent
             for seat in range(1, players):
-                if seat == 1 or not alike:
+                if seat == 1 or not is_one:
                     state, uniform = random_unit(state)
-                who[world, seat] = _choose(together if alike else apart[seat], uniform)
+                who[world, seat] = _choose(together if is_one else apart[seat], uniform)
     return chosen, who

@@ -55,20 +55,6 @@ def distinct(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel
-def by_place(chances: np.ndarray, hands: np.ndarray, out: np.ndarray) -> bool:
-    """(N, 52) chances -> (N, cards in hand); False unless each hand's are a distribution."""
-    for row in range(len(hands)):
-        cards, total = hands[row], 0.0
-        for place in range(out.shape[1]):
-            chance = out[row, place] = chances[row, lowest(cards)]
-            total += chance if chance >= 0 else np.nan
-            cards &= cards - 1
-        if not abs(total - 1) <= 1e-4:
-            return False
-    return True
-
-
-@kernel
 def softened(chances: np.ndarray, hands: np.ndarray, power: float, at_random: float) -> np.ndarray:
     """Chances by place, with each kind's raised to `power`, and a share of random picks."""
     size = chances.shape[1]

@@ -61,11 +61,3 @@ def draw_picks(
                 passed += chances[row, place]
             cards[line, seat] = nth(hands[line, seat], chosen)
     return cards
-
-
-@kernel
-def cards_at(hands: np.ndarray, places: np.ndarray) -> np.ndarray:
-    out = np.empty(len(hands), np.int64)
-    for row in range(len(hands)):
-        out[row] = nth(hands[row], places[row])
-    return out

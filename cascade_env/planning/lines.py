@@ -28,6 +28,8 @@ class Evidence(NamedTuple):
     deals: np.ndarray
     #: (turns, N, players) this round's picks, where their hand has reached seat 0 since.
     picks: np.ndarray
+    #: (N, rounds, players) the finished rounds' scores, where their picks are made up.
+    scores: np.ndarray | None = None
 
 
 class Turn(NamedTuple):
@@ -58,10 +60,10 @@ class Lines:
         cls, evidence: Evidence, models: Models, who: np.ndarray, streams: np.ndarray
     ) -> "Lines":
         """Whole worlds: the unseen hands are dealt, and the models make the unevidenced picks."""
-        rules, games, earlier, deals, picks = evidence
+        rules, games, earlier, deals, picks, scores = evidence
         players, now, deals = rules.num_players, len(picks), deals.copy()
         loops.deal_unseen(deals, now, rules.deck_set, rules.hand_size, streams)
-        batch = BatchEnv.from_position(Position(rules, earlier, deals), 0)
+        batch = BatchEnv.from_position(Position(rules, earlier, deals, scores), 0)
         keys = first_keys(games, players, batch.round)
         loops.advance_keys(keys, _NO_CARDS, deals, models.merged)
         lines = cls(models, batch, who, keys, streams)
@@ -89,10 +91,7 @@ class Lines:
             return batch.view(numbers[columns], lines)
 
         if chances.shape[1] > 1:
-            asked = who.ravel()[firsts]
-            for model in np.flatnonzero(np.bincount(asked)).tolist():
-                rows = np.flatnonzero(asked == model)
-                chances[rows] = self.models.chances(model, firsts[rows], view)
+            chances = self.models.chances(who.ravel()[firsts], firsts, view)
         index, turn = index.reshape(who.shape), batch.round * batch.rules.hand_size + batch.turn
         return Turn(loops.draw_picks(chances, index, hands, self.streams, turn), chances, index)
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cascade_env.engine.sampling import cards_at
 from cascade_env.engine.winning import smoothed_wins
 from cascade_env.planning.keys import distinct, likeliest_kinds
-from cascade_env.planning.line_kernels import cards_at
 from cascade_env.planning.lines import Lines, Turn
 
 #: What a pick must gain, in worlds won, over one that the policy finds e times as likely. Chances

@@ -5,12 +5,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from cachetools import LRUCache
 
-from cascade_env.engine.asking import ask_probabilities
 from cascade_env.engine.policy import Policy, traits_of
 from cascade_env.engine.view import View
-from cascade_env.errors import heed_interrupt
-from cascade_env.game.cards import NUM_CARDS
-from cascade_env.planning.keys import by_place, softened
+from cascade_env.planning.keys import softened
+from cascade_env.styles import in_styles, split_style
 
 #: The index of the searcher's own policy among the models.
 OWN = 0
@@ -20,47 +18,69 @@ _UNKNOWN_POWER, _UNKNOWN_AT_RANDOM = 0.4, 0.1
 #: Rows per call. A network's layers then stay in the CPU's cache.
 _CALL_ROWS = 1024
 _VERDICTS_KEPT = 256
+#: Makes the view of some rows.
+Viewer = Callable[[np.ndarray], View]
 
 
 class Models:
-    """The own policy, the other policies and `UNKNOWN`, with the prior chance of each."""
+    """The own policy, the other policies and `UNKNOWN`, with the prior chance of each.
+
+    Models that are styles of one base share its calls. `alike` is the prior chance that all
+    opponents are one model.
+    """
 
     def __init__(
-        self, policies: Sequence[Policy], names: Sequence[str], prior: Sequence[float]
+        self,
+        policies: Sequence[Policy],
+        names: Sequence[str],
+        prior: Sequence[float],
+        alike: float = 0,
     ) -> None:
-        self.policies, self.names = list(policies), (*names, UNKNOWN)
+        self.names, self.alike = (*names, UNKNOWN), alike
         self.prior, self.unknown = np.array(prior) / sum(prior), len(policies)
         #: What finished rounds said of them, by a digest of those rounds.
         self.verdicts: LRUCache[bytes, np.ndarray] = LRUCache(_VERDICTS_KEPT)
-        #: Whether all of them merge kinds, so that a kind's cards need not be told apart.
+        #: Whether all of them merge card classes, so that a class's cards need not be told apart.
         self.merged = all(traits_of(policy).merges_kinds for policy in policies)
+        self._bases, styles = zip(*map(split_style, policies), strict=True)
+        self._styles = np.array([*styles, styles[OWN]])
+        firsts: dict[int, int] = {}
+        leads = [firsts.setdefault(id(base), model) for model, base in enumerate(self._bases)]
+        #: For each model, the first one with the same base.
+        self._leads = np.array([*leads, self.unknown])
 
-    def chances(
-        self, model: int, rows: np.ndarray, view: Callable[[np.ndarray], View]
-    ) -> np.ndarray:
-        """(rows, cards in hand) one model's chances by place. `view` makes a view of some rows."""
-        parts = []
+    def chances(self, models: np.ndarray, rows: np.ndarray, view: Viewer) -> np.ndarray:
+        """(rows, cards in hand) the chances by place that each row's model gives."""
+        leads, parts, order = self._leads[models], [], []
+        for lead in np.flatnonzero(np.bincount(leads)).tolist():
+            order.append(some := np.flatnonzero(leads == lead))
+            parts.append(self._ask(lead, models[None, some], rows[some], view)[0])
+        out = np.empty((len(rows), parts[0].shape[1]))
+        out[np.concatenate(order)] = np.concatenate(parts)
+        return out
+
+    def all_chances(self, hands: np.ndarray, view: Viewer) -> np.ndarray:
+        """(models, rows, cards in hand) every model's chances, in rows that hold these hands."""
+        out = np.empty((len(self.names), len(hands), int(hands[0]).bit_count()))
+        for lead in np.unique(self._leads[:-1]).tolist():
+            models = np.flatnonzero(self._leads == lead)
+            chosen = models[:, None].repeat(len(hands), axis=1)
+            out[models] = self._ask(lead, chosen, np.arange(len(hands)), view)
+        out[self.unknown] = as_unknown(out[OWN], hands)
+        return out
+
+    def _ask(self, lead: int, chosen: np.ndarray, rows: np.ndarray, view: Viewer) -> np.ndarray:
+        """(M, rows, cards in hand) for (M, rows) models that share the base of `lead`."""
+        asked, parts = OWN if lead == self.unknown else lead, []
         for first in range(0, len(rows), _CALL_ROWS):
-            some = rows[first : first + _CALL_ROWS]
-            seen = view(some)
-            hands, out = seen.hand, np.empty((len(some), seen.rules.hand_size - seen.turn))
-            asked = OWN if model == self.unknown else model
-            if not self._answers(asked, seen, hands, out):  # ask again, for the error's sake
-                by_place(
-                    ask_probabilities(self.policies[asked], self.names[asked], view(some)),
-                    hands,
-                    out,
-                )
-            parts.append(out if asked == model else as_unknown(out, hands))
-        return np.concatenate(parts)
-
-    def _answers(self, model: int, view: View, hands: np.ndarray, out: np.ndarray) -> bool:
-        try:
-            answer = np.ascontiguousarray(self.policies[model].probabilities(view), np.float64)  # type: ignore[attr-defined]
-        except Exception as error:
-            heed_interrupt(error)
-            return False
-        return answer.shape == (len(hands), NUM_CARDS) and by_place(answer, hands, out)
+            some = slice(first, first + _CALL_ROWS)
+            seen = view(rows[some])
+            hands = seen.hand
+            out = in_styles(
+                self._bases[asked], self.names[asked], seen, self._styles, chosen[:, some]
+            )
+            parts.append(out if asked == lead else as_unknown(out[0], hands)[None])
+        return np.concatenate(parts, axis=1)
 
 
 def as_unknown(own: np.ndarray, hands: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from cascade_env.bots import BOTS
 from cascade_env.engine.bits import choose_from
 from cascade_env.engine.history import check_view
 from cascade_env.engine.policy import Policy, Traits
-from cascade_env.engine.sampling import sample_rows
+from cascade_env.engine.sampling import cards_at, sample_rows
 from cascade_env.engine.view import View
 from cascade_env.engine.winning import match_temperature
 from cascade_env.engine.worlds import draw_keys
@@ -23,9 +23,8 @@ from cascade_env.game.cards import KIND_CARDS, KIND_OF, NUM_CARDS, NUM_KINDS
 from cascade_env.game.rules import Rules
 from cascade_env.planning.belief import Belief, Inference
 from cascade_env.planning.keys import likeliest_kinds
-from cascade_env.planning.line_kernels import cards_at
 from cascade_env.planning.lookahead import Lookahead
-from cascade_env.planning.models import OWN
+from cascade_env.planning.models import OWN, Models
 from cascade_env.policies.rivals import Named, Rivals, default_rivals_files
 from cascade_env.policies.spec import PolicySpec, Spec, after_word, counts
 from cascade_env.policies.syntax import split_budget
@@ -69,9 +68,9 @@ class Guided:
         options: How many of the policy's likeliest card classes it considers.
         depth: With this pick, how many of the seat's picks are searched, where enough worlds look
             alike to the seat.
+        informed: Be shown each opponent's style, and model it as the one policy `rivals` in that
+            style. This is a reference for adaptation, and results mark it.
     """
-
-    traits = Traits(mixes_seats=True, searches=True)
 
     def __init__(
         self,
@@ -81,6 +80,7 @@ class Guided:
         worlds: int | None = None,
         options: int = OPTIONS,
         depth: int = DEPTH,
+        informed: bool = False,
     ) -> None:
         self.worlds = (
             None if worlds is None else check_int("The search's worlds", worlds, 1, MAX_WORLDS)
@@ -88,6 +88,10 @@ class Guided:
         self.options = check_int("The search's options", options, 1, NUM_KINDS)
         self.depth = check_int("The search's depth", depth, 1, MAX_DEPTH)
         self._rivals = Rivals(policy, rivals)
+        if informed and (rivals is None or len(self._rivals.others) > 1):
+            raise InputError("An informed search needs one policy as its rivals, such as ppo-v0.")
+        #: What it promises about itself.
+        self.traits = Traits(mixes_seats=True, searches=True, informed=bool(informed))
         #: The policy that guides it.
         self.policy = self._rivals.policy
         self.name = f"guided:{self._rivals.name}"
@@ -138,7 +142,7 @@ class Guided:
             The chances of each model and each card, estimated from the budget's `worlds`.
         """
         check_view(view)
-        models = self._rivals.models(view.rules)
+        models, known = self._models(view)
         streams = np.zeros(len(view), np.int64)
         if rng is not None:
             check_rng(rng)
@@ -148,10 +152,19 @@ class Guided:
             models.names, np.empty((*shape, len(models.names))), np.empty((*shape, NUM_CARDS))
         )
         for part in self._parts(view):
-            inference = Inference(view[part], models, self._particles(view), streams[part])
+            seen, told = view[part], None if known is None else known[part]
+            inference = Inference(seen, models, self._particles(view), streams[part], told)
             belief.models[part] = inference.chances_of_models()
             belief.piles[part] = inference.chances_of_cards(self._worlds(view))
         return belief
+
+    def _models(self, view: View) -> tuple[Models, np.ndarray | None]:
+        """Its models, and for an informed search the model of each of the (games, players)."""
+        if not self.traits.informed:
+            return self._rivals.models(view.rules), None
+        if view.styles is None:
+            raise InputError("An informed search needs view.styles. Seat it in the arena.")
+        return self._rivals.in_styles(view.styles)
 
     def _worlds(self, view: View) -> int:
         return self.worlds or WORLDS[view.num_players]
@@ -173,12 +186,12 @@ class Guided:
         self, view: View, streams: np.ndarray, uniforms: np.ndarray
     ) -> tuple[np.ndarray, ...]:
         """The fields of an `Analysis`."""
-        models, games, hands = self._rivals.models(view.rules), np.arange(len(view)), view.hand
-        own = models.chances(OWN, games, view.__getitem__)
+        (models, known), games, hands = self._models(view), np.arange(len(view)), view.hand
+        own = models.chances(np.full(len(view), OWN), games, view.__getitem__)
         places, chances = likeliest_kinds(own, hands, self.options)
         best, wins, searched = 0 * games, np.full(places.shape, np.nan), games >= 0
         if (places[:, 1:] >= 0).any():
-            inference = Inference(view, models, self._particles(view), streams)
+            inference = Inference(view, models, self._particles(view), streams, known)
             searched = inference.chances_of_models()[..., -1].mean(axis=1) < _TOO_UNKNOWN
             best, wins = self._lookahead(view).race(
                 np.where(searched[:, None], places, -1), chances, inference.worlds
@@ -205,7 +218,7 @@ class GuidedSpec(Spec):
             return None
         options, guide = split_budget(rest)
         is_ours = guide.partition(":")[0].lower() in (*BOTS, *AGENTS, *MEMBERS)
-        is_late = is_ours and re.search(r":(worlds|options|depth|rivals)=", guide)
+        is_late = is_ours and re.search(r":(worlds|options|depth|rivals|informed)=", guide)
         if is_late or guide.strip().lower().startswith("guided:") or not guide.strip():
             raise InputError(
                 f"After guided: comes one policy with probabilities, not {quoted(guide)}. Write it "
@@ -223,9 +236,13 @@ class GuidedSpec(Spec):
         return [self.source, *filter(None, [self._rivals])]
 
     def load(self) -> Guided:
-        budget = {key: value for key, value in self.options.items() if key != "rivals"}
+        budget = {
+            key: value for key, value in self.options.items() if key not in ("rivals", "informed")
+        }
+        if not isinstance(informed := self.options.get("informed", False), bool):
+            raise InputError(f"informed must be true or false, not {quoted(informed)}.")
         checked = counts("guided", budget, ["worlds", "options", "depth"])
-        return Guided(self.source, self._rivals, **checked)
+        return Guided(self.source, self._rivals, informed=informed, **checked)
 
     def files(self, table_sizes: Collection[int]) -> dict[str, Path]:
         models = self._rivals.files if self._rivals else default_rivals_files

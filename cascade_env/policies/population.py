@@ -1,18 +1,34 @@
 """`Population`: opponents that are drawn for each seat of each match."""
 
+import glob
+import hashlib
+import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, cast
 
+import numpy as np
+
+from cascade_env._support.files import PathLike, user_path
+from cascade_env._support.seeding import derive_rng
 from cascade_env.agents.shipped import POPULATIONS
 from cascade_env.engine.policy import Policy, Traits, check_rules, traits_of
-from cascade_env.errors import InputError, check_weight, plain, quoted, suggestion
+from cascade_env.errors import InputError, check_int, check_weight, plain, quoted, suggestion
 from cascade_env.game.rules import Rules
-from cascade_env.policies.spec import Mixture, PolicySpec, Spec, after_word
+from cascade_env.policies.population_file import read_members, write_members
+from cascade_env.policies.spec import (
+    Mixture,
+    ObjectSpec,
+    PolicySpec,
+    Spec,
+    StyledSpec,
+    after_word,
+)
 from cascade_env.policies.syntax import cut, is_file, read_value
+from cascade_env.styles import random_style, split_style
 
-MAX_MEMBERS = 1000
+MAX_MEMBERS = 100_000
 
 
 class Population(Mixture):
@@ -21,53 +37,139 @@ class Population(Mixture):
     The draws follow from the seed of the match.
 
     Args:
-        members: A dict of policies with their weights, a list of equally likely ones, a shipped
-            population (`"train-v1"` or `"test-v1"`), the text `"population:greedy+ppo-v0*3"`, or
-            `"pool.py:POOL"` for one that a file of Python holds. A policy is anything that
-            `load_policy` takes.
+        members: A dict of policies with their weights, or a list of equally likely ones. A policy
+            is anything that `load_policy` takes. It may also be text: a shipped population such as
+            `"train-v1"`, a saved `"pool.toml"`, `"pool.py:POOL"`, `"population:greedy+ppo-v0*3"`
+            or `"population:runs/*/final.safetensors"`.
     """
 
     spec: "PopulationSpec"
 
     def __init__(
-        self, members: "Mapping[Any, float] | Sequence[PolicySpec] | str | Spec | Population"
+        self, members: "Mapping[Any, float] | Sequence[PolicySpec] | PathLike | Spec | Population"
     ) -> None:
-        self.spec = spec = _parse(members)
-        if not sum(spec.weights):
+        spec, loaded = _parse(members), dict[object, Spec]()
+
+        def shared(base: Spec) -> Spec:
+            """Members in different styles share one copy of their base."""
+            key = base.text or id(base.source if isinstance(base, ObjectSpec) else base)
+            if key not in loaded:
+                loaded[key] = ObjectSpec(_load_member(base), label=base.label)
+            return loaded[key]
+
+        self._fill(spec, [_load_member(member.map(shared)) for member in spec.source])
+
+    def _fill(self, spec: "PopulationSpec", policies: Iterable[Policy]) -> None:
+        if not (total := sum(spec.weights)):
             raise InputError("Every weight of the population is 0. Give a member more.")
+        self.spec = spec
         #: What to call it in results and messages.
         self.name = spec.label
         #: The members' names.
-        self.names = tuple(distinct_names(one.label for one in spec.parts))
+        self.names = tuple(distinct_names(one.label for one in spec.source))
         #: The members' policies.
-        self.policies = tuple(map(_load_member, spec.parts))
+        self.policies = tuple(policies)
         #: The members' chances of a seat.
-        self.weights = tuple(weight / sum(spec.weights) for weight in spec.weights)
+        self.weights = tuple(weight / total for weight in spec.weights)
+        bases, styles = zip(*map(split_style, self.policies), strict=True)
+        #: The distinct policies that the members are styles of.
+        self.bases = tuple({id(base): base for base in bases}.values())
+        #: (members, 18) each member's `Style.row`.
+        self.styles = np.array(styles)
+
+    @classmethod
+    def generate(
+        cls, bases: Sequence["Opponent"], size: int, seed: int = 0, *, name: str = "generated"
+    ) -> "Population":
+        """Make members by giving random styles to some policies.
+
+        A style has a temperature from 0.7 to 1.4. Each taste is drawn from N(0, 0.5²), and three
+        times in ten a draw from N(0, 5²) is added.
+
+        Args:
+            bases: Policies that have `probabilities`, or populations of them. They take turns.
+            size: The number of members. A larger population starts with a smaller one's members.
+            seed: It fixes the styles.
+            name: What to call the population in results.
+
+        Returns:
+            A population of equally likely members, each named by its spec.
+        """
+        listed = [bases] if isinstance(bases, str | os.PathLike | Population) else list(bases)
+        specs = [member for base in listed for member in members_of(Spec.parse(base))]
+        if not specs:
+            raise InputError("Give at least one base, such as ['ppo-v1'].")
+        rng = derive_rng(check_int("seed", seed, 0), "styles")
+        numbers = range(check_int("size", size, 1, MAX_MEMBERS))
+        members = [StyledSpec.of(specs[n % len(specs)], random_style(rng)) for n in numbers]
+        return cls(PopulationSpec.of([(member, 1) for member in members]).labelled(name))
+
+    def split(self, share: float, seed: int = 0) -> tuple["Population", "Population"]:
+        """Deal the members at random into two populations, with their weights.
+
+        Args:
+            share: The first one's share of the members.
+            seed: It fixes who goes where.
+
+        Returns:
+            Two populations that have no member in common. They may still share bases.
+        """
+        first = round(share * len(self)) if isinstance(share, float) and 0 < share < 1 else 0
+        if not 0 < first < len(self):
+            raise InputError(
+                f"A share of {quoted(share)} of {len(self)} members leaves one part empty. Give a "
+                "share between 0 and 1, such as 0.8."
+            )
+        order = derive_rng(check_int("seed", seed, 0), "split").permutation(len(self))
+        return self._part(order[:first], "first"), self._part(order[first:], "second")
+
+    def _part(self, members: Iterable[int], which: str) -> "Population":
+        members, part = sorted(members), Population.__new__(Population)
+        spec = PopulationSpec.of([(self.spec.source[m], self.spec.weights[m]) for m in members])
+        name = f"{self.name if self.name.replace('-', '').isalnum() else 'part'}-{which}"
+        part._fill(cast(PopulationSpec, spec.labelled(name)), (self.policies[m] for m in members))
+        return part
+
+    def save(self, path: PathLike) -> None:
+        """Write the members to a file, whose path is then a spec of the population.
+
+        Args:
+            path: A .toml file. It names checkpoints from its own folder, and holds no weights.
+        """
+        write_members(path, zip(self.spec.source, self.spec.weights, strict=True))
 
     def __len__(self) -> int:
         return len(self.names)
 
     def __repr__(self) -> str:
+        if len(self) > 8:
+            return f"<Population {self.name[:60]} of {len(self):,} members>"
         return f"Population({dict(zip(self.names, self.weights, strict=True))})"
 
     @property
     def traits(self) -> Traits:
-        """It searches if any member does."""
-        return Traits(searches=any(traits_of(policy).searches for policy in self.policies))
+        """It searches, or is informed, if any member does or is."""
+        traits = list(map(traits_of, self.bases))
+        return Traits(
+            searches=any(one.searches for one in traits),
+            informed=any(one.informed for one in traits),
+        )
 
     def check_rules(self, rules: Rules) -> None:
         """Raise an `InputError` if a member cannot play this game."""
-        for policy in self.policies:
-            check_rules(policy, rules)
+        for base in self.bases:
+            check_rules(base, rules)
 
 
 @dataclass(frozen=True)
 class PopulationSpec(Spec):
-    """`train-v1`, `population:greedy+ppo-v0*3`."""
+    """`train-v1`, `pool.toml`, `population:greedy+ppo-v0*3`."""
 
     kind = "population"
     source: tuple[Spec, ...]
     weights: tuple[float, ...]
+    #: The file or pattern that gave its members, if the text does not list them.
+    listed_by: str = field(default="", compare=False)
 
     @classmethod
     def of(cls, pairs: Collection[tuple[object, object]]) -> "PopulationSpec":
@@ -85,25 +187,39 @@ class PopulationSpec(Spec):
     def read(cls, text: str) -> Spec | None:
         if text.lower() in POPULATIONS:
             return cls.of([(member, 1) for member in POPULATIONS[text.lower()]])
-        if (members := after_word("population", text)) is None:
-            return None
-        return cls.of([_weighted(member) for member in cut(r"\+", members)])
+        if (members := after_word("population", text)) is not None:
+            weighted = [_weighted(member) for member in cut(r"\+", members)]
+            pairs = [(one, weight) for member, weight in weighted for one in _matches(member)]
+            return replace(cls.of(pairs), listed_by=text if pairs != weighted else "")
+        if text.lower().endswith(".toml") and (is_file(text) or "=" not in text):
+            return replace(cls.of(read_members(text)), listed_by=text)
+        return None
 
     def load(self) -> Population:
         return Population(self)
 
     def files(self, table_sizes: Collection[int]) -> dict[str, Path]:
-        return {k: v for one in self.source for k, v in one.files(table_sizes).items()}
+        return {k: v for one in self.parts for k, v in one.files(table_sizes).items()}
 
     def digests(self, table_sizes: Collection[int]) -> dict[str, str]:
-        return {k: v for one in self.source for k, v in one.digests(table_sizes).items()}
+        """Those of the members' files, and one of the members that a file or pattern gave."""
+        digests = {k: v for one in self.parts for k, v in one.digests(table_sizes).items()}
+        if self.listed_by:
+            members = repr(
+                [(one.text, w) for one, w in zip(self.source, self.weights, strict=True)]
+            )
+            digests[self.listed_by] = hashlib.sha256(members.encode()).hexdigest()
+        return digests
 
     @property
     def parts(self) -> tuple[Spec, ...]:
-        return self.source
+        parts = (part for member in self.source for part in member.parts)
+        return tuple({part.text or id(part): part for part in parts}.values())
 
     def map(self, change: Callable[[Spec], Spec]) -> Spec:
-        return replace(self, source=tuple(map(change, self.source)))
+        changed = {part.text or id(part): change(part) for part in self.parts}
+        members = (one.map(lambda part: changed[part.text or id(part)]) for one in self.source)
+        return replace(self, source=tuple(members))
 
     @property
     def loads_alike(self) -> bool:
@@ -126,10 +242,12 @@ def load_opponent(spec: Opponent) -> Policy | Population:
 def distinct_names(labels: Iterable[str]) -> list[str]:
     """The labels, with a second `greedy` as `greedy#2`."""
     names: dict[str, None] = {}
+    copies: dict[str, int] = {}
     for label in labels:
-        name, copy = label, 1
+        name = label
         while name in names:
-            name = f"{label}#{(copy := copy + 1)}"
+            copies[label] = copies.get(label, 1) + 1
+            name = f"{label}#{copies[label]}"
         names[name] = None
     return list(names)
 
@@ -137,7 +255,23 @@ def distinct_names(labels: Iterable[str]) -> list[str]:
 def _weighted(text: str) -> tuple[str, object]:
     """A member and its weight, as in `greedy` or `ppo-v0*3`."""
     member, star, weight = text.rpartition("*")
-    return (member, read_value(weight.strip())) if star and not is_file(text) else (text, 1)
+    is_weighted = star and ".safetensors" not in weight
+    return (member, read_value(weight.strip())) if is_weighted else (text, 1)
+
+
+def _matches(member: str) -> list[str]:
+    """The checkpoints that match a pattern, each with the options after it; or `member` itself."""
+    stem, suffix, options = member.strip().partition(".safetensors")
+    if not suffix or not set("*?[") & set(stem) or is_file(stem + suffix):
+        return [member]
+    if not (paths := sorted(glob.glob(str(user_path(stem + suffix)), recursive=True))):  # noqa: PTH207
+        raise InputError(f"No file matches {plain(stem + suffix)}. Check the pattern.")
+    return [path + options for path in paths]
+
+
+def members_of(spec: Spec) -> tuple[Spec, ...]:
+    """A population's members, with their styles. Any other spec is its one member."""
+    return spec.source if isinstance(spec, PopulationSpec) else (spec,)
 
 
 def _load_member(spec: Spec) -> Policy:
@@ -151,13 +285,15 @@ def _parse(members: object) -> PopulationSpec:
         return PopulationSpec.of(members.items())
     if isinstance(members, Sequence) and not isinstance(members, str | bytes):
         return PopulationSpec.of([(member, 1) for member in members])
-    is_word = isinstance(members, str) and not {":", "="} & set(members)
+    is_word = isinstance(members, str) and not set(":=.") & set(members)
     if is_word and (name := str(members)).strip().lower() not in POPULATIONS:
         raise InputError(
             f"There is no population {quoted(name)}.{suggestion(name, POPULATIONS)} Use "
-            f"{' or '.join(POPULATIONS)}, or a dict of policies and weights."
+            f"{', '.join(POPULATIONS)}, a file, or a dict of policies and weights."
         )
-    if isinstance(members, str | Spec | Population):
+    if isinstance(members, str) and ":" not in members and _matches(members) != [members]:
+        members = f"population:{members}"
+    if isinstance(members, str | os.PathLike | Spec | Population):
         if isinstance(spec := Spec.parse(members), PopulationSpec):
             return spec
         if isinstance(held := spec.load(), Population):

@@ -18,6 +18,7 @@ from cascade_env.game.rules import MAX_PLAYERS, MIN_PLAYERS
 from cascade_env.policies.guided import Guided
 from cascade_env.policies.population import Population
 from cascade_env.policies.spec import Spec
+from cascade_env.styles import Styled
 
 _SIZES = range(MIN_PLAYERS, MAX_PLAYERS + 1)
 #: The settings of a recipe that name other players.
@@ -53,8 +54,10 @@ def populations_met(*players: object) -> tuple[str, ...]:
                 waiting.append(player.checkpoint)
             case ShippedAgent():
                 waiting += map(player.network, _SIZES)
+            case Styled():
+                waiting.append(player.base)
             case Population():
-                waiting += player.policies
+                waiting += player.bases
             case Guided():
                 waiting += [player.policy, *(model for _, model in player.models)]
             case str() | Spec():

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from cascade_env.agents.checkpoint import load_checkpoint
 from cascade_env.agents.network import NetworkPolicy
 from cascade_env.agents.shipped import agent_path
@@ -15,9 +17,10 @@ from cascade_env.engine.policy import Policy, Traits, check_rules
 from cascade_env.errors import InputError, check_weight, quoted
 from cascade_env.game.cards import FULL_DECK
 from cascade_env.game.rules import Rules
-from cascade_env.planning.models import Models
-from cascade_env.policies.population import Opponent, Population, load_opponent
+from cascade_env.planning.models import OWN, Models
+from cascade_env.policies.population import Opponent, Population, distinct_names, load_opponent
 from cascade_env.policies.spec import PolicySpec, Spec, load_policy
+from cascade_env.styles import KEYS, Style, Styled
 
 #: A network fitted to the picks of the `search` bot by tools/fit_imitation.py.
 IMITATION_FILE = Path(__file__).with_name("imitation.safetensors")
@@ -33,6 +36,9 @@ DEFAULT_RIVALS: dict[str, float] = {
 _OWN_WEIGHT = 20
 #: The prior chance that a rival is none of the default models, or none of those that were named.
 _UNKNOWN_BY_DEFAULT, _UNKNOWN_WHEN_TOLD = 0.2, 0.01
+#: Tables often seat copies of one player. This is the prior chance that all are one model.
+#: Members in random styles have no such copies.
+_ALIKE = 0.7
 MAX_RIVALS = 64
 
 #: The ways to name models of the opponents.
@@ -73,11 +79,9 @@ class Rivals:
             if type(model) is SearchBot:
                 model = _Imitation(load_checkpoint(IMITATION_FILE), name="search")
             require_probabilities(model, spec.label, "A model of a rival", "name another model")
-            copies = [self.name, *(other.name.partition("#")[0] for other in self._others)].count(
-                spec.label
-            )
-            name = f"{spec.label}#{copies + 1}" if copies else spec.label
-            self._others.append(_Model(name, model, weight))
+            self._others.append(_Model(spec.label, model, weight))
+        names = distinct_names([self.name, *(other.name for other in self._others)])[1:]
+        self._others = [m._replace(name=n) for m, n in zip(self._others, names, strict=True)]
         self._models: dict[Rules, Models] = {}
 
     @property
@@ -97,8 +101,20 @@ class Rivals:
             names, policies, weights = zip(*kept, strict=True)
             unknown = _UNKNOWN_WHEN_TOLD if self._told else _UNKNOWN_BY_DEFAULT
             prior = [(1 - unknown) * weight / sum(weights) for weight in weights]
-            self._models[rules] = Models(policies, names, [*prior, unknown])
+            alike = 0 if any(isinstance(one, Styled) for one in policies[1:]) else _ALIKE
+            self._models[rules] = Models(policies, names, [*prior, unknown], alike)
         return self._models[rules]
+
+    def in_styles(self, styles: np.ndarray) -> tuple[Models, np.ndarray]:
+        """The one named model in the (games, players, 18) styles, and which each seat plays."""
+        name, base = self.others[0] if self._others else (self.name, self.policy)
+        distinct, index = np.unique(
+            styles[:, 1:].reshape(-1, len(KEYS)), axis=0, return_inverse=True
+        )
+        policies = [self.policy, *(Styled(base, style, name) for style in distinct)]
+        names = [self.name, *(f"{name}{Style(*style)}" for style in distinct.tolist())]
+        known = np.insert(index.reshape(len(styles), -1) + 1, 0, OWN, axis=1)
+        return Models(policies, names, [1] * (len(policies) + 1)), known
 
 
 def default_rivals_files(table_sizes: Iterable[int]) -> dict[str, Path]:
@@ -112,7 +128,7 @@ def _loaded(rivals: Named) -> list[tuple[Spec, Policy, float]]:
     if isinstance(rivals, str) or not isinstance(rivals, Sequence | Mapping):
         if not isinstance(one := load_opponent(rivals), Population):
             return [(Spec.parse(rivals), one, 1)]
-        members = zip(one.spec.parts, one.policies, one.spec.weights, strict=True)
+        members = zip(one.spec.source, one.policies, one.spec.weights, strict=True)
         return [(spec, policy, weight) for spec, policy, weight in members if weight]
     if not 1 <= len(rivals) <= MAX_RIVALS:
         raise InputError(

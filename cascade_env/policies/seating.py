@@ -8,11 +8,13 @@ import numpy as np
 
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.engine.policy import Policy, check_rules, traits_of
+from cascade_env.engine.view import View
 from cascade_env.errors import PolicyError, heed_interrupt, plain
 from cascade_env.game.cards import CARD_NAMES, NUM_CARDS, as_cards, held_cards, set_names
 from cascade_env.game.rules import Rules
 from cascade_env.policies.population import Opponent, Population, load_opponent
 from cascade_env.policies.spec import policy_name
+from cascade_env.styles import NEUTRAL, Styled, split_style
 
 #: In a line-up, a seat that the caller picks for.
 OPEN = -1
@@ -41,6 +43,20 @@ class Roster:
             if rules is not None:
                 check_rules(opponent, rules)
         self._firsts = np.array([*firsts, OPEN])
+        pools = (
+            o.styles if isinstance(o, Population) else [split_style(o)[1]] for o in self.opponents
+        )
+        #: (members + 1, 18) each member's style. The last row, which is neutral, serves `OPEN`.
+        self.styles = np.concatenate([*pools, [NEUTRAL]])
+        leads: dict[int, int] = {}
+        #: For each member, the one whose call it joins: styles of one base are asked together.
+        self.leads = np.array(
+            [
+                leads.setdefault(id(policy.base), member) if isinstance(policy, Styled) else member
+                for member, policy in enumerate(self.policies)
+            ]
+            + [OPEN]
+        )
 
     def draw(self, places: np.ndarray, random: Callable[[Any], np.ndarray]) -> np.ndarray:
         """A line-up: indices of opponents, or `OPEN`, become indices into `names`.
@@ -67,13 +83,39 @@ class _Call(NamedTuple):
     rng: np.random.Generator
 
 
+class _Informed(NamedTuple):
+    """A policy that is shown the (games, players, 18) styles at its tables."""
+
+    policy: Policy
+    styles: np.ndarray
+
+    def __call__(self, view: View, rng: np.random.Generator) -> np.ndarray:
+        return self.policy(view.with_styles(self.styles.copy()), rng)
+
+
 class Seating:
     """A roster's members at the tables of a batch, each with its generator."""
 
     def __init__(self, roster: Roster, lineup: np.ndarray, calls: Iterable[_Call]) -> None:
-        self.roster, self._calls = roster, list(calls)
+        self.roster = roster
         #: (games, players) indices into `roster.names`, or `OPEN`.
         self.lineup = lineup
+        self._calls = [(self._player(call), call) for call in calls]
+
+    def _player(self, call: _Call) -> Policy:
+        """What picks for a call: its member, with the styles that this needs of the line-up."""
+        policy, styles = self.roster.policies[call.member], self.roster.styles
+        is_informed = traits_of(policy).informed
+        if not is_informed and not isinstance(policy, Styled):
+            return policy
+        games = np.arange(len(self.lineup)) if call.games is None else call.games
+        if isinstance(policy, Styled):
+            policy = Styled(policy.base, styles[self.lineup[games, call.seats]], policy.name)
+        if not is_informed:
+            return policy
+        players = self.lineup.shape[1]
+        seats = (np.reshape(call.seats, (-1, 1)) + np.arange(players)) % players
+        return _Informed(policy, styles[self.lineup[games[:, None], seats]])
 
     @classmethod
     def by_seat(
@@ -82,9 +124,10 @@ class Seating:
         """Each of these seats has one generator, which all who sit there share."""
         calls = []
         for seat, rng in rngs.items():
-            members = sorted(set(lineup[:, seat].tolist()))
+            leads = roster.leads[lineup[:, seat]]
+            members = sorted(set(leads.tolist()))
             for member in members:
-                games = np.flatnonzero(lineup[:, seat] == member) if len(members) > 1 else None
+                games = np.flatnonzero(leads == member) if len(members) > 1 else None
                 calls.append(_Call(member, games, seat, rng))
         return cls(roster, lineup, calls)
 
@@ -93,10 +136,10 @@ class Seating:
         cls, roster: Roster, lineup: np.ndarray, rngs: Iterator[np.random.Generator]
     ) -> "Seating":
         """Each member gets as few calls as its traits allow, and each call the next generator."""
-        calls = []
-        for member, policy in enumerate(roster.policies):
-            games, seats = np.nonzero(lineup == member)
-            parts = 0 * seats if traits_of(policy).mixes_seats else seats
+        calls, leads = [], roster.leads[lineup]
+        for member in np.unique(leads[leads != OPEN]).tolist():
+            games, seats = np.nonzero(leads == member)
+            parts = 0 * seats if traits_of(roster.policies[member]).mixes_seats else seats
             for part in (parts == number for number in np.unique(parts)):
                 calls.append(_Call(member, games[part], seats[part], next(rngs)))
         return cls(roster, lineup, calls)
@@ -122,10 +165,9 @@ class Seating:
         cards = np.full((batch.num_games, batch.num_players), -1, np.int64)
         used = []
         try:
-            for member, games, seats, rng in self._calls:
+            for policy, (member, games, seats, rng) in self._calls:
                 used.append((rng.bit_generator, rng.bit_generator.state))
-                policy, name = self.roster.policies[member], self.roster.names[member]
-                picks = ask(policy, name, batch, seats, rng, games)
+                picks = ask(policy, self.roster.names[member], batch, seats, rng, games)
                 cards[slice(None) if games is None else games, seats] = picks
         except BaseException:
             for generator, state in reversed(used):

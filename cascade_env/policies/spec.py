@@ -24,9 +24,11 @@ from cascade_env.policies.syntax import (
     is_file,
     names_a_file,
     read_arguments,
+    split_arguments,
     split_budget,
     split_label,
 )
+from cascade_env.styles import KEYS, Style, Styled
 
 _CODE = re.compile(r"(.+?):((?!\d)\w+(?:\.(?!\d)\w+)*)(?::(\s*\w+\s*=.*))?", re.DOTALL)
 
@@ -45,7 +47,7 @@ class Spec(ABC):
     Each form is a subclass, whose `source` is the name, path, module or inner spec that it plays.
     """
 
-    #: The form: bot, agent, checkpoint, sb3, code, guided, population or object.
+    #: The form: bot, agent, checkpoint, sb3, code, styled, guided, population or object.
     kind: ClassVar[str]
     #: As typed, label included; None for a policy object.
     text: str | None = field(default=None, compare=False, kw_only=True)
@@ -74,7 +76,7 @@ class Spec(ABC):
         if not isinstance(spec, str | os.PathLike):
             raise InputError(f"A policy is a name, a path or a callable, not {quoted(spec)}.")
         text = os.fspath(spec).strip()
-        if not isinstance(spec, str):
+        if not isinstance(spec, str) and not text.lower().endswith(".toml"):
             return replace(_located(text), text=text, label=text)
         label, rest = split_label(text)
         named = filter(None, (form.read(rest) for form in Spec.__subclasses__()))
@@ -114,12 +116,16 @@ class Spec(ABC):
 
     @property
     def parts(self) -> tuple["Spec", ...]:
-        """A population's members, and otherwise the spec itself."""
+        """The policies that it is made of, without their styles. A plain one is its own part."""
         return (self,)
 
     def map(self, change: Callable[["Spec"], "Spec"]) -> "Spec":
         """The spec with each of its `parts` changed."""
         return change(self)
+
+    def labelled(self, label: str) -> "Spec":
+        """The spec under another name."""
+        return replace(self, label=label, text=self.text and f"{label}={split_label(self.text)[1]}")
 
     @property
     def runs_code(self) -> bool:
@@ -137,6 +143,57 @@ class Spec(ABC):
 
 
 PolicySpec = PathLike | Policy | Spec
+
+
+@dataclass(frozen=True)
+class StyledSpec(Spec):
+    """`ppo-v1:temperature=2:clubs=3`. It is the first form, since it can follow any other."""
+
+    kind = "styled"
+    source: Spec
+    style: Style
+
+    @classmethod
+    def of(cls, base: Spec, style: Style) -> "StyledSpec":
+        """The spec of this base in this style."""
+        if isinstance(base, StyledSpec):
+            base, style = base.source, Style.of(base.style.settings | style.settings)
+        if base.text is None or isinstance(base, CodeSpec):
+            return cls(base, style, label=f"{base.label}{style}")
+        text = f"{split_label(base.text)[1]}{style}"
+        return cls(base, style, text=text, label=text)
+
+    @classmethod
+    def read(cls, text: str) -> Spec | None:
+        rest, settings = split_arguments(text, KEYS)
+        if not settings or text.partition(":")[0].lower() in ("guided", "population"):
+            return None
+        base = Spec.parse(rest)  # code may take these arguments itself, which only loading tells
+        return None if isinstance(base, CodeSpec) else cls(base, Style.of(settings))
+
+    def load(self) -> Policy:
+        return Styled(load_policy(self.source), self.style.row, self.label)
+
+    def files(self, table_sizes: Collection[int]) -> dict[str, Path]:
+        return self.source.files(table_sizes)
+
+    def digests(self, table_sizes: Collection[int]) -> dict[str, str]:
+        return self.source.digests(table_sizes)
+
+    @property
+    def parts(self) -> tuple[Spec, ...]:
+        return (self.source,)
+
+    def map(self, change: Callable[[Spec], Spec]) -> Spec:
+        return replace(self, source=change(self.source))
+
+    @property
+    def runs_code(self) -> bool:
+        return self.source.runs_code
+
+    @property
+    def loads_alike(self) -> bool:
+        return self.source.loads_alike
 
 
 @dataclass(frozen=True)
@@ -242,7 +299,14 @@ class CodeSpec(Spec):
         return load_attribute(self.source, self.attribute, what)
 
     def load(self) -> Policy | Mixture:
-        return _made(self.find(), self)
+        found = self.find()
+        style = {
+            k: v for k, v in self.options.items() if k.lower() in KEYS and not _takes(found, k)
+        }
+        arguments = {key: value for key, value in self.options.items() if key not in style}
+        made = _made(found, replace(self, options=arguments))
+        base = ObjectSpec(made, label=self.label)
+        return StyledSpec(base, Style.of(style), label=self.label).load() if style else made
 
     def files(self, table_sizes: Collection[int]) -> dict[str, Path]:
         given = (value for value in self.options.values() if isinstance(value, str))
@@ -269,12 +333,11 @@ class ObjectSpec(Spec):
         return _made(self.source, self)
 
     def files(self, table_sizes: Collection[int]) -> dict[str, Path]:
-        if not isinstance(self.source, ShippedAgent):
-            return {}
-        return Spec.parse(self.source.name).files(table_sizes)
+        base = self.source.base if isinstance(self.source, Styled) else self.source
+        return Spec.parse(base.name).files(table_sizes) if isinstance(base, ShippedAgent) else {}
 
 
-def load_policy(spec: PolicySpec) -> Policy:
+def load_policy(spec: PolicySpec, **style: float) -> Policy:
     """The policy that a spec names.
 
     Args:
@@ -291,11 +354,13 @@ def load_policy(spec: PolicySpec) -> Policy:
             - `guided:SPEC`, `guided:worlds=512:SPEC`: a `Guided` search on a policy with
               `probabilities`. With `guided:rivals=train-v1:SPEC` it knows that its opponents are
               that policy, or from that population.
+        **style: Settings of a `Style`, for a policy that has `probabilities`. They can also follow
+            the text, as in `ppo-v1:temperature=2:clubs=3`.
 
     Returns:
         A callable `policy(view, rng)`.
     """
-    parsed = Spec.parse(spec)
+    parsed = StyledSpec.of(Spec.parse(spec), Style.of(style)) if style else Spec.parse(spec)
     if isinstance(loaded := parsed.load(), Mixture):
         raise InputError(
             f"{plain(parsed.label)} is a population, and one policy is needed here. Name a "
@@ -387,6 +452,8 @@ def _located(text: str) -> Spec:
         raise InputError(
             f"{plain(path)} is a folder. Name a checkpoint in it, such as final.safetensors."
         )
+    if option := re.search(r":\s*(\w+)\s*=", text):  # a network takes no options but a style's
+        Style.of({option[1]: 0})
     names = [*BOTS, *AGENTS]
     close = suggestion(text, [*names, *MEMBERS, *POPULATIONS])
     raise InputError(
@@ -394,6 +461,17 @@ def _located(text: str) -> Spec:
         "checkpoint; module:attribute or file.py:attribute; sb3:model.zip; or guided: before one "
         "of these."
     )
+
+
+def _takes(maker: object, key: str) -> bool:
+    """Whether `maker` is a class or function that makes a policy, and has this argument."""
+    if hasattr(maker, "probabilities") and not inspect.isclass(maker):
+        return False
+    try:
+        inspect.signature(maker).bind_partial(**{key: None})  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 def _existing(*names: str) -> dict[str, Path]:

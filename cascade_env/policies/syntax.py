@@ -3,6 +3,7 @@
 import itertools
 import os
 import re
+from collections.abc import Collection
 
 from cascade_env._support.files import PathLike, user_path
 from cascade_env.agents.shipped import split_flags
@@ -14,7 +15,7 @@ _LABEL = re.compile(r"([^=:,/\\]+)=(.*)", re.DOTALL)
 _WORDS = {"true": True, "false": False, "none": None}
 #: Quoted text, and the drive of a Windows path.
 _UNCUT = re.compile(r"""(?<==)\s*(?:'[^']*'|"[^"]*")|(?<![^=+:,\s])[A-Za-z]:[\\/]""")
-_BUDGET_KEY = re.compile(r"\s*(worlds|options|depth|rivals)\s*=", re.IGNORECASE)
+_BUDGET_KEY = re.compile(r"\s*(worlds|options|depth|rivals|informed)\s*=", re.IGNORECASE)
 #: The colons of `file.py:NAME`, `population:` and `sb3:` are part of a search's `rivals`.
 _BUDGET_END = r"(?i)(?<!\.py)(?<!=population)(?<!=sb3):|,"
 _LONGEST_NAME = 255
@@ -47,7 +48,7 @@ def _is_one_name(before: str, after: str) -> bool:
     name = re.split(r"[/\\]", after[:_LONGEST_NAME])[0]
     ends = [mark.end() for mark in re.finditer(r".(?=[:,+*]|$)", name)]
     paths = (before[start:] + name[:end] for start, end in itertools.product(starts, ends))
-    return any(os.path.lexists(user_path(path)) for path in paths)
+    return any(map(os.path.lexists, map(os.path.expanduser, paths)))
 
 
 def split_label(text: str) -> tuple[str, str]:
@@ -69,6 +70,19 @@ def split_budget(text: str) -> tuple[dict[str, Value], str]:
         options[key[1].lower()] = read_value(option[key.end() :].strip())
         text = text[len(option) + 1 :]
     return options, text
+
+
+def split_arguments(text: str, keys: Collection[str]) -> tuple[str, dict[str, Value]]:
+    """A spec without its arguments of these lower-case keys, and those arguments."""
+    rest, *pieces = cut("[:,]", text) if "=" in text else [text]
+    found = {}
+    for piece in pieces:
+        key, equals, value = (part.strip() for part in piece.partition("="))
+        if equals and key.lower() in keys:
+            found[key.lower()] = read_value(value)
+        else:
+            rest += f":{piece}"
+    return rest, found
 
 
 def read_arguments(text: str) -> dict[str, Value]:

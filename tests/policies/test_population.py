@@ -35,8 +35,8 @@ def test_the_forms_name_the_same_members():
 @pytest.mark.parametrize(
     ("members", "message"),
     [
-        ({}, "1 to 1,000 members"),
-        (["greedy"] * 1001, "1 to 1,000 members"),
+        ({}, "1 to 100,000 members"),
+        (["greedy"] * 100_001, "1 to 100,000 members"),
         ("trian-v1", "Did you mean 'train-v1'"),
         (3, "dict of policies"),
         ({"gredy": 1}, "Did you mean 'greedy'"),

@@ -10,6 +10,7 @@ from cascade_env import BatchEnv, Position, sample_worlds
 from cascade_env.engine.policy import Traits
 from cascade_env.game.cards import NUM_CARDS
 from cascade_env.planning import filter_kernels
+from cascade_env.policies.rivals import _ALIKE
 from cascade_env.policies.seating import Seating
 from cascade_env.search import Guided
 from exact_helpers import arbitrary
@@ -44,8 +45,8 @@ def exact_posterior(view, models):
         batch.advance(cards)
     who, weights = np.zeros((rivals, len(models))), 0
     for lineup in itertools.product(range(len(models)), repeat=rivals):
-        prior = (1 - filter_kernels.ALIKE) / len(models) ** rivals
-        prior += filter_kernels.ALIKE * (len(set(lineup)) == 1) / len(models)
+        prior = (1 - _ALIKE) / len(models) ** rivals
+        prior += _ALIKE * (len(set(lineup)) == 1) / len(models)
         joint = prior * likelihoods[np.arange(rivals), lineup].prod(axis=0)
         who[np.arange(rivals), lineup] += joint.sum()
         weights = weights + joint

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from cascade_env.errors import CascadeError, InputError, plain
-from cascade_env.policies.spec import CodeSpec, Spec
+from cascade_env.policies.spec import CodeSpec, ObjectSpec, Spec
 from cascade_training.recipe import Code
 
 
@@ -29,8 +29,12 @@ def digests(texts: Iterable[str], copied: Container[str] = ()) -> dict[str, str]
 
     The `copied` specs are left out, also as members of a population.
     """
-    named = (t for t in texts if ":" in t and t not in copied and not isinstance(t, Code))
-    specs = [one for spec in map(Spec.parse, named) for one in spec.parts if one.text not in copied]
+
+    def without_copy(part: Spec) -> Spec:
+        return ObjectSpec(None, text=part.text) if part.text in copied else part
+
+    named = (text for text in texts if {":", "."} & set(text) and not isinstance(text, Code))
+    specs = (Spec.parse(text).map(without_copy) for text in named if text not in copied)
     return {name: digest for spec in specs for name, digest in spec.digests(()).items()}
 
 
