@@ -56,6 +56,7 @@ nav:
       - docs/bots.md
       - checkpoints/README.md
       - docs/populations.md
+      - docs/games.md
       - docs/search.md
   - Training:
       - docs/training.md

@@ -1,5 +1,7 @@
 from . import arena as arena
 from . import search as search
+from .datasets.collecting import collect as collect
+from .datasets.games import Games as Games
 from .engine.batch import BatchEnv as BatchEnv
 from .engine.batch import Step as Step
 from .engine.policy import Policy as Policy

@@ -16,6 +16,7 @@ COMMANDS = {
     "study": "Compare variants of a recipe over seeds.",
     "arena": "Measure policies against the bots or each other.",
     "exploit": "Measure how far a policy can be exploited.",
+    "collect": "Play games and save them as data.",
     "play": "Take a seat and play in the terminal.",
     "replay": "Turn a game record into a page to step through.",
     "score": "Score the piles of a real table.",

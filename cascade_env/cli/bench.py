@@ -16,6 +16,7 @@ _PARTS = {part: f"suite:{part}" for part in (*_USUAL, "scaling")} | {
     "matches": "growth:matches",
     "populations": "growth:populations",
     "players": "searching:players",
+    "games": "games:games",
     "search": "searching:search",
     "networks": "training:networks",
     "train": "training:measure_speed",

@@ -4,11 +4,15 @@ import json
 import runpy
 import sys
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from cascade_env import collect, load_policy
 from cascade_env.cli import main
+from cascade_env.policies.provenance import populations_met
 from places import ROOT
+from recorded import random_batch
 from reference import TABLE_SIZES
 
 EXAMPLES = ROOT / "examples"
@@ -76,6 +80,21 @@ def test_an_earlier_result_is_kept(train, name, tmp_path, capsys):
     assert earlier.read_bytes() == b"seed 0"
 
 
+def test_a_clone_picks_like_its_player_and_has_met_whom_its_data_met(tmp_path, monkeypatch):
+    pytest.importorskip("onnxscript", reason="needs the train extra")
+    monkeypatch.chdir(tmp_path)
+    lineup = ["hearts", "test-v1-young", "hearts", "hearts"]
+    collect(lineup, 1000, out="games.safetensors")
+    monkeypatch.setattr(sys, "argv", ["clone", "games.safetensors"])
+    runpy.run_path(str(EXAMPLES / "clone.py"), run_name="__main__")
+    assert populations_met("runs/clone.safetensors") == ("test-v1",)
+    view = random_batch(4, 2, games=200).view(0)
+    picks = load_policy("runs/clone.safetensors:argmax")(view, np.random.default_rng(0))
+    assert (load_policy("hearts").probabilities(view)[range(200), picks] > 0).mean() > 0.8
+    with pytest.raises(SystemExit):  # it keeps that clone
+        runpy.run_path(str(EXAMPLES / "clone.py"), run_name="__main__")
+
+
 @pytest.mark.parametrize("players", TABLE_SIZES)
 def test_the_ten_line_bot_beats_random_play(players, monkeypatch):
     monkeypatch.setattr(sys, "path", sys.path.copy())
@@ -88,4 +107,5 @@ def test_the_ten_line_bot_has_ten_lines():
 
 
 def test_every_example_is_tested():
-    assert {path.stem for path in EXAMPLES.glob("*.py")} == {*TRAINERS, "ten_line_bot", *ELSEWHERE}
+    tested = {*TRAINERS, "clone", "ten_line_bot", *ELSEWHERE}
+    assert {path.stem for path in EXAMPLES.glob("*.py")} == tested

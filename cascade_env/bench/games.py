@@ -1,0 +1,45 @@
+"""The size of collected games, and the cost of reading them."""
+
+import tempfile
+import tracemalloc
+from itertools import chain, repeat
+from pathlib import Path
+
+from cascade_env.bench.suite import Settings
+from cascade_env.bench.timing import Figure, Workload, race
+from cascade_env.datasets.collecting import collect
+from cascade_env.datasets.games import Games
+from cascade_env.game.layouts import SIZES
+
+GAMES, BATCH = 100_000, 4096
+
+
+def games(settings: Settings) -> list[Figure]:
+    """A file of random games, read as shuffled transitions with each kind of observation."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "games.safetensors")
+        collect(["random"] * settings.players, GAMES, seed=settings.seed, out=path)
+        size, stored = path.stat().st_size, Games.load(path)
+    readers = {f"transitions with {kind} observations": _reader(stored, kind) for kind in SIZES}
+    figures = [Figure.of(f"a file of {GAMES:,} games", "MB", [size / 1e6])]
+    figures += race(readers, [], settings.seconds, settings.repeats)
+    for part in stored[: GAMES // 10], stored:
+        figures.append(Figure.of(f"peak memory to read {len(part):,} games", "MB", [_peak(part)]))
+    return figures
+
+
+def _reader(stored: Games, observation: str) -> Workload:
+    batches = stored.batches(BATCH, observation=observation)
+    endless = chain.from_iterable(repeat(batches))
+    return lambda: len(next(endless).action)
+
+
+def _peak(stored: Games) -> float:
+    """The megabytes that one pass takes beside the games themselves."""
+    tracemalloc.start()
+    try:
+        for _ in stored.batches(BATCH):
+            pass
+        return tracemalloc.get_traced_memory()[1] / 1e6
+    finally:
+        tracemalloc.stop()

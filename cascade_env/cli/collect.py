@@ -1,0 +1,44 @@
+"""`cascade collect`."""
+
+import sys
+from typing import Any
+
+import click
+
+from cascade_env.cli.options import deck_option, rounds_option, seed_option
+from cascade_env.cli.running import INTERRUPTED, terminate_as_interrupt
+from cascade_env.errors import plain
+
+
+@click.command("collect")
+@click.argument("lineup", nargs=-1, required=True)
+@click.option("--games", "--num-games", "num_games", default=10_000, show_default=True)
+@click.option("--out", metavar="FILE", default="games.safetensors", show_default=True)
+@click.option("--overwrite", is_flag=True, help="Replace the file if it exists.")
+@seed_option
+@rounds_option
+@deck_option
+@click.option("--workers", type=int, help="Processes; changes no game.  [default: all cores]")
+def command(lineup: tuple[str, ...], out: str, **options: Any) -> None:
+    """Play games and save them as data, for `cascade_env.Games.load`.
+
+    \b
+    cascade collect ppo-v1 train-v1 train-v1 train-v1 --games 100000
+
+    LINEUP has a policy or a population for each of 3 to 6 seats, named as in `cascade arena`. After
+    Ctrl-C or a player's failure, the finished games are saved under a name with `.partial`.
+    """
+    from cascade_env.datasets.collecting import collect
+    from cascade_env.policies.spec import split_specs
+
+    seats = [spec for text in lineup for spec in split_specs(text)]
+    try:
+        with terminate_as_interrupt():
+            games = collect(seats, out=out, progress=sys.stderr.isatty(), **options)
+    except BaseException as stop:
+        for note in getattr(stop, "__notes__", ()):
+            click.echo(note, err=True)
+        if isinstance(stop, KeyboardInterrupt):
+            raise SystemExit(INTERRUPTED) from None
+        raise
+    click.echo(f"Saved {len(games):,} games in {plain(out)}.")

@@ -1,0 +1,1 @@
+"""Games as data: collecting them, storing them, and reading them as transitions."""

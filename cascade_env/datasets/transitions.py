@@ -1,0 +1,191 @@
+"""Batches of transitions, rebuilt from finished games' picks by the engine's own writers."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from cascade_env._support.resources import check_memory, keep_freed_memory
+from cascade_env._support.seeding import derive_seed
+from cascade_env.engine._kernels import recall_round, score_round
+from cascade_env.engine._observing import SETS, write_observations, write_totals
+from cascade_env.engine._shown import count_shown, write_shown
+from cascade_env.engine.bits import highest, int64, uint64
+from cascade_env.engine.dealing import substream
+from cascade_env.engine.jit import kernel
+from cascade_env.engine.position import Position
+from cascade_env.engine.scoring import returns_of
+from cascade_env.errors import check_choice, check_int
+from cascade_env.game.cards import GROUPS, NUM_CARDS
+from cascade_env.game.layouts import HAND_AT, LAST_PILES_AT, SIZES, Clock, check_kind, make_clock
+from cascade_env.game.rules import REWARDS
+
+
+class Transitions(NamedTuple):
+    """B picks, each by one seat of one game. The arrays are new and the caller's."""
+
+    #: (B, features) int8.
+    observation: np.ndarray
+    #: (B, 52) int8: 1 for the cards in hand.
+    action_mask: np.ndarray
+    #: (B,) int64: the card that was picked.
+    action: np.ndarray
+    #: (B,) float32.
+    reward: np.ndarray
+    #: (B, features) int8: the same seat's observation after the turn.
+    next_observation: np.ndarray
+    #: (B,) bool: whether the turn ended the match.
+    done: np.ndarray
+    #: (B,) int64: who picked, as an index into `Games.names`.
+    player: np.ndarray
+    #: (B,) int64: the game's index in its `Games`.
+    game: np.ndarray
+    #: (B,) int64, from 0.
+    seat: np.ndarray
+    #: (B,) int64, from 0.
+    round: np.ndarray
+    #: (B,) int64: the picks that the seat had made in this round.
+    turn: np.ndarray
+
+
+class Batches:
+    """What `Games.batches` returns: a sequence of `Transitions`, each built when it is read.
+
+    It has a length and takes an index, so a torch `DataLoader` with `batch_size=None` shares its
+    batches among any number of workers.
+    """
+
+    def __init__(
+        self,
+        position: Position,
+        players: np.ndarray,
+        taken: np.ndarray,
+        size: int,
+        observation: str,
+        reward: str,
+        seed: int | None,
+        shuffle: bool,
+    ) -> None:
+        self._rules = rules = position.rules
+        self._size, self._kind = check_int("size", size, 1), check_kind(observation)
+        self._reward = check_choice("reward", reward, REWARDS)
+        self._key, self._shuffle = derive_seed(seed, "batches") >> 65, shuffle
+        #: The seats to read, as the engine numbers its rows: `game * players + seat`.
+        self._rows, self._players = np.flatnonzero(taken), players.ravel()
+        self._count = len(self._rows) * rules.length
+        needed = 4 * SIZES[self._kind] * min(self._size, self._count)
+        check_memory(needed, f"A batch of {self._size:,} transitions", "Lower its size.")
+        keep_freed_memory(needed)
+        self._picks = position.picks.reshape(rules.rounds, rules.hand_size, players.size)
+        #: (rounds + 1, games, players) the totals after each number of finished rounds.
+        self._totals = np.zeros((rules.rounds + 1, *players.shape), np.int16)
+        for index, played in enumerate(self._picks):
+            score_round(0, len(players), played, self._totals[index + 1])
+            self._totals[index + 1] += self._totals[index]
+
+    def __len__(self) -> int:
+        return -(-self._count // self._size)
+
+    def __iter__(self) -> Iterator[Transitions]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, index: int) -> Transitions:
+        rules = self._rules
+        first = self._size * (check_int("index", index, -len(self), len(self) - 1) % len(self))
+        places = np.arange(first, min(first + self._size, self._count))
+        if self._shuffle:
+            _permute(places, self._count, self._key)
+        rows, times = self._rows[places // rules.length], places % rules.length
+        games, seats = np.divmod(rows, rules.num_players)
+        rounds, turns = np.divmod(times, rules.hand_size)
+        observation, done = self._observe(rows, times), times + 1 == rules.length
+        totals = self._totals[(times + 1) // rules.hand_size, games].astype(np.int64)
+        if self._reward == "win":
+            rewards = returns_of(totals, "win") * done[:, None]
+        else:
+            rewards = returns_of(totals - self._totals[rounds, games], self._reward)
+        return Transitions(
+            observation=observation,
+            action_mask=observation[:, HAND_AT : HAND_AT + NUM_CARDS].copy(),
+            action=self._picks[rounds, turns, rows].astype(np.int64),
+            reward=rewards[np.arange(len(rows)), seats].astype(np.float32),
+            next_observation=self._observe(rows, times + 1),
+            done=done,
+            player=self._players[rows].astype(np.int64),
+            game=games,
+            seat=seats,
+            round=rounds,
+            turn=turns,
+        )
+
+    def _observe(self, rows: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """What these seats observed after `times` turns of the match."""
+        out = np.empty((len(rows), SIZES[self._kind]), np.int8)
+        _write_rows(out, self._picks, self._totals, rows, times, make_clock(self._rules, 0, 0))
+        if self._kind == "match":
+            self._add_shown(out, rows, times // self._rules.hand_size)
+        return out
+
+    def _add_shown(self, out: np.ndarray, rows: np.ndarray, finished: np.ndarray) -> None:
+        out[:, LAST_PILES_AT:] = 0
+        counts = np.zeros((len(rows), 2, self._rules.num_players, len(GROUPS)), np.int16)
+        for index in range(finished.max()):
+            later = np.flatnonzero(finished > index)
+            hands, _, piles, _ = recall_round(self._picks[index], self._totals[index], rows[later])
+            counts[later] += count_shown(hands, piles)
+            is_last = finished[later] == index + 1
+            shown = out[complete := later[is_last]]
+            write_shown(shown, counts[complete], piles[is_last], index + 1)
+            out[complete] = shown
+
+
+@kernel
+def _write_rows(
+    out: np.ndarray,
+    picks: np.ndarray,
+    totals: np.ndarray,
+    rows: np.ndarray,
+    times: np.ndarray,
+    start: Clock,
+) -> None:
+    """Write observations that each have their own clock, from (rounds, turns, rows) picks."""
+    _, size, players, _, rounds, deck = start
+    hands, own = np.zeros((len(rows), size + 1), np.int64).T, np.empty((len(rows), size), np.int8).T
+    for index, row in enumerate(rows):
+        current, seat = min(times[index] // size, rounds - 1), row % players
+        for last_seat in range(players):  # a hand is the cards that are later picked from it
+            hand, holder = 0, last_seat
+            for turn in range(size - 1, -1, -1):
+                card = picks[uint64(current), uint64(turn), uint64(row - seat + holder)]
+                hand |= 1 << int64(card)
+                if holder == seat:
+                    hands[turn, index], own[turn, index] = hand, card
+                holder = holder - 1 if holder else players - 1
+    sets = np.empty((SETS, 1), np.int64)
+    for index, row in enumerate(rows):
+        finished = times[index] // size
+        current = min(finished, rounds - 1)
+        clock = Clock(times[index] - current * size, size, players, current, rounds, deck)
+        sets[:] = 0
+        write_observations(out, sets, hands, own, index, index + 1, clock)
+        write_totals(out, index, totals[finished], row // players, row % players)
+
+
+@kernel
+def _permute(places: np.ndarray, count: int, key: int) -> None:
+    """Send each place through one random permutation of `range(count)`, which needs no memory.
+
+    A Feistel network permutes the numbers of an even count of bits. Applied again until the result
+    is below `count`, it permutes those.
+    """
+    half = highest(count) // 2 + 1
+    mask = (1 << half) - 1
+    for index, place in enumerate(places):
+        while True:
+            high, low = place >> half, place & mask
+            for stage in range(4):
+                high, low = low, high ^ (int64(substream(np.uint64(key), 4 * low + stage)) & mask)
+            place = (high << half) | low
+            if place < count:
+                break
+        places[index] = place
