@@ -153,6 +153,9 @@ class Styled:
 
     def _by_place(self, view: View) -> np.ndarray:
         view.require_pick()
+        if view.turn == view.rules.hand_size - 1:
+            self.check_rules(view.rules)
+            return np.ones((len(view), 1))
         chosen = np.arange(len(view)) * (len(self.styles) > 1)
         return in_styles(self.base, self.name, view, self.styles, chosen[None])[0]
 

@@ -19,6 +19,7 @@ TABLES = {
     "memory": (["memory", "scaling"], 3),
     "growth": (["positions", "matches"], 3),
     "players": (["players", "populations", "search"], 3),
+    "games": (["games"], 5),
     "training": (["train", "networks"], 3),
 }
 
