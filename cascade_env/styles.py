@@ -3,7 +3,7 @@
 import math
 import numbers
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -22,8 +22,9 @@ from cascade_env.game.rules import MAX_ROUNDS, Rules
 TASTES = (*SUITS, "faces", "aces")
 _CARDS = np.array([*(GROUPS[suit] for suit in SUITS), COURTS & ~GROUPS["aces"], GROUPS["aces"]])
 _GROUP_OF = np.array([((_CARDS >> card) & 1).argmax() for card in range(NUM_CARDS)])
+_HOTTEST = 100
 _LIMITS = {
-    "temperature": (0.01, 100),
+    "temperature": (0.01, _HOTTEST),
     "epsilon": (0, 1),
     "change_turn": (0, 1),
     "change_round": (0, MAX_ROUNDS),
@@ -107,6 +108,18 @@ class Style:
     def row(self) -> np.ndarray:
         """The fields in their order, as in the last axis of `view.styles`."""
         return np.array(list(vars(self).values()), np.float64)
+
+    def softened(self, factor: float) -> "Style":
+        """The style whose log-weights are this one's, divided by `factor`.
+
+        Args:
+            factor: Above 1 it is less sure of the same picks.
+
+        Returns:
+            A style with a higher temperature and smaller bonuses.
+        """
+        bonuses = {key: value / factor for key, value in vars(self).items() if key not in _LIMITS}
+        return replace(self, temperature=min(self.temperature * factor, _HOTTEST), **bonuses)
 
     def __str__(self) -> str:
         return "".join(f":{key}={value}".removesuffix(".0") for key, value in self.settings.items())

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cascade_env._support.files import shipped_folder
 
-#: The shipped populations, whose members are equally likely. A name's members never change.
+#: The populations whose members are networks of their own. A name's members never change.
 POPULATIONS = {
     name: tuple(f"{name}-{member}" for member in members.split())
     for name, members in {
@@ -13,9 +13,19 @@ POPULATIONS = {
         "test-v1": "base young values selfish clubs spades aloof courts",
     }.items()
 }
+#: The populations whose members are styles, and the files that list those.
+STYLED_POPULATIONS: dict[str, tuple[str, ...]] = {
+    **{name: (name,) for name in ("train-v2", "valid-v2", "test-v2-familiar", "test-v2-novel")},
+    "test-v2": ("test-v2-familiar", "test-v2-novel"),
+}
+POPULATION_NAMES = (*POPULATIONS, *STYLED_POPULATIONS)
+#: The networks that belong to one population alone: its members, or the bases of its styles.
+OWN_NETWORKS = POPULATIONS | {
+    name: (f"{name}-ppo", f"{name}-mmd") for name in ("valid-v2", "test-v2")
+}
 #: Each name, and the files that it stands for. A name never moves to other weights.
 AGENTS = {"ppo": "ppo-v0", "ppo-v0": "ppo-v0", "ppo-v1": "ppo-v1"}
-MEMBERS = tuple(member for members in POPULATIONS.values() for member in members)
+MEMBERS = tuple(member for members in OWN_NETWORKS.values() for member in members)
 _FLAG = re.compile(r"(.*):(argmax|any[-_]size)", re.DOTALL | re.IGNORECASE)
 
 
@@ -27,10 +37,10 @@ def split_flags(text: str) -> tuple[str, dict[str, bool]]:
     return text, flags
 
 
-def shipped_files() -> dict[str, Path]:
-    """Every shipped checkpoint, by its name without the suffix."""
+def shipped_files(suffix: str = ".safetensors") -> dict[str, Path]:
+    """Every shipped checkpoint, or list of members, by its name without the suffix."""
     folder = shipped_folder(Path(__file__).parent, "checkpoints", "*.safetensors")
-    return {path.stem: path for path in folder.glob("*.safetensors")}
+    return {path.stem: path for path in folder.glob(f"*{suffix}")}
 
 
 def agent_path(name: str, num_players: int) -> Path:

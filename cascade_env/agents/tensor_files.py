@@ -52,7 +52,8 @@ def read_tensors(
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise CheckpointError(
             f"{plain(path)} holds tensors, but is not a Cascade {what}. "
-            "`cascade train` writes agents as final.safetensors and best.safetensors."
+            "`cascade train` writes agents as final.safetensors and best.safetensors, and "
+            "`cascade collect` writes games."
         ) from error
     if version > newest:
         raise CheckpointError(

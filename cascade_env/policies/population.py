@@ -12,11 +12,11 @@ import numpy as np
 
 from cascade_env._support.files import PathLike, user_path
 from cascade_env._support.seeding import derive_rng
-from cascade_env.agents.shipped import POPULATIONS
+from cascade_env.agents.shipped import POPULATION_NAMES, POPULATIONS, STYLED_POPULATIONS
 from cascade_env.engine.policy import Policy, Traits, check_rules, traits_of
 from cascade_env.errors import InputError, check_int, check_weight, plain, quoted, suggestion
 from cascade_env.game.rules import Rules
-from cascade_env.policies.population_file import read_members, write_members
+from cascade_env.policies.population_file import read_members, shipped_members, write_members
 from cascade_env.policies.spec import (
     Mixture,
     ObjectSpec,
@@ -101,7 +101,9 @@ class Population(Mixture):
             raise InputError("Give at least one base, such as ['ppo-v1'].")
         rng = derive_rng(check_int("seed", seed, 0), "styles")
         numbers = range(check_int("size", size, 1, MAX_MEMBERS))
-        members = [StyledSpec.of(specs[n % len(specs)], random_style(rng)) for n in numbers]
+        members = (
+            StyledSpec.of(specs[n % len(specs)], random_style(rng).settings) for n in numbers
+        )
         return cls(PopulationSpec.of([(member, 1) for member in members]).labelled(name))
 
     def split(self, share: float, seed: int = 0) -> tuple["Population", "Population"]:
@@ -163,7 +165,7 @@ class Population(Mixture):
 
 @dataclass(frozen=True)
 class PopulationSpec(Spec):
-    """`train-v1`, `pool.toml`, `population:greedy+ppo-v0*3`."""
+    """`train-v2`, `pool.toml`, `population:greedy+ppo-v0*3`."""
 
     kind = "population"
     source: tuple[Spec, ...]
@@ -185,8 +187,12 @@ class PopulationSpec(Spec):
 
     @classmethod
     def read(cls, text: str) -> Spec | None:
-        if text.lower() in POPULATIONS:
-            return cls.of([(member, 1) for member in POPULATIONS[text.lower()]])
+        if (name := text.lower()) in POPULATIONS:
+            return cls.of([(member, 1) for member in POPULATIONS[name]])
+        if parts := STYLED_POPULATIONS.get(name):
+            return cls.of([(one, 1) for part in parts for one in shipped_members(part).values()])
+        if STYLED_POPULATIONS.get(part := name.rpartition("-")[0]) == (part,):
+            return shipped_members(part).get(name)  # one member, such as train-v2-017
         if (members := after_word("population", text)) is not None:
             weighted = [_weighted(member) for member in cut(r"\+", members)]
             pairs = [(one, weight) for member, weight in weighted for one in _matches(member)]
@@ -286,10 +292,10 @@ def _parse(members: object) -> PopulationSpec:
     if isinstance(members, Sequence) and not isinstance(members, str | bytes):
         return PopulationSpec.of([(member, 1) for member in members])
     is_word = isinstance(members, str) and not set(":=.") & set(members)
-    if is_word and (name := str(members)).strip().lower() not in POPULATIONS:
+    if is_word and (name := str(members)).strip().lower() not in POPULATION_NAMES:
         raise InputError(
-            f"There is no population {quoted(name)}.{suggestion(name, POPULATIONS)} Use "
-            f"{', '.join(POPULATIONS)}, a file, or a dict of policies and weights."
+            f"There is no population {quoted(name)}.{suggestion(name, POPULATION_NAMES)} Use "
+            f"{', '.join(POPULATION_NAMES)}, a file, or a dict of policies and weights."
         )
     if isinstance(members, str) and ":" not in members and _matches(members) != [members]:
         members = f"population:{members}"

@@ -10,11 +10,10 @@ from typing import Any
 import tomli_w
 
 from cascade_env._support.files import PathLike, read_text, user_path, write_atomic
-from cascade_env.agents.shipped import split_flags
+from cascade_env.agents.shipped import shipped_files, split_flags
 from cascade_env.errors import InputError, check_int, plain, quoted
 from cascade_env.policies.spec import CheckpointSpec, Spec, StyledSpec
 from cascade_env.policies.syntax import split_label
-from cascade_env.styles import Style
 
 FORMAT_VERSION, MAX_BYTES = 1, 32 << 20
 
@@ -50,6 +49,12 @@ def read_members(path: PathLike) -> list[tuple[Spec, object]]:
         raise InputError(f"In the population {plain(path)}: {error}") from None
 
 
+@functools.cache
+def shipped_members(part: str) -> dict[str, Spec]:
+    """The members that one of the package's own files lists, by name."""
+    return {member.label: member for member, _ in read_members(shipped_files(".toml")[part])}
+
+
 def _lower_keys(table: dict[str, Any]) -> dict[str, Any]:
     return {key.lower(): value for key, value in table.items()}
 
@@ -58,7 +63,7 @@ def _member(row: dict[str, Any], base: Any) -> tuple[Spec, object]:
     policy, name, weight = row.pop("policy", None), row.pop("name", None), row.pop("weight", 1)
     if not isinstance(policy, str):
         raise InputError(f"Each member needs a policy, as text, and one has {quoted(policy)}.")
-    member = StyledSpec.of(base(policy), Style.of(row)) if row else base(policy)
+    member = StyledSpec.of(base(policy), row) if row else base(policy)
     return member if name is None else member.labelled(str(name)), weight
 
 

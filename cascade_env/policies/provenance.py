@@ -12,7 +12,7 @@ from pathlib import Path
 
 from cascade_env.agents.checkpoint import Checkpoint, load_checkpoint
 from cascade_env.agents.network import NetworkPolicy, ShippedAgent
-from cascade_env.agents.shipped import POPULATIONS, shipped_files
+from cascade_env.agents.shipped import OWN_NETWORKS, shipped_files
 from cascade_env.errors import InputError
 from cascade_env.game.rules import MAX_PLAYERS, MIN_PLAYERS
 from cascade_env.policies.guided import Guided
@@ -25,7 +25,7 @@ _SIZES = range(MIN_PLAYERS, MAX_PLAYERS + 1)
 _PLAYER_SETTINGS = "init", "bots", "opponents", "eval_against"
 _POPULATION_OF = {
     name: population
-    for population, members in POPULATIONS.items()
+    for population, members in OWN_NETWORKS.items()
     for name in (population, *members)
 }
 
@@ -36,8 +36,8 @@ def populations_met(*players: object) -> tuple[str, ...]:
     No code is run to find out, so files that a user's own code opens by itself are not seen.
 
     Args:
-        players: Policies, populations, checkpoints, specs and paths. Give a spec beside its loaded
-            policy, since only the spec tells which files a user's class was given.
+        players: Policies, populations, checkpoints, games, specs and paths. Give a spec beside its
+            loaded policy, since only the spec tells which files a user's class was given.
 
     Returns:
         The populations' names, sorted.
@@ -70,6 +70,7 @@ def populations_met(*players: object) -> tuple[str, ...]:
                     waiting += _kept_by_its_run(checkpoint, player.resolve())
             case _:
                 waiting += getattr(player, "opponent_names", ())  # an SB3 model has these
+                met.update(getattr(player, "met", ()))  # and `Games` these
     return tuple(sorted(met))
 
 

@@ -40,6 +40,8 @@ _UNKNOWN_BY_DEFAULT, _UNKNOWN_WHEN_TOLD = 0.2, 0.01
 #: Members in random styles have no such copies.
 _ALIKE = 0.7
 MAX_RIVALS = 64
+#: An informed search's model has other weights than the opponents, so it softens each style by this.
+DOUBT = 2
 
 #: The ways to name models of the opponents.
 Named = Opponent | Sequence[PolicySpec] | Mapping[Any, float]
@@ -111,8 +113,9 @@ class Rivals:
         distinct, index = np.unique(
             styles[:, 1:].reshape(-1, len(KEYS)), axis=0, return_inverse=True
         )
-        policies = [self.policy, *(Styled(base, style, name) for style in distinct)]
-        names = [self.name, *(f"{name}{Style(*style)}" for style in distinct.tolist())]
+        told = [Style(*row) for row in distinct.tolist()]
+        policies = [self.policy, *(Styled(base, s.softened(DOUBT).row, name) for s in told)]
+        names = [self.name, *(f"{name}{style}" for style in told)]
         known = np.insert(index.reshape(len(styles), -1) + 1, 0, OWN, axis=1)
         return Models(policies, names, [1] * (len(policies) + 1)), known
 

@@ -13,7 +13,7 @@ from typing import ClassVar
 
 from cascade_env._support.files import PathLike, user_path
 from cascade_env.agents.network import ShippedAgent
-from cascade_env.agents.shipped import AGENTS, MEMBERS, POPULATIONS, agent_path, split_flags
+from cascade_env.agents.shipped import AGENTS, MEMBERS, POPULATION_NAMES, agent_path, split_flags
 from cascade_env.bots import BOTS
 from cascade_env.engine.policy import Policy
 from cascade_env.errors import CheckpointError, InputError, plain, quoted, suggestion
@@ -154,10 +154,11 @@ class StyledSpec(Spec):
     style: Style
 
     @classmethod
-    def of(cls, base: Spec, style: Style) -> "StyledSpec":
-        """The spec of this base in this style."""
+    def of(cls, base: Spec, settings: Mapping[str, object]) -> "StyledSpec":
+        """The spec of this base with these settings of a style, which replace those that it has."""
         if isinstance(base, StyledSpec):
-            base, style = base.source, Style.of(base.style.settings | style.settings)
+            base, settings = base.source, {**base.style.settings, **settings}
+        style = Style.of(settings)
         if base.text is None or isinstance(base, CodeSpec):
             return cls(base, style, label=f"{base.label}{style}")
         text = f"{split_label(base.text)[1]}{style}"
@@ -169,7 +170,7 @@ class StyledSpec(Spec):
         if not settings or text.partition(":")[0].lower() in ("guided", "population"):
             return None
         base = Spec.parse(rest)  # code may take these arguments itself, which only loading tells
-        return None if isinstance(base, CodeSpec) else cls(base, Style.of(settings))
+        return None if isinstance(base, CodeSpec) else cls.of(base, settings)
 
     def load(self) -> Policy:
         return Styled(load_policy(self.source), self.style.row, self.label)
@@ -360,7 +361,7 @@ def load_policy(spec: PolicySpec, **style: float) -> Policy:
     Returns:
         A callable `policy(view, rng)`.
     """
-    parsed = StyledSpec.of(Spec.parse(spec), Style.of(style)) if style else Spec.parse(spec)
+    parsed = StyledSpec.of(Spec.parse(spec), style) if style else Spec.parse(spec)
     if isinstance(loaded := parsed.load(), Mixture):
         raise InputError(
             f"{plain(parsed.label)} is a population, and one policy is needed here. Name a "
@@ -396,7 +397,7 @@ def split_specs(text: str) -> list[str]:
     specs: list[str] = []
     for piece in cut(",", text):
         key, equals, value = (part.strip() for part in piece.partition("="))
-        is_named = value.lower() in (*BOTS, *AGENTS, *MEMBERS, *POPULATIONS)
+        is_named = value.lower() in (*BOTS, *AGENTS, *MEMBERS, *POPULATION_NAMES)
         is_policy = is_named or value.lower().endswith(".safetensors") or cut(":", f"={value}")[1:]
         last = specs[-1] if specs else ""
         guided = re.search(r"guided:(.*)", last, re.IGNORECASE)
@@ -455,7 +456,7 @@ def _located(text: str) -> Spec:
     if option := re.search(r":\s*(\w+)\s*=", text):  # a network takes no options but a style's
         Style.of({option[1]: 0})
     names = [*BOTS, *AGENTS]
-    close = suggestion(text, [*names, *MEMBERS, *POPULATIONS])
+    close = suggestion(text, [*names, *MEMBERS, *POPULATION_NAMES])
     raise InputError(
         f"Unknown policy {quoted(text)}.{close} Use one of {', '.join(names)}; a .safetensors "
         "checkpoint; module:attribute or file.py:attribute; sb3:model.zip; or guided: before one "
