@@ -149,7 +149,8 @@ class Styled:
 
     @property
     def traits(self) -> Traits:
-        return traits_of(self.base)
+        traits = traits_of(self.base)
+        return replace(traits, ignores_past=False) if envies(self.styles) else traits
 
     def check_rules(self, rules: Rules) -> None:
         check_rules(self.base, rules)
@@ -178,13 +179,18 @@ def split_style(policy: Policy) -> tuple[Policy, np.ndarray]:
     return (policy.base, policy.styles[0]) if isinstance(policy, Styled) else (policy, NEUTRAL)
 
 
+def envies(styles: np.ndarray) -> bool:
+    """Whether any of these rows reacts to the last round's piles."""
+    return bool(styles[..., _ENVY].any())
+
+
 def in_styles(
     base: Any, name: str, view: View, styles: np.ndarray, chosen: np.ndarray
 ) -> np.ndarray:
     """(M, B, cards in hand) the chances by place of one base, in the (M, B) `chosen` styles."""
     rules, hands = view.rules, view.hand
     last = _GROUP_OF[view.picks[:, -1]] if view.turn else np.full(len(view), -1)
-    envied = _envied(view) if styles[:, _ENVY].any() else np.full(len(view), -1)
+    envied = _envied(view) if envies(styles) else np.full(len(view), -1)
     clock = view.turn / rules.hand_size, view.round
     chances = ask_by_place(base, name, view)
     return _tilt(chances, hands, last, envied, *clock, styles, np.ascontiguousarray(chosen))

@@ -53,9 +53,8 @@ def real_games(
     games = play_block(Block(table, 0), list(map(load_policy, bots)), bots, 0)
 
     def figures(rows: np.ndarray, seed: int) -> dict[str, list[Any]]:
-        drawn = Games(
-            games.seated[rows], games.picks[rows], games.points[rows], {}, games.round_scores[rows]
-        )
+        arrays = {name: part[rows] for name, part in vars(games).items() if name != "records"}
+        drawn = Games(**arrays, records={})
         sums = Sums.of(Block(replace(table, deals=len(rows), seed=seed), 0), drawn)
         if rated:
             ratings = sorted(fit_ratings(bots, sums.wins, seed), key=lambda one: one.name)

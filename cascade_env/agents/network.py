@@ -75,7 +75,11 @@ class NetworkPolicy(Valued):
 
     @property
     def traits(self) -> Traits:
-        return Traits(mixes_seats=True, merges_kinds=self.checkpoint.encoder == "kinds")
+        return Traits(
+            mixes_seats=True,
+            merges_kinds=self.checkpoint.encoder == "kinds",
+            ignores_past=self._states is None and self.checkpoint.observation != "match",
+        )
 
     @property
     def value_kind(self) -> ValueKind:
@@ -190,7 +194,8 @@ class ShippedAgent:
     @property
     def traits(self) -> Traits:
         """Seeded results rest on `ppo-v0` being asked seat by seat."""
-        return Traits(mixes_seats=AGENTS.get(self._agent) != "ppo-v0", merges_kinds=True)
+        mixes_seats = AGENTS.get(self._agent) != "ppo-v0"
+        return Traits(mixes_seats=mixes_seats, merges_kinds=True, ignores_past=True)
 
     def network(self, num_players: int) -> NetworkPolicy:
         """The network for this table size, read on first use."""

@@ -1,25 +1,32 @@
 """Measuring policies against each other, on rotated deals and with intervals."""
 
 from cascade_env.arena.benchmarks import benchmark
+from cascade_env.arena.comparing import compare
 from cascade_env.arena.contests import cross_play, play_table
 from cascade_env.arena.exploitability import SearchBound, exploit_by_search
 from cascade_env.arena.intervals import Estimate
+from cascade_env.arena.loading import load
 from cascade_env.arena.options import Options
 from cascade_env.arena.results.base import Result
 from cascade_env.arena.results.benchmarks import BenchmarkResult, CardResult
+from cascade_env.arena.results.comparisons import Comparison, JointResult
 from cascade_env.arena.results.tables import CrossPlayResult, TableResult
 
 __all__ = [
     "BenchmarkResult",
     "CardResult",
+    "Comparison",
     "CrossPlayResult",
     "Estimate",
+    "JointResult",
     "Options",
     "Result",
     "SearchBound",
     "TableResult",
     "benchmark",
+    "compare",
     "cross_play",
     "exploit_by_search",
+    "load",
     "play_table",
 ]

@@ -2,129 +2,211 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import groupby, product
-from typing import Literal, Unpack, overload
+from itertools import combinations, groupby, product
+from typing import Any, Literal, Unpack, overload
 
+from cascade_env.arena import paired
 from cascade_env.arena.blocks import Matchup
+from cascade_env.arena.comparing import benchmark_2
+from cascade_env.arena.entrants import MAX_ENTRANTS, check_list
 from cascade_env.arena.exploitability import DEFAULTS, add_search, searched_share
-from cascade_env.arena.findings import Scenario
+from cascade_env.arena.findings import BenchmarkLead, Scenario
 from cascade_env.arena.headlines import headline
 from cascade_env.arena.intervals import UNKNOWN, Estimate, Sample, mean_of
 from cascade_env.arena.options import DEALS, SEARCH_DEALS, Options
+from cascade_env.arena.paired import Cell, Cells
+from cascade_env.arena.results.base import Result
 from cascade_env.arena.results.benchmarks import BenchmarkResult, CardResult
+from cascade_env.arena.results.comparisons import Comparison, JointResult
 from cascade_env.arena.run import Run
+from cascade_env.arena.sizes import SIZES, Sizes, choose_sizes, reusable
 from cascade_env.bots import LADDER, SPECIALISTS
 from cascade_env.errors import InputError, check_choice, check_int
-from cascade_env.game.rules import MAX_PLAYERS, MIN_PLAYERS, Rules
-from cascade_env.policies import check_rules
+from cascade_env.game.rules import MIN_PLAYERS, Rules
 from cascade_env.policies.population import Opponent
 from cascade_env.policies.provenance import populations_met
 
 BENCHMARK_BOTS = (*LADDER, *SPECIALISTS)
 HELD_OUT = "test-v1"
-SIZES = range(MIN_PLAYERS, MAX_PLAYERS + 1)
 #: The scenarios that `overall` averages, the standard ones, and all.
 SCORED = ("bots", "strangers", "adaptation")
 STANDARD = ("bots", "challengers", "strangers", "adaptation")
 SCENARIOS = (*STANDARD, "exploitability")
 
-Sizes = int | Iterable[int] | None
 Names = str | Iterable[str] | None
+Several = list[Any] | tuple[Opponent, ...]
 
 
-class _BenchmarkOptions(Options, total=False):
+class _Settings(Options, total=False):
     num_players: Sizes
     scenarios: Names
+    among: Opponent | None
 
 
 @overload
 def benchmark(
-    entrant: Opponent, *, version: Literal[1], **options: Unpack[_BenchmarkOptions]
+    entrant: Opponent | Several, *, version: Literal[2], **options: Unpack[_Settings]
+) -> Comparison: ...
+@overload
+def benchmark(
+    entrant: Several, *, version: Literal[0, 1] = 0, **options: Unpack[_Settings]
+) -> JointResult: ...
+@overload
+def benchmark(
+    entrant: Opponent, *, version: Literal[1], **options: Unpack[_Settings]
 ) -> CardResult: ...
 @overload
 def benchmark(
-    entrant: Opponent, *, version: int = 0, **options: Unpack[_BenchmarkOptions]
+    entrant: Opponent, *, version: Literal[0] = 0, **options: Unpack[_Settings]
 ) -> BenchmarkResult: ...
+@overload
 def benchmark(
-    entrant: Opponent,
+    entrant: Opponent | Several, *, version: int, **options: Unpack[_Settings]
+) -> Result: ...
+def benchmark(
+    entrant: Opponent | Several,
     *,
     version: int = 0,
     num_players: Sizes = None,
     scenarios: Names = None,
+    among: Opponent | None = None,
     **options: Unpack[Options],
-) -> BenchmarkResult:
-    """Play `entrant` against every bot, in both directions, at each table size.
+) -> Result:
+    """Play one entrant, or several on the same deals, through a benchmark at each table size.
 
     The defaults are the standard setting. It stops and continues as `play_table` does.
 
     Args:
-        entrant: A `Population`, or anything that `load_policy` takes.
-        version: 0, or 1 to add play among held-out opponents.
-        num_players: One table size or several. The default is all that the entrant supports.
+        entrant: A `Population`, or anything that `load_policy` takes; or a list of 1 to 32.
+        version: 0 plays every bot in both directions, and 1 adds play among `test-v1`. Version 2
+            plays five-round matches among `test-v2`, and measures adaptation.
+        num_players: One table size or several. The default is all that each entrant supports.
         scenarios: For version 1, some of "bots", "challengers", "strangers", "adaptation" and
             "exploitability". The default, "standard", stands for the first four.
-        **options: `deals` scales the benchmark. A table where a player searches plays at most 125
-            of them, or an eighth if that is more, and "strangers" plays four times as many.
+        among: For version 2, the opponents to play in place of `test-v2`.
+        **options: In version 2, `deals` are those of each table size. They scale the other
+            versions: a table where a player searches plays at most 125 of them, or an eighth if
+            that is more, and "strangers" plays four times as many.
 
     Returns:
-        A `BenchmarkResult`, which for version 1 is a `CardResult`.
+        For version 2 a `Comparison`. Otherwise a `JointResult` for a list, and for one entrant a
+        `BenchmarkResult`, which for version 1 is a `CardResult`.
     """
-    version = check_int("The benchmark's version", version, 0, 1)
-    run = Run([entrant, *BENCHMARK_BOTS, *[HELD_OUT] * version], options)
-    asked, first = _check_scenarios(run, version, scenarios), run.entrants[0]
-    refusals = _refusals(run)
-    sizes, deals = _chosen_sizes(num_players, refusals), run.options["deals"] or DEALS
-    tables = _add_tables(run, asked, sizes, deals)
-    arguments: list[object] = [first.spec.text, *["--benchmark", version] * version]
-    if version and asked != list(STANDARD):
-        arguments += [word for name in asked for word in ("--scenario", name)]
-    if len(sizes) + len(refusals) < len(SIZES):
-        arguments += [word for size in sizes for word in ("--players", size)]
-    knows = version and HELD_OUT in populations_met(first.policy, first.spec)
-    setup = run.play(arguments + ([] if deals == DEALS else ["--deals", deals]))
-    changed = {
-        "players": len(sizes) < len(SIZES),
-        "deals": deals != DEALS,
-        "seed": setup.seed != 0,
-        "rounds": setup.rounds != 1,
-        "deck": setup.deck is not None,
-        "scenarios": version and not set(asked) >= set(STANDARD),
-        f"knows {HELD_OUT}": knows,
-        "interrupted": run.interrupted,
-    }
-    # A match is won more often by the better player than a round is, so ratings never pool the two.
-    rated = [t for t in run.tables if t.rules.rounds == run.tables[0].rules.rounds and not t.budget]
-    result = BenchmarkResult(
-        setup,
-        run.interrupted,
-        run.wins(rated),
-        benchmark_version=version,
-        standard=not any(changed.values()),
-        changed=[setting for setting, differs in changed.items() if differs],
-        players=sizes,
-        unsupported={size: str(error) for size, error in refusals.items()},
-        worst_alone=headline(run.names, tables["bots"], run.sums, lowest=True),
-        best_challenger=headline(run.names, tables["challengers"], run.sums, lowest=False),
-        alone=run.pairings(tables["bots"]),
-        challengers=run.pairings(tables["challengers"]),
-    )
-    if version:
+    version, sizes = check_int("The benchmark's version", version, 0, 2), reusable(num_players)
+    is_list = isinstance(entrant, list | tuple)
+    entrants = check_list("the entrants", entrant if is_list else [entrant], 1, MAX_ENTRANTS)
+    if scenarios is not None and version != 1:
+        raise InputError("Only benchmark 1 has scenarios. Add --benchmark 1.")
+    if version == 2:
+        return benchmark_2(entrants, among, sizes, options)
+    if among is not None:
+        raise InputError(
+            f"Benchmark {version} has fixed opponents. Use --among alone, or with --benchmark 2."
+        )
+    run = Run([*entrants, *BENCHMARK_BOTS, *[HELD_OUT] * version], options, keeps_deals=is_list)
+    asked = _check_scenarios(run, scenarios) if version else list(STANDARD[:2])
+    opponents = range(len(entrants), len(run.entrants))
+    plans = [
+        _Plan(run.part([place, *opponents]), version, asked, sizes)
+        for place in range(len(entrants))
+    ]
+    specs = [one.spec.text for one in run.entrants[: len(entrants)]]
+    flags = ["--benchmark", version] * (version or len(entrants) > 1)
+    settings = max((plan.settings for plan in plans), key=len)
+    setup = run.play_parts([plan.run for plan in plans], [*specs, *flags, *settings])
+    results = [plan.result() for plan in plans]
+    if not is_list:
+        return run.deliver(results[0])
+    leads = [first.lead_over(second) for first, second in combinations(plans, 2)]
+    return run.deliver(JointResult(setup, run.interrupted, [], version, results, leads))
+
+
+class _Plan:
+    """One entrant's tables in benchmark 0 or 1, and after the run its findings."""
+
+    def __init__(self, run: Run, version: int, asked: list[str], sizes: Sizes) -> None:
+        self.run, self._version, self._asked = run, version, asked
+        self._sizes, self._unsupported = choose_sizes(run, [0], sizes)
+        entrant, self._deals = run.entrants[0], run.options["deals"] or DEALS
+        self._tables = _add_tables(run, asked, self._sizes, self._deals)
+        #: The flags that depart from the standard setting, less the seed and the rules.
+        self.settings: list[object] = []
+        if version and asked != list(STANDARD):
+            self.settings += [word for name in asked for word in ("--scenario", name)]
+        if len(self._sizes) + len(self._unsupported) < len(SIZES):
+            self.settings += [word for size in self._sizes for word in ("--players", size)]
+        self.settings += [] if self._deals == DEALS else ["--deals", self._deals]
+        flags = ["--benchmark", version] * version
+        self._setup = run.setup([entrant.spec.text, *flags, *self.settings])
+        self._knows = version and HELD_OUT in populations_met(entrant.policy, entrant.spec)
+
+    def result(self) -> BenchmarkResult:
+        run, setup, tables, asked = self.run, self._setup, self._tables, self._asked
+        changed = {
+            "players": len(self._sizes) < len(SIZES),
+            "deals": self._deals != DEALS,
+            "seed": setup.seed != 0,
+            "rounds": setup.rounds != 1,
+            "deck": setup.deck is not None,
+            "scenarios": self._version and not set(asked) >= set(STANDARD),
+            f"knows {HELD_OUT}": self._knows,
+            "informed": run.entrants[0].informed,
+            "interrupted": run.interrupted,
+        }
+        # The better player wins a match more often than a round, so ratings never pool the two.
+        rounds = run.tables[0].rules.rounds
+        result = BenchmarkResult(
+            setup,
+            run.interrupted,
+            run.wins(t for t in run.tables if t.rules.rounds == rounds and not t.budget),
+            benchmark_version=self._version,
+            standard=not any(changed.values()),
+            changed=[setting for setting, differs in changed.items() if differs],
+            players=self._sizes,
+            unsupported=self._unsupported,
+            worst_alone=headline(run.names, tables["bots"], run.sums, lowest=True),
+            best_challenger=headline(run.names, tables["challengers"], run.sums, lowest=False),
+            alone=run.pairings(tables["bots"]),
+            challengers=run.pairings(tables["challengers"]),
+        )
+        if not self._version:
+            return result
         rows = {name: _scenario(run, name, tables[name]) for name in asked if name != "challengers"}
         mean = overall({name: row.times_par for name, row in rows.items()})
-        result = CardResult(**vars(result), overall=mean, scenarios=rows)
-    return run.deliver(result)
+        return CardResult(**vars(result), overall=mean, scenarios=rows)
+
+    def lead_over(self, other: "_Plan") -> BenchmarkLead:
+        names = self.run.names[0], other.run.names[0]
+        ours, theirs = self._cells("bots"), other._cells("bots")
+        by_bot = paired.by_part(paired.minus(ours, theirs), signed=True)
+        if not self._version:
+            return BenchmarkLead(*names, paired.lead_in_worst_case(ours, theirs), {}, by_bot)
+        rows = {"bots": paired.lead_in_worst_cases(ours, theirs)} if ours else {}
+        for name in filter(self._asked.__contains__, SCORED[1:]):
+            leads = paired.minus(self._cells(name), other._cells(name))
+            rows[name] = paired.times_par(leads, signed=True)
+        return BenchmarkLead(*names, overall_lead(rows), rows, by_bot)
+
+    def _cells(self, scenario: str) -> Cells:
+        run = self.run
+        return {
+            Cell(t.rules.num_players, run.entrants[t.members[1]].spec.label): run.sums[t].outcomes
+            for t in self._tables[scenario]
+        }
+
+
+def overall_lead(rows: Mapping[str, Estimate]) -> Estimate:
+    """`overall` for differences, of which that of two worst cases may be biased either way."""
+    bots, *held_out = (rows.get(name, UNKNOWN) for name in SCORED)
+    return paired.mean_end_by_end([bots, *[mean_of(held_out)] * len(held_out)])
 
 
 def overall(rows: Mapping[str, Estimate]) -> Estimate:
     return mean_of([rows[name] for name in SCORED]) if rows.keys() >= set(SCORED) else UNKNOWN
 
 
-def _check_scenarios(run: Run, version: int, scenarios: Names) -> list[str]:
-    """The scenarios to play, in their order."""
-    if not version:
-        if scenarios is not None:
-            raise InputError("Only benchmark 1 has scenarios. Add --benchmark 1.")
-        return list(STANDARD[:2])
+def _check_scenarios(run: Run, scenarios: Names) -> list[str]:
+    """The scenarios of benchmark 1 to play, in their order."""
     if run.rules(MIN_PLAYERS) != Rules(MIN_PLAYERS):
         raise InputError("Benchmark 1 sets its own rounds and deck. Leave them out.")
     if isinstance(scenarios, str) or not isinstance(scenarios, Iterable):
@@ -134,28 +216,6 @@ def _check_scenarios(run: Run, version: int, scenarios: Names) -> list[str]:
         raise InputError(f"scenarios is empty. Name some of {', '.join(SCENARIOS)}.")
     names.update(STANDARD if "standard" in names else ())
     return [name for name in SCENARIOS if name in names]
-
-
-def _refusals(run: Run) -> dict[int, InputError]:
-    """Why the entrant cannot play some table sizes."""
-    refusals = {}
-    for size in SIZES:
-        try:
-            check_rules(run.entrants[0].policy, run.rules(size))
-        except InputError as error:
-            refusals[size] = error
-    return refusals
-
-
-def _chosen_sizes(asked: Sizes, refusals: dict[int, InputError]) -> list[int]:
-    if asked is None:  # where it plays none, one refusal says why
-        asked = [size for size in SIZES if size not in refusals] or MIN_PLAYERS
-    listed = list(asked) if isinstance(asked, Iterable) and not isinstance(asked, str) else []
-    given: Sequence[object] = listed or [asked]
-    sizes = {check_int("num_players", size, MIN_PLAYERS, MAX_PLAYERS) for size in given}
-    if refused := sizes & refusals.keys():
-        raise refusals[min(refused)]
-    return sorted(sizes)
 
 
 def _add_tables(

@@ -45,6 +45,10 @@ class Matchup:
     lineup: tuple[int, ...] | None
     #: With one, the first member searches, and knows that the others play the second's policy.
     budget: Budget | None = None
+    #: Whether the first member, which has one seat, is denied the finished rounds' cards.
+    withheld: bool = False
+    #: Whether that member's outcome in each deal is kept, to be paired with another table's.
+    keeps_deals: bool = False
 
     def blocks(self, start: int = 0, stop: int | None = None) -> Iterator["Block"]:
         """The blocks whose first deal is in `range(start, stop)`."""
@@ -82,6 +86,8 @@ class Games:
     records: dict[tuple[int, int], Record]
     #: (..., rounds) each round's score.
     round_scores: np.ndarray
+    #: Which of a population's members sat there; 0 for a single policy.
+    drawn: np.ndarray
 
     @property
     def scores(self) -> np.ndarray:
@@ -91,12 +97,12 @@ class Games:
 def play_block(
     block: Block, policies: Sequence[Policy | Population], names: Sequence[str], record_deals: int
 ) -> Games:
-    """Play a block with the run's policies. Deals numbered below `record_deals` are recorded."""
-    table, rules = block.table, block.table.rules
+    """Play a block, given its table's members. Deals numbered below `record_deals` are recorded."""
+    rules = block.table.rules
     players = rules.num_players
     lineups = _lineups(block)
     roster = Roster(policies, labels=names)
-    drawn = roster.draw(np.array(table.members)[lineups], lambda _: _uniforms(block))
+    drawn = roster.draw(lineups, lambda _: _uniforms(block))
     seated, who = (
         np.stack([np.roll(places, shift, axis=1) for shift in range(players)], axis=1)
         for places in (lineups, drawn)
@@ -107,7 +113,7 @@ def play_block(
     records = {}
     for rotation in range(players):
         batch.start(seed, options)
-        picks[:, rotation] = _play(block, batch, roster, who[:, rotation])
+        picks[:, rotation] = _play(block, batch, roster, who[:, rotation], rotation)
         for game in range(min(record_deals - block.first, block.size)):
             seats = [roster.names[member] for member in who[game, rotation]]
             records[block.first + game, rotation] = Record.from_batch(batch, game, seats)
@@ -117,7 +123,8 @@ def play_block(
     )
     points = np.stack([points_by_source(piles[..., r].copy()) for r in range(rules.rounds)], -1)
     points = points.reshape(*seated.shape, -1, rules.rounds)
-    return Games(seated, by_round, points.sum(-1), records, points.sum(-2))
+    firsts = np.cumsum([0, *(len(one) if isinstance(one, Population) else 1 for one in policies)])
+    return Games(seated, by_round, points.sum(-1), records, points.sum(-2), who - firsts[seated])
 
 
 def _lineups(block: Block) -> np.ndarray:
@@ -157,7 +164,9 @@ def _dealing(block: Block) -> tuple[int, dict[str, Any] | None]:
     return seed, {"deals": deals}
 
 
-def _play(block: Block, batch: BatchEnv, roster: Roster, who: np.ndarray) -> np.ndarray:
+def _play(
+    block: Block, batch: BatchEnv, roster: Roster, who: np.ndarray, rotation: int
+) -> np.ndarray:
     """Finish a started batch with a (deals, players) line-up -> (deals, players, turns) picks.
 
     A seat's generator starts afresh in every rotation, so its luck goes to each entrant in turn,
@@ -165,6 +174,8 @@ def _play(block: Block, batch: BatchEnv, roster: Roster, who: np.ndarray) -> np.
     """
     rngs = {seat: block.rng("seat", seat) for seat in range(who.shape[1])}
     seating = Seating.by_seat(roster, who, rngs)
+    if block.table.withheld:
+        seating.withhold_past(rotation)
     picks = np.empty((batch.rules.length, *who.shape), np.int64)
     for cards in picks:
         cards[:] = seating.picks(batch)

@@ -4,14 +4,12 @@ from collections.abc import Sequence
 from itertools import permutations
 from typing import Unpack
 
-from cascade_env.arena.entrants import check_list
+from cascade_env.arena.entrants import MAX_ENTRANTS, check_list
 from cascade_env.arena.options import Options
 from cascade_env.arena.results.tables import CrossPlayResult, TableResult
 from cascade_env.arena.run import Run
 from cascade_env.game.rules import MAX_PLAYERS, MIN_PLAYERS
 from cascade_env.policies.population import Opponent
-
-MAX_ENTRANTS = 32
 
 
 def play_table(lineup: Sequence[Opponent], **options: Unpack[Options]) -> TableResult:

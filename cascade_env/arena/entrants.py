@@ -1,7 +1,8 @@
 """Loading the entrants, naming them apart, and noting exactly what they are."""
 
+import hashlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from cascade_env.agents.network import NetworkPolicy, ShippedAgent
@@ -10,6 +11,11 @@ from cascade_env.engine.policy import traits_of
 from cascade_env.errors import InputError, quoted
 from cascade_env.policies import Spec
 from cascade_env.policies.population import Opponent, Population, distinct_names, load_opponent
+from cascade_env.styles import envies, split_style
+
+MAX_ENTRANTS = 32
+#: A longer spec, such as that of a generated population, is recorded by its hash alone.
+_MOST_CHARACTERS = 10_000
 
 
 @dataclass(frozen=True)
@@ -18,12 +24,14 @@ class Identity:
 
     #: Unique within a run: a second `greedy` is `greedy#2`.
     name: str
-    #: What was given to `load_policy`; None for a policy object.
+    #: What was given to `load_policy`; None for a policy object, or a very long list of members.
     spec: str | None
     #: "sampled" or "argmax" for a network; None for a policy that has no such choice.
     mode: str | None
     #: The SHA-256 of each file of weights, code or data that the spec names.
     sha256: dict[str, str]
+    #: Whether it is shown its opponents' styles. The JSON has this only where it is true.
+    informed: bool = field(default=False, metadata={"omitted_if_false": True})
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,27 @@ class Entrant:
         return traits_of(self.policy).searches
 
     @property
+    def informed(self) -> bool:
+        return traits_of(self.policy).informed
+
+    @property
+    def envies(self) -> bool:
+        """Whether it, or a member, has a style that reacts to the last round."""
+        is_pool = isinstance(self.policy, Population)
+        return envies(self.policy.styles if is_pool else split_style(self.policy)[1])
+
+    @property
+    def members(self) -> Sequence[str]:
+        """The names of a population's members. A policy is its own one member."""
+        return self.policy.names if isinstance(self.policy, Population) else [self.name]
+
+    @property
+    def bases(self) -> Sequence[str]:
+        """For each member, the name of the policy that it is a style of, or else its own."""
+        specs = self.policy.spec.source if isinstance(self.policy, Population) else [self.spec]
+        return [spec.parts[0].label for spec in specs]
+
+    @property
     def built_in(self) -> bool:
         policies = self.policy.bases if isinstance(self.policy, Population) else [self.policy]
         return all(type(one) in (ShippedAgent, NetworkPolicy, *BOTS.values()) for one in policies)
@@ -45,7 +74,11 @@ class Entrant:
     def identity(self, sizes: Iterable[int]) -> Identity:
         argmax = getattr(self.policy, "argmax", None)
         mode = ("argmax" if argmax else "sampled") if isinstance(argmax, bool) else None
-        return Identity(self.name, self.spec.text, mode, self.spec.digests(list(sizes)))
+        text, digests = self.spec.text, self.spec.digests(list(sizes))
+        if text and len(text) > _MOST_CHARACTERS:
+            digests[self.name] = hashlib.sha256(text.encode()).hexdigest()
+            text = None
+        return Identity(self.name, text, mode, digests, self.informed)
 
 
 def check_list(what: str, specs: Any, least: int, most: int) -> list[Opponent]:
@@ -61,7 +94,8 @@ def load_entrants(specs: Iterable[Opponent]) -> list[Entrant]:
     """One entrant per spec. Equal specs share one policy."""
     given = [(spec, Spec.parse(spec)) for spec in specs]
     entrants: list[Entrant] = []
-    for (one, spec), name in zip(given, distinct_names(s.label for _, s in given), strict=True):
+    labels = (s.label if len(s.label) <= _MOST_CHARACTERS else s.kind for _, s in given)
+    for (one, spec), name in zip(given, distinct_names(labels), strict=True):
         twins = [other.policy for other in entrants if spec.text and other.spec.text == spec.text]
         entrants.append(Entrant(name, spec, twins[0] if twins else load_opponent(one)))
     return entrants

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from cascade_env.arena.entrants import Identity
-from cascade_env.arena.intervals import Estimate
+from cascade_env.arena.intervals import Estimate, Number
 from cascade_env.engine.scoring import SOURCES
 
 #: The thirds of a round.
@@ -26,9 +26,9 @@ class Standing:
     #: The score less the mean of the other seats' scores.
     margin: Estimate
     #: Mean points by source.
-    points: dict[str, float]
+    points: dict[str, Number]
     #: For each phase of a round, the share of its picks from each group of cards.
-    picks: dict[str, dict[str, float]]
+    picks: dict[str, dict[str, Number]]
     #: In matches: its share of each round's win, in multiples of par.
     by_round: list[Estimate] = field(default_factory=list)
     #: In matches: the mean of that over the later rounds minus the first round's.
@@ -104,3 +104,74 @@ class Scenario:
     #: For "adaptation": the means over the sizes of the entrant's `by_round` and `rise`.
     by_round: list[Estimate] = field(default_factory=list)
     rise: Estimate | None = None
+
+
+@dataclass(frozen=True)
+class Against:
+    """An entrant's result in the deals that seated one opponent, at all table sizes."""
+
+    name: str
+    deals: int
+    times_par: Estimate
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One entrant's part of a `Comparison`. Shares are in multiples of par."""
+
+    name: str
+    #: Whether it was shown its opponents' styles.
+    informed: bool
+    #: Whether this is the standard setting of benchmark 2, and the settings that differ from it.
+    standard: bool
+    changed: list[str]
+    #: Why it could not play some table sizes.
+    unsupported: dict[int, str]
+    #: The deals at all of its tables together.
+    deals: int
+    #: Its share of the wins: the mean over the table sizes, and over the halves of benchmark 2.
+    overall: Estimate
+    by_size: dict[int, Estimate]
+    by_half: dict[str, Estimate]
+    #: In benchmark 2: `overall` less the same with the finished rounds' cards withheld from it.
+    adaptation_gain: Estimate | None
+    gain_by_size: dict[int, Estimate]
+    gain_by_half: dict[str, Estimate]
+    #: In matches: the means over its tables of the figures of a `Standing`.
+    by_round: list[Estimate]
+    rise: Estimate | None
+    #: For each member that it met, and for each policy that several members are styles of.
+    by_opponent: list[Against]
+    by_base: list[Against]
+    #: Its tables, with the entrant `alone`.
+    pairings: list[Pairing]
+
+
+@dataclass(frozen=True)
+class Lead:
+    """`first` less `second` in a `Comparison`, deal by deal, over the deals that both played."""
+
+    first: str
+    second: str
+    deals: int
+    #: In multiples of par, as for an `Entry`.
+    overall: Estimate
+    by_size: dict[int, Estimate]
+    by_half: dict[str, Estimate]
+    #: In points.
+    score: Estimate
+    #: In benchmark 2: `overall` with the finished rounds' cards withheld from both.
+    without_past: Estimate | None
+
+
+@dataclass(frozen=True)
+class BenchmarkLead:
+    """`first` less `second` in benchmark 0 or 1, in multiples of par, at the sizes both played."""
+
+    first: str
+    second: str
+    overall: Estimate
+    #: For "bots", "strangers" and "adaptation", as far as benchmark 1 played them.
+    scenarios: dict[str, Estimate]
+    #: For one seat against copies of each bot: the mean over the table sizes.
+    by_bot: dict[str, Estimate]

@@ -4,21 +4,32 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
+from pydantic import BeforeValidator
 
 #: The chance left outside each end of an interval.
 TAIL = 0.025
+
+
+def _null_is(value: float) -> BeforeValidator:
+    return BeforeValidator(lambda read: value if read is None else read)
+
+
+#: Floats that JSON holds as null where too few deals leave them unknown or infinite.
+Number = Annotated[float, _null_is(math.nan)]
+_Low = Annotated[float, _null_is(-math.inf)]
+_High = Annotated[float, _null_is(math.inf)]
 
 
 @dataclass(frozen=True)
 class Estimate:
     """A value and its 95% interval. Without enough deals, ends are infinite or all is NaN."""
 
-    mean: float
-    low: float
-    high: float
+    mean: Number
+    low: _Low
+    high: _High
 
     def times(self, factor: float) -> "Estimate":
         """The same estimate in another unit.
@@ -35,6 +46,12 @@ class Estimate:
 class Minimum(Estimate):
     """The lowest of several means. It is biased downwards, which its high end allows for."""
 
+    def __eq__(self, other: object) -> bool:
+        """It is read back from JSON as a plain `Estimate`, which it still equals."""
+        return isinstance(other, Estimate) and vars(self) == vars(other)
+
+    __hash__ = Estimate.__hash__
+
 
 UNKNOWN = Estimate(math.nan, math.nan, math.nan)
 
@@ -48,8 +65,8 @@ class Sample(NamedTuple):
     unit: float = 1
 
     @classmethod
-    def of(cls, values: Sequence[float] | np.ndarray) -> "Sample":
-        return cls(len(values), float(np.sum(values)), float(np.square(values).sum()))
+    def of(cls, values: Sequence[float] | np.ndarray, unit: float = 1) -> "Sample":
+        return cls(len(values), float(np.sum(values)), float(np.square(values).sum()), unit)
 
     def unbounded(self, unseen: float = 0) -> Estimate:
         """Student's t interval.
@@ -103,6 +120,25 @@ def mean_of(parts: Sequence[Estimate]) -> Estimate:
     above = sum(biased) + math.hypot(*random)
     kind = Minimum if biased else Estimate
     return kind(mean, mean - below / len(parts), mean + above / len(parts))
+
+
+def mean_of_strata(
+    strata: Sequence[Sample], least: float, most: float, tail: float = TAIL
+) -> Estimate:
+    """The mean of independent samples' means, for values in [least, most].
+
+    They are taken as one sample with that mean and its variance, so the interval allows for one
+    unseen deal in all, where `mean_of` allows for one in each.
+    """
+    count = len(strata)
+    if count < 2 or min(one.size for one in strata) < 2:
+        return mean_of([one.bounded(least, most, tail) for one in strata])
+    sizes, totals, squares, units = np.transpose(strata)
+    variances = (squares - totals**2 / sizes) / (units**2 * (sizes - 1))
+    mean, variance = (totals / (sizes * units)).mean(), (variances / sizes).sum() / count**2
+    size = count**2 / (1 / sizes).sum()
+    pooled = Sample(size, size * mean, size * mean**2 + size * (size - 1) * variance)
+    return pooled.bounded(least, most, tail)
 
 
 def _least_mean(size: float, total: float, squares: float, tail: float) -> float:

@@ -42,11 +42,11 @@ class Journal:
     package's code. A run with a policy object has no file, since nothing identifies an object.
     """
 
-    def __init__(self, setup: Setup, tables: Sequence[Matchup]) -> None:
+    def __init__(self, setup: Setup, tables: Sequence[Matchup], is_named: bool) -> None:
         self._empty = {table: Sums.empty(table) for table in tables}
         self.key = hashlib.sha256(repr((setup, tables, _own_code())).encode()).hexdigest()
         folder = platformdirs.user_cache_path("cascade-env", appauthor=False) / "arena"
-        self.path = folder / f"{self.key}.npz" if setup.command else None
+        self.path = folder / f"{self.key}.npz" if is_named else None
         self._due = time.monotonic() + _SAVE_SECONDS
 
     def load(self) -> Progress:

@@ -9,13 +9,14 @@ import os
 import re
 import shutil
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from cascade_env._support.files import PathLike, check_writable, user_path
 from cascade_env.arena.blocks import Block, Games, Matchup
+from cascade_env.arena.entrants import Entrant
 from cascade_env.arena.findings import Setup
 from cascade_env.engine.scoring import SOURCES, margins, win_shares
 from cascade_env.errors import InputError, plain
@@ -24,15 +25,22 @@ from cascade_env.records import Record
 _VERSIONS = ("cascade_env", "game", "arena")
 _COLUMNS = (
     *("table", "players", "deal", "rotation", "seat", "entrant", "win_share", "score", "margin"),
-    *(*SOURCES, "seed", "rounds", "deck", *(f"{part}_version" for part in _VERSIONS)),
+    *(*SOURCES, "seed", "rounds", "deck", *(f"{part}_version" for part in _VERSIONS), "member"),
 )
-CSV_HEADER = (",".join(_COLUMNS) + "\n").encode()
 
 
-def csv_rows(block: Block, games: Games, setup: Setup) -> bytes:
-    """One row for each seat of each game, with the run's settings in the last columns."""
+def csv_header(rounds: int) -> bytes:
+    """The first line for a run whose longest matches have this many rounds."""
+    scores = (f"round_{number}" for number in range(1, rounds + 1))
+    return (",".join([*_COLUMNS, *scores]) + "\n").encode()
+
+
+def csv_rows(
+    block: Block, games: Games, seated: Sequence[Entrant], setup: Setup, rounds: int
+) -> bytes:
+    """One row for each seat of each game, given the table's members and the header's rounds."""
     table, players = block.table, block.table.rules.num_players
-    names = np.array([_as_text(setup.entrants[member].name) for member in table.members], object)
+    names = np.array([_as_text(entrant.name) for entrant in seated], object)
     scores = games.scores.reshape(-1, players)
     deals, rotations, seats = np.indices(games.seated.shape)
     columns = [
@@ -40,10 +48,17 @@ def csv_rows(block: Block, games: Games, setup: Setup) -> bytes:
         *(win_shares(scores), scores, margins(scores), *np.moveaxis(games.points, -1, 0)),
     ]
     rows = zip(*(column.ravel().tolist() for column in columns), strict=True)
+    drawn = list(zip(games.seated.ravel().tolist(), games.drawn.ravel().tolist(), strict=True))
+    members = {(one, member): _as_text(seated[one].members[member]) for one, member in set(drawn)}
+    by_round = games.round_scores.reshape(-1, table.rules.rounds).tolist()
+    unplayed = [""] * (rounds - table.rules.rounds)
     first = _as_text(table.name), players
     last = setup.seed, table.rules.rounds, setup.deck, *map(setup.versions.get, _VERSIONS)
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows((*first, *row, *last) for row in rows)
+    csv.writer(text, lineterminator="\n").writerows(
+        (*first, *row, *last, members[who], *played, *unplayed)
+        for row, who, played in zip(rows, drawn, by_round, strict=True)
+    )
     return text.getvalue().encode()
 
 
@@ -63,9 +78,9 @@ class Written(NamedTuple):
 class CsvFile:
     """A CSV that grows beside its final place. `key` keeps the parts of different runs apart."""
 
-    def __init__(self, path: PathLike, key: str) -> None:
+    def __init__(self, path: PathLike, key: str, header: bytes) -> None:
         check_writable(path)
-        self._whole = user_path(path).resolve()
+        self._whole, self._header = user_path(path).resolve(), header
         self.partial = self._whole.with_stem(f"{self._whole.stem[:100]}.partial-{key}")
 
     def holds(self, written: Written) -> bool:
@@ -77,7 +92,7 @@ class CsvFile:
         )
 
     def add(self, rows: bytes, written: Written) -> Written:
-        data = rows if written.size else CSV_HEADER + rows
+        data = rows if written.size else self._header + rows
         with self.partial.open("r+b" if written.size else "wb") as stream:
             stream.seek(written.size)
             stream.write(data)

@@ -18,7 +18,7 @@ _POLICY_SUFFIXES = (".safetensors", ".py", ".zip")
 
 
 class Options(TypedDict, total=False):
-    """The keyword arguments of `play_table`, `cross_play` and `benchmark`.
+    """The keyword arguments of `play_table`, `cross_play`, `compare` and `benchmark`.
 
     Attributes:
         deals: Deals at each table. The default is 1,000, or 125 where a player searches.

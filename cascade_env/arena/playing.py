@@ -4,7 +4,7 @@ import contextlib
 import time
 import warnings
 from collections.abc import Generator, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice, tee
 from typing import NamedTuple
 
@@ -41,27 +41,37 @@ class Job:
 
     entrants: list[Entrant]
     setup: Setup
-    csv: bool
+    #: The rounds that the CSV has columns for; 0 without a CSV.
+    csv_rounds: int
     folder: RecordFolder | None
 
     def __call__(self, block: Block) -> Played:
-        policies = [entrant.policy for entrant in self.entrants]
-        names = [entrant.name for entrant in self.setup.entrants]
         if block.table.budget:
-            return Played(block, Sums.of(block, *search(block, policies[0], names[0])))
+            entrant = self._entrant(block.table.members[0])
+            return Played(block, Sums.of(block, *search(block, entrant.policy, entrant.name)))
+        seated = list(map(self._entrant, block.table.members))
+        if block.table.withheld:
+            seated[0] = replace(seated[0], name=f"{seated[0].name} without past")
+        policies, names = [one.policy for one in seated], [one.name for one in seated]
         games = play_block(block, policies, names, self.folder.deals if self.folder else 0)
         if self.folder:
             self.folder.add(block.table, games.records)
-        rows = csv_rows(block, games, self.setup) if self.csv else b""
+        rows = (
+            csv_rows(block, games, seated, self.setup, self.csv_rounds) if self.csv_rounds else b""
+        )
         return Played(block, Sums.of(block, games), rows)
+
+    def _entrant(self, place: int) -> Entrant:
+        """An entrant under its name in the run, which a worker may have loaded it without."""
+        return replace(self.entrants[place], name=self.setup.entrants[place].name)
 
     def __reduce__(self) -> tuple[object, ...]:
         specs = [entrant.spec.portable(entrant.policy) for entrant in self.entrants]
-        return _load_job, (specs, self.setup, self.csv, self.folder)
+        return _load_job, (specs, self.setup, self.csv_rounds, self.folder)
 
 
-def _load_job(specs: list[Spec], setup: Setup, csv: bool, folder: RecordFolder | None) -> Job:
-    return Job(load_entrants(specs), setup, csv, folder)
+def _load_job(specs: list[Spec], setup: Setup, rounds: int, folder: RecordFolder | None) -> Job:
+    return Job(load_entrants(specs), setup, rounds, folder)
 
 
 def search(block: Block, policy: Policy, name: str) -> tuple[Games, list[float]]:

@@ -1,11 +1,13 @@
 """One run of the arena: its tables, played from where an earlier try stopped."""
 
+import copy
 import os
 import platform
 import shlex
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing
+from dataclasses import replace
 from importlib.metadata import version
 from typing import TypeVar
 
@@ -18,7 +20,7 @@ from cascade_env.arena.blocks import ARENA_VERSION, BLOCK_SIZE, SEARCH_BLOCK_SIZ
 from cascade_env.arena.entrants import load_entrants
 from cascade_env.arena.findings import Pairing, Setup
 from cascade_env.arena.journal import Journal, Progress
-from cascade_env.arena.logs import CSV_HEADER, CsvFile, RecordFolder, Written
+from cascade_env.arena.logs import CsvFile, RecordFolder, Written, csv_header
 from cascade_env.arena.options import DEALS, SEARCH_DEALS, Options, check_options
 from cascade_env.arena.playing import Job, Played, play_blocks
 from cascade_env.arena.ratings import RESAMPLES
@@ -27,7 +29,7 @@ from cascade_env.errors import PolicyError, heed_interrupt, is_interrupt, plain
 from cascade_env.game.cards import FULL_DECK, set_names
 from cascade_env.game.rules import Rules
 from cascade_env.policies import check_rules
-from cascade_env.policies.population import Opponent
+from cascade_env.policies.population import Opponent, distinct_names
 
 _BAR = "Playing {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 _STARTING_AGAIN = "Starting again: an entrant now plays otherwise, or the CSV lacks those deals."
@@ -38,10 +40,14 @@ R = TypeVar("R")
 class Run:
     """Add tables, `play` them, make a result of the `sums`, and `deliver` it."""
 
-    def __init__(self, entrants: Iterable[Opponent], options: Options) -> None:
-        self.options = check_options(options)
+    def __init__(
+        self, entrants: Iterable[Opponent], options: Options, *, keeps_deals: bool = False
+    ) -> None:
+        """With `keeps_deals`, the tables are pairings that can be compared deal by deal."""
+        self.options, self._keeps_deals = check_options(options), keeps_deals
         self.entrants = load_entrants(entrants)
         self.names = [entrant.name for entrant in self.entrants]
+        self._places: Sequence[int] = range(len(self.entrants))
         self.tables: list[Matchup] = []
         self.sums: dict[Matchup, Sums] = {}
         #: What ended `play` early, if anything did.
@@ -73,7 +79,8 @@ class Run:
         usual, size = (SEARCH_DEALS, SEARCH_BLOCK_SIZE) if slow else (DEALS, BLOCK_SIZE)
         deals = deals or self.options["deals"] or usual
         seed = derive_seed(self.options["seed"], stream) if stream else self.options["seed"]
-        self.tables.append(Matchup(name, rules, seed, deals, size, tuple(members), lineup))
+        table = Matchup(name, rules, seed, deals, size, tuple(members), lineup)
+        self.tables.append(replace(table, keeps_deals=self._keeps_deals))
         return self.tables[-1]
 
     def add_pairing(
@@ -90,7 +97,7 @@ class Run:
         Ctrl-C, a player's failure or a failed write it returns if any deals were finished, and
         `deliver` raises.
         """
-        setup = self._setup(arguments)
+        setup = self.setup(arguments)
         playing = _Playing(self, setup)
         try:
             playing.play()
@@ -102,6 +109,28 @@ class Run:
                 raise
             self.stop = stop
         self.sums = playing.progress.sums
+        return setup
+
+    def part(self, places: Sequence[int]) -> "Run":
+        """A run of some entrants, as if there were no others. `play_parts` plays its tables."""
+        part = copy.copy(self)
+        first, *rest = entrants = [self.entrants[place] for place in places]
+        part.names = distinct_names([first.name, *(one.spec.label for one in rest)])
+        part.entrants = [replace(e, name=n) for e, n in zip(entrants, part.names, strict=True)]
+        part.tables, part._places = [], places
+        return part
+
+    def play_parts(self, parts: Sequence["Run"], arguments: Sequence[object]) -> Setup:
+        """`play` the parts' tables as one run, and give each part its sums."""
+
+        def own(part: Run, table: Matchup) -> Matchup:
+            return replace(table, members=tuple(part._places[one] for one in table.members))
+
+        self.tables = [own(part, table) for part in parts for table in part.tables]
+        setup = self.play(arguments)
+        for part in parts:
+            part.sums = {table: self.sums[own(part, table)] for table in part.tables}
+            part.stop = self.stop
         return setup
 
     def wins(self, tables: Iterable[Matchup]) -> np.ndarray:
@@ -122,14 +151,14 @@ class Run:
         self.stop.result = result  # type: ignore[attr-defined]
         raise self.stop
 
-    def _setup(self, arguments: Sequence[object]) -> Setup:
+    def setup(self, arguments: Sequence[object]) -> Setup:
+        """What repeats the planned tables, given the arguments of `play`."""
         sizes = sorted({table.rules.num_players for table in self.tables})
         rules, seed = self.rules(sizes[0]), self.options["seed"]
         deck = None if rules.deck_set == FULL_DECK else set_names(rules.deck_set)
         words = ["cascade", "arena", *arguments, "--seed", seed]
         words += ["--rounds", rules.rounds] if rules.rounds > 1 else []
         words += ["--deck", deck] if deck else []
-        named = all(entrant.spec.text for entrant in self.entrants)
         versions: dict[str, str | int] = {
             "cascade_env": __version__,
             "game": rules.version,
@@ -137,8 +166,8 @@ class Run:
             "python": platform.python_version(),
             **{name: version(name) for name in ("numpy", "numba", "choix")},
         }
-        command = shlex.join(map(str, words)) if named else None
         identities = [entrant.identity(sizes) for entrant in self.entrants]
+        command = shlex.join(map(str, words)) if all(one.spec for one in identities) else None
         return Setup(command, seed, rules.rounds, deck, identities, versions)
 
 
@@ -147,12 +176,15 @@ class _Playing:
 
     def __init__(self, run: Run, setup: Setup) -> None:
         csv, records, self._options = run.options["csv"], run.options["records"], run.options
-        self._journal, deals = Journal(setup, run.tables), run.options["record_deals"]
+        is_named = all(entrant.spec.text for entrant in run.entrants)
+        self._journal, deals = Journal(setup, run.tables, is_named), run.options["record_deals"]
+        rounds = 0 if csv is None else max(table.rules.rounds for table in run.tables)
+        self._header = csv_header(rounds)
         key, logged = self._journal.key[:8], [table for table in run.tables if not table.budget]
-        self._file = CsvFile(csv, key) if isinstance(csv, str | os.PathLike) else None
+        self._file = CsvFile(csv, key, self._header) if isinstance(csv, str | os.PathLike) else None
         self._stream = None if isinstance(csv, str | os.PathLike) else csv
         self._folder = RecordFolder(records, key, logged, deals) if records is not None else None
-        self._job = Job(run.entrants, setup, csv is not None, self._folder)
+        self._job = Job(run.entrants, setup, rounds, self._folder)
         self.progress = Progress({table: Sums.empty(table) for table in run.tables})
 
     def play(self) -> None:
@@ -162,7 +194,7 @@ class _Playing:
                 self.progress = earlier if self._file else Progress(earlier.sums)
             print("Continuing." if continues else _STARTING_AGAIN, file=sys.stderr)
         if self._stream:
-            self._stream.write(CSV_HEADER)
+            self._stream.write(self._header)
         done = {table: sums.deals for table, sums in self.progress.sums.items()}
         blocks = (block for table in done for block in table.blocks(done[table]))
         bar = tqdm(

@@ -1,9 +1,11 @@
-"""Running sums over a table's deals. Their size does not depend on the number of deals."""
+"""Running sums over a table's deals. Only where tables are paired do they grow with the deals."""
 
+import math
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,7 +24,7 @@ from cascade_env.engine.scoring import SOURCES, win_shares
 from cascade_env.game.cards import ACE, JACK, NUM_CARDS, SUITS
 
 #: Divisible by any number of seats, so shared wins and means over seats are whole numbers.
-_PARTS = 60
+PARTS = 60
 #: The values of a deal: three figures, the points by source, each round's share, and their rise.
 _WIN, _SCORE, _MARGIN, _POINTS = range(4)
 _ROUNDS = _POINTS + len(SOURCES)
@@ -32,6 +34,22 @@ _GROUP_OF = np.array(
         for suit, rank in (divmod(card, 13) for card in range(NUM_CARDS))
     ]
 )
+
+
+class Outcomes(NamedTuple):
+    """What a lone seat got in each deal, summed over the rotations."""
+
+    #: (deals,) in `PARTS` of a win.
+    wins: np.ndarray
+    scores: np.ndarray
+    #: (deals, players - 1) the members of the population that it met.
+    opponents: np.ndarray
+
+    def minus(self, other: "Outcomes") -> "Outcomes":
+        """The differences in the first deals, as far as both played them."""
+        both = slice(min(len(self.wins), len(other.wins)))
+        wins, scores = self.wins[both] - other.wins[both], self.scores[both] - other.scores[both]
+        return Outcomes(wins, scores, self.opponents[both])
 
 
 @dataclass(frozen=True)
@@ -50,6 +68,12 @@ class Sums:
     wins: np.ndarray
     #: (2,) the deals, and a checksum of the picks in the table's first block.
     counts: np.ndarray
+    #: (deals, columns) the `outcomes`. It has no columns unless the table keeps its deals.
+    by_deal: np.ndarray
+
+    @property
+    def outcomes(self) -> Outcomes:
+        return Outcomes(self.by_deal[:, 0], self.by_deal[:, 1], self.by_deal[:, 2:].astype(int))
 
     @property
     def deals(self) -> int:
@@ -65,7 +89,8 @@ class Sums:
         n, rules = len(table.members), table.rules
         moments = (3, n, _ROUNDS + rules.rounds + 1), (3, n, n, _POINTS), (3,)
         picks, wins = (n, rules.hand_size, len(PICK_GROUPS)), (1 + RESAMPLES, n, n)
-        return cls(*map(np.zeros, (*moments, picks, wins, (2,))))
+        by_deal = 0, (rules.num_players + 1) * table.keeps_deals
+        return cls(*map(np.zeros, (*moments, picks, wins, (2,), by_deal)))
 
     @classmethod
     def of(cls, block: Block, games: Games, searched: Sequence[float] = ()) -> "Sums":
@@ -80,7 +105,7 @@ class Sums:
         sits = games.seated[..., None] == np.arange(members)
         seats = sits[:, 0].sum(axis=1)
         sums = np.einsum("drsm,drsv->dmv", sits, by_seat)
-        values = sums * (_PARTS // np.maximum(seats, 1))[..., None]
+        values = sums * (PARTS // np.maximum(seats, 1))[..., None]
         present, figures = (seats > 0)[..., None], values[..., :_POINTS]
         both = present[:, :, None] & present[:, None]
         turns = np.arange(games.picks.shape[-1])
@@ -88,7 +113,8 @@ class Sums:
         cells = np.ravel_multi_index(
             (games.seated[..., None, None], turns, _GROUP_OF[games.picks]), shape
         )
-        wins = sums[:, :, None, _WIN] / _PARTS * seats[:, None]
+        wins = sums[:, :, None, _WIN] / PARTS * seats[:, None]
+        by_deal = np.column_stack([sums[:, 0, _WIN], sums[:, 0, _SCORE], games.drawn[:, 0, 1:]])
         return cls(
             own=_moments(values, present),
             paired=_moments(figures[:, :, None] - figures[:, None], both),
@@ -96,15 +122,23 @@ class Sums:
             picks=np.bincount(cells.ravel(), minlength=np.prod(shape)).reshape(shape),
             wins=resample(wins, block.rng("resample")),
             counts=np.array([block.size, 0 if block.first else zlib.crc32(games.picks.tobytes())]),
+            by_deal=by_deal if block.table.keeps_deals else by_deal[:, :0],
         )
 
     def filled(self, values: Iterator[float]) -> "Sums":
-        """Sums of the same shapes, made of the next of the flat `values`."""
-        parts = vars(self).values()
-        return Sums(*(np.fromiter(values, float, part.size).reshape(part.shape) for part in parts))
+        """Sums for the same table, made of the next of the flat `values`."""
+
+        def take(*shape: int) -> np.ndarray:
+            return np.fromiter(values, float, math.prod(shape)).reshape(shape)
+
+        sums = Sums(*(take(*part.shape) for part in vars(self).values()))
+        return replace(sums, by_deal=take(sums.deals, self.by_deal.shape[1]))
 
     def __add__(self, other: "Sums") -> "Sums":
-        return Sums(**{name: part + getattr(other, name) for name, part in vars(self).items()})
+        """The sums over these deals and then the other's."""
+        names = vars(self).keys() - {"by_deal"}
+        added = {name: getattr(self, name) + getattr(other, name) for name in names}
+        return Sums(**added, by_deal=np.concatenate([self.by_deal, other.by_deal]))
 
     def win_share(self, table: Matchup, member: int, tail: float = TAIL) -> Estimate:
         sample = _samples(table, self.own[:, member])[_WIN]
@@ -164,8 +198,8 @@ class Sums:
 
 
 def _shares(scores: np.ndarray) -> np.ndarray:
-    """(..., players) scores -> shares of the win, in `_PARTS`."""
-    return np.rint(_PARTS * win_shares(scores.reshape(-1, scores.shape[-1]))).reshape(scores.shape)
+    """(..., players) scores -> shares of the win, in `PARTS`."""
+    return np.rint(PARTS * win_shares(scores.reshape(-1, scores.shape[-1]))).reshape(scores.shape)
 
 
 def _moments(values: np.ndarray, counted: np.ndarray) -> np.ndarray:
@@ -175,9 +209,9 @@ def _moments(values: np.ndarray, counted: np.ndarray) -> np.ndarray:
 def _samples(table: Matchup, sums: np.ndarray) -> list[Sample]:
     """The leading values of `sums`, each with its unit. Shares of rounds are multiples of par."""
     players, rounds = table.rules.num_players, table.rules.rounds
-    units = [_PARTS * players, players, players * (players - 1), *[players] * len(SOURCES)]
-    units += [*[_PARTS] * rounds, _PARTS * (rounds - 1)]
-    return list(map(Sample, *sums.tolist(), [_PARTS * unit for unit in units]))
+    units = [PARTS * players, players, players * (players - 1), *[players] * len(SOURCES)]
+    units += [*[PARTS] * rounds, PARTS * (rounds - 1)]
+    return list(map(Sample, *sums.tolist(), [PARTS * unit for unit in units]))
 
 
 def _best_share(table: Matchup, member: int) -> float:

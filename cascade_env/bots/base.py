@@ -8,7 +8,7 @@ from cascade_env.engine.bits import choose_from, to_planes
 from cascade_env.engine.policy import Traits
 from cascade_env.engine.view import View
 
-SCRIPTED = Traits(mixes_seats=True, merges_kinds=True)
+SCRIPTED = Traits(mixes_seats=True, merges_kinds=True, ignores_past=True)
 
 
 class ScriptedBot(ABC):

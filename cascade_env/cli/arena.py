@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from cascade_env._support.files import check_writable, user_path
 from cascade_env.cli.options import deck_option, echo_json, json_option, rounds_option, seed_option
@@ -20,7 +21,12 @@ if TYPE_CHECKING:
 @click.command("arena")
 @click.argument("entrants", nargs=-1)
 @click.option("--table", metavar="A,B,C,...", help="Play this one line-up, a policy per seat.")
-@click.option("--benchmark", type=int, metavar="0|1", help="Its version.  [default: 0]")
+@click.option("--benchmark", type=int, metavar="0|1|2", help="Its version.  [default: 0]")
+@click.option(
+    "--among",
+    metavar="POPULATION",
+    help="Play one seat of each entrant among these opponents, or among copies of one policy.",
+)
 @click.option(
     "--scenario",
     "scenarios",
@@ -33,16 +39,16 @@ if TYPE_CHECKING:
     "--players",
     type=int,
     multiple=True,
-    help="Table size; repeat it for the benchmark.  [default: 4; benchmark: all supported]",
+    help="Table size; repeat it for a benchmark or --among.  [default: 4; benchmark: all]",
 )
 @click.option(
     "--deals",
     type=int,
     metavar="K",
-    help="Play K deals at each table. A benchmark is scaled by K instead: a table where a player "
-    "searches gets at most 125 deals, or K/8 if that is more; strangers gets four times a table's "
-    "deals, and exploitability at most the default of cascade exploit.  "
-    "[default: 1000; 125 where a player searches]",
+    help="Play K deals at each table, or in benchmark 2 at each table size. Benchmarks 0 and 1 are "
+    "scaled by K instead: a table where a player searches gets at most 125 deals, or K/8 if that "
+    "is more; strangers gets four times a table's deals, and exploitability at most the default of "
+    "cascade exploit.  [default: 1000, or 125 where a player searches; benchmark 2: 1600 or 100]",
 )
 @seed_option
 @rounds_option
@@ -57,6 +63,7 @@ def command(
     entrants: tuple[str, ...],
     table: str | None,
     benchmark: int | None,
+    among: str | None,
     scenarios: tuple[str, ...],
     players: tuple[int, ...],
     as_json: bool,
@@ -68,10 +75,14 @@ def command(
     """Measure policies against the bots or each other.
 
     \b
-    cascade arena A                 the standard benchmark: A against every bot
-    cascade arena A --benchmark 1   the same, and among held-out opponents
-    cascade arena A B [C ...]       cross-play, and ratings from mixed tables
-    cascade arena --table A,B,C,D   one exact line-up
+    cascade arena A                    the standard benchmark: A against every bot
+    cascade arena A --benchmark 1      the same, and among held-out opponents
+    cascade arena A --benchmark 2      matches among held-out styles, and adaptation
+    cascade arena A B --among POOL     each among the same opponents, with differences
+    cascade arena A B [C ...]          cross-play, and ratings from mixed tables
+    cascade arena --table A,B,C,D      one exact line-up
+
+    With --benchmark, several entrants play the same deals, and their differences are paired.
 
     An entrant is a bot, ppo-v1, a checkpoint, module:attribute, file.py:attribute or sb3:model.zip.
     It can also be a population, such as train-v1. LABEL=ENTRANT gives it a name. After Ctrl-C or a
@@ -88,11 +99,12 @@ def command(
         if options["records"] is None:
             raise click.UsageError("--record-deals needs a folder to write to. Add --records DIR.")
         options["record_deals"] = record_deals
+    if click.get_current_context().get_parameter_source("rounds") is ParameterSource.DEFAULT:
+        del options["rounds"]  # benchmark 2 has a default of its own
     if benchmark is not None or scenarios:
-        if len(entrants) != 1:
-            raise click.UsageError("A benchmark has one entrant. Give one, and no --table.")
         options |= {"version": benchmark or 0, "scenarios": ",".join(scenarios) or None}
-    play = functools.partial(_contest(entrants, table, players), progress=sys.stderr.isatty())
+    contest = _contest(entrants, table, players, among, is_benchmark="version" in options)
+    play = functools.partial(contest, progress=sys.stderr.isatty())
     if report:
         check_writable(report)
 
@@ -120,7 +132,11 @@ def _save_report(result: "Result", whole: Path) -> None:
 
 
 def _contest(
-    entrants: tuple[str, ...], table: str | None, players: tuple[int, ...]
+    entrants: tuple[str, ...],
+    table: str | None,
+    players: tuple[int, ...],
+    among: str | None,
+    is_benchmark: bool,
 ) -> Callable[..., "Result"]:
     if (table is None) == (not entrants):
         raise click.UsageError("Give either entrants (cascade arena A B) or --table A,B,C,D.")
@@ -128,12 +144,17 @@ def _contest(
     from cascade_env.policies.spec import split_specs
 
     if table is not None:
+        if is_benchmark or among is not None:
+            raise click.UsageError("--table names every seat. Leave --benchmark and --among out.")
         lineup = split_specs(table)
         if set(players) - {len(lineup)}:
             raise click.UsageError(f"--table lists {len(lineup)} seats. Leave --players out.")
         return functools.partial(arena.play_table, lineup)
-    if len(entrants) == 1:
-        return functools.partial(arena.benchmark, entrants[0], num_players=players or None)
+    if among is not None and not is_benchmark:
+        return functools.partial(arena.compare, entrants, among=among, num_players=players or 4)
+    if is_benchmark or len(entrants) == 1:
+        given = entrants if len(entrants) > 1 else entrants[0]
+        return functools.partial(arena.benchmark, given, among=among, num_players=players or None)
     if len(set(players)) > 1:
         raise click.UsageError("Cross-play has one table size. Give --players once.")
     return functools.partial(arena.cross_play, entrants, num_players=players[0] if players else 4)

@@ -35,6 +35,9 @@ class Traits:
     searches: bool = False
     #: It is shown each opponent's style, in `view.styles`. Results mark it as a reference.
     informed: bool = False
+    #: It picks alike from `view.without_past()`, so benchmark 2 need not play that. An informed
+    #: policy promises this only where no opponent's style has `envy`.
+    ignores_past: bool = False
 
 
 def traits_of(policy: Any) -> Traits:

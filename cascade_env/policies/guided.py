@@ -13,7 +13,7 @@ from cascade_env.agents.shipped import AGENTS, MEMBERS
 from cascade_env.bots import BOTS
 from cascade_env.engine.bits import choose_from
 from cascade_env.engine.history import check_view
-from cascade_env.engine.policy import Policy, Traits
+from cascade_env.engine.policy import Policy, Traits, traits_of
 from cascade_env.engine.sampling import cards_at, sample_rows
 from cascade_env.engine.view import View
 from cascade_env.engine.winning import match_temperature
@@ -90,8 +90,14 @@ class Guided:
         self._rivals = Rivals(policy, rivals)
         if informed and (rivals is None or len(self._rivals.others) > 1):
             raise InputError("An informed search needs one policy as its rivals, such as ppo-v0.")
+        players = self._rivals.policy, *(model for _, model in self._rivals.others)
         #: What it promises about itself.
-        self.traits = Traits(mixes_seats=True, searches=True, informed=bool(informed))
+        self.traits = Traits(
+            mixes_seats=True,
+            searches=True,
+            informed=bool(informed),
+            ignores_past=bool(informed) and all(traits_of(one).ignores_past for one in players),
+        )
         #: The policy that guides it.
         self.policy = self._rivals.policy
         self.name = f"guided:{self._rivals.name}"

@@ -93,6 +93,15 @@ class _Informed(NamedTuple):
         return self.policy(view.with_styles(self.styles.copy()), rng)
 
 
+class _WithoutPast(NamedTuple):
+    """A policy from which the finished rounds' cards are withheld."""
+
+    policy: Policy
+
+    def __call__(self, view: View, rng: np.random.Generator) -> np.ndarray:
+        return self.policy(view.without_past(), rng)
+
+
 class Seating:
     """A roster's members at the tables of a batch, each with its generator."""
 
@@ -152,6 +161,13 @@ class Seating:
         roster, seats = Roster(policies), dict(enumerate(rngs))
         places = np.tile(np.arange(len(policies)), (games, 1))
         return cls.by_seat(roster, roster.draw(places, lambda n: seats[0].random(n)), seats)
+
+    def withhold_past(self, seat: int) -> None:
+        """Give those in one seat `view.without_past()`. The seating must be `by_seat`."""
+        self._calls = [
+            (_WithoutPast(policy) if call.seats == seat else policy, call)
+            for policy, call in self._calls
+        ]
 
     def names(self, game: int, open_seat: str = "") -> list[str]:
         """Who sits in each seat of one game."""

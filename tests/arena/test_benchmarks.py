@@ -88,8 +88,8 @@ def test_one_scenario_has_no_overall_and_repeats_by_its_command(scenario):
 @pytest.mark.parametrize(
     ("line", "code", "message"),
     [
-        ("greedy --benchmark 2", 1, "from 0 to 1"),
-        ("greedy random --benchmark 1", 2, "one entrant"),
+        ("greedy --benchmark 3", 1, "from 0 to 2"),
+        ("--table greedy,random,random --benchmark 1", 2, "names every seat"),
         ("greedy --scenario bots", 1, "Add --benchmark 1"),
         ("greedy --benchmark 1 --scenario stranger", 1, "Did you mean 'strangers'"),
         ("greedy --benchmark 1 --rounds 2", 1, "own rounds"),

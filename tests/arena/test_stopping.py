@@ -118,6 +118,22 @@ def test_a_run_continues_to_the_same_result_and_files(blocks, cache):
     assert files(cache) == {}
 
 
+@pytest.mark.parametrize(
+    "flags", ["--among hearts", "--benchmark 2 --among random", "--benchmark 0"]
+)
+def test_several_entrants_continue_to_the_same_differences(flags, blocks, monkeypatch):
+    monkeypatch.setattr(benchmarks, "BENCHMARK_BOTS", ("random",))
+    line = f"arena greedy greedy:envy=2:epsilon=0.1 {flags} --players 6 --deals 120 --csv a.csv"
+    whole, written = cascade(f"{line} --json").stdout, files()
+    blocks.played, blocks.left = [], 3
+    stopped = cascade(f"{line} --report a.html", code=130).stdout
+    assert "Stopped early" in stopped and "nan" not in stopped
+    blocks.left = math.inf
+    again = cascade(f"{line} --json")
+    assert again.stdout == whole and "Continuing" in again.stderr
+    assert written.items() < files().items()
+
+
 def test_a_benchmark_continues_within_its_searches(blocks, monkeypatch):
     monkeypatch.setattr(benchmarks, "BENCHMARK_BOTS", ("random",))
     monkeypatch.setitem(benchmarks.DEFAULTS, 6, (15, 2))

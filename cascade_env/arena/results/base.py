@@ -2,14 +2,15 @@
 
 import functools
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from abc import abstractmethod
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, fields, is_dataclass
 from statistics import fmean
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from markupsafe import Markup
+from pydantic import Field, InstanceOf
 
 from cascade_env._support.files import PathLike, write_atomic
 from cascade_env.arena.findings import PHASES, PICK_GROUPS, Setup, Standing
@@ -17,14 +18,17 @@ from cascade_env.arena.ratings import Rating, fit_ratings
 from cascade_env.arena.report import charts
 from cascade_env.arena.report.page import render_page
 from cascade_env.arena.report.text import Grid, number, provenance
+from cascade_env.arena.results.frames import Tabular
 from cascade_env.engine.scoring import SOURCES
 from cascade_env.errors import plain
 
-FORMAT_VERSION = 1
+FORMAT, FORMAT_VERSION = "cascade-arena", 1
+#: The resampled wins that ratings are fitted to, or the ratings themselves, as JSON holds them.
+_Rated = Annotated[InstanceOf[np.ndarray] | list[Rating], Field(validation_alias="ratings")]
 
 
-@dataclass(frozen=True)
-class Result(ABC):
+@dataclass(frozen=True, repr=False)
+class Result(Tabular):
     """What every contest finds. `print` one for the tables that the command shows."""
 
     kind: ClassVar[str]
@@ -33,22 +37,24 @@ class Result(ABC):
     setup: Setup
     #: Whether the run was stopped early. Each table then gives the deals that it had finished.
     interrupted: bool
-    _wins: np.ndarray = field(repr=False, compare=False)
+    _rated: _Rated = field(compare=False)
 
     @functools.cached_property
     def ratings(self) -> list[Rating]:
         """The ratings of those who played, best first. They are fitted on first use."""
+        if isinstance(self._rated, list):
+            return self._rated
         names = [entrant.name for entrant in self.setup.entrants]
-        return fit_ratings(names, self._wins, self.setup.seed)
+        return fit_ratings(names, self._rated, self.setup.seed)
 
     def to_dict(self) -> dict[str, Any]:
-        """The result for `json.dump`.
+        """The result for `json.dump`, which `load` reads back.
 
         Returns:
             The same fields as plain data. What too few deals leave unknown or infinite is None.
         """
-        head = {"format": "cascade-arena", "format_version": FORMAT_VERSION, "kind": self.kind}
-        return head | _plain(self) | {"ratings": _plain(self.ratings)}
+        head = {"format": FORMAT, "format_version": FORMAT_VERSION, "kind": self.kind}
+        return head | as_plain(self) | self._extras() | {"ratings": as_plain(self.ratings)}
 
     def to_html(self) -> str:
         """The report.
@@ -74,8 +80,24 @@ class Result(ABC):
         parts = head, *self._all_grids(), *self._summary(), "\n".join(provenance(self.setup))
         return "\n\n".join(map(str, parts))
 
-    @abstractmethod
-    def _title(self) -> str: ...
+    def _cell(self) -> Iterator[str]:
+        yield charts.tag("p", " ".join(self._conditions()))
+        summary = list(self._summary())
+        for part in summary:
+            if isinstance(part, Grid):
+                yield charts.text_table(part)
+            else:
+                yield from (charts.tag("div", line) for line in part.splitlines())
+        tables = charts.tag("summary", "All figures"), map(charts.text_table, self._all_grids())
+        is_short = not any(isinstance(part, Grid) for part in summary)
+        yield charts.tag("details", *tables, open="" if is_short else None)
+
+    def _informed(self) -> Collection[str]:
+        return [entrant.name for entrant in self.setup.entrants if entrant.informed]
+
+    def _extras(self) -> dict[str, Any]:
+        """What the JSON has beside the fields."""
+        return {}
 
     @abstractmethod
     def _grids(self) -> Iterator[Grid]:
@@ -97,6 +119,8 @@ class Result(ABC):
         """Sentences on what was played, where the title does not say."""
         if self.interrupted:
             yield "Stopped early: each table gives only the deals that it had finished."
+        for name in self._informed():
+            yield f"{name} is informed: it was shown its opponents' styles."
         if self.setup.rounds > 1:
             yield f"Matches of {self.setup.rounds} rounds."
         if self.setup.deck:
@@ -146,12 +170,17 @@ def _picks(standings: list[Standing]) -> dict[str, dict[str, float]]:
     }
 
 
-def _plain(value: Any) -> Any:
+def as_plain(value: Any) -> Any:
+    """Findings as the data of JSON."""
     if is_dataclass(value):
-        names = [f.name for f in fields(value) if not f.name.startswith("_")]
-        return {name: _plain(getattr(value, name)) for name in names}
+        return {
+            one.name: as_plain(item)
+            for one in fields(value)
+            if not one.name.startswith("_")
+            and ((item := getattr(value, one.name)) or not one.metadata.get("omitted_if_false"))
+        }
     if isinstance(value, dict):
-        return {str(key): _plain(item) for key, item in value.items()}
+        return {str(key): as_plain(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_plain(item) for item in value]
+        return [as_plain(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value

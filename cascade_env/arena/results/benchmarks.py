@@ -1,8 +1,9 @@
-"""The results of the two benchmarks."""
+"""The results of one entrant on benchmarks 0 and 1."""
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from markupsafe import Markup
 
@@ -11,6 +12,7 @@ from cascade_env.arena.intervals import Estimate
 from cascade_env.arena.report import charts
 from cascade_env.arena.report.text import FIGURES, Grid, figures, interval
 from cascade_env.arena.results.base import Result
+from cascade_env.arena.results.frames import Row, pairing_rows
 from cascade_env.errors import plain
 
 _SCENARIOS = {
@@ -21,7 +23,7 @@ _SCENARIOS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class BenchmarkResult(Result):
     """What `benchmark` returns: one entrant against every bot, both ways, at each table size."""
 
@@ -45,13 +47,29 @@ class BenchmarkResult(Result):
     challengers: list[Pairing]
 
     @property
-    def _name(self) -> str:
+    def name(self) -> str:
+        """The entrant's name."""
         return self.setup.entrants[0].name
+
+    @functools.cached_property
+    def overall(self) -> Estimate:
+        """What ranks entrants on benchmark 0, which is `worst_alone`."""
+        return self.worst_alone.times_par
+
+    def _rows(self) -> Iterator[Row]:
+        yield Row("overall", self.overall, self.name)
+        for figure, one in (
+            ("worst_alone", self.worst_alone),
+            ("best_challenger", self.best_challenger),
+        ):
+            if one.players:
+                yield Row(figure, one.times_par, self.name, against=one.bot, players=one.players)
+        yield from (row for one in (*self.alone, *self.challengers) for row in pairing_rows(one))
 
     def _title(self) -> str:
         if self.standard:
-            return f"Standard benchmark v{self.benchmark_version}: {self._name}"
-        return f"Benchmark v{self.benchmark_version}, not the standard setting: {self._name}"
+            return f"Standard benchmark v{self.benchmark_version}: {self.name}"
+        return f"Benchmark v{self.benchmark_version}, not the standard setting: {self.name}"
 
     def _conditions(self) -> Iterator[str]:
         if self.changed:
@@ -62,10 +80,10 @@ class BenchmarkResult(Result):
     def _grids(self) -> Iterator[Grid]:
         for size in self.players:
             rows = [[p.others.name, *figures(p.alone)] for p in _at(size, self.alone)]
-            title = f"{size} players: one seat of {self._name} against copies of each bot"
+            title = f"{size} players: one seat of {self.name} against copies of each bot"
             yield Grid(title, ["against", *FIGURES], rows)
             rows = [[p.alone.name, *figures(p.alone)] for p in _at(size, self.challengers)]
-            title = f"{size} players: one seat of each bot against copies of {self._name}"
+            title = f"{size} players: one seat of each bot against copies of {self.name}"
             yield Grid(title, ["one seat", *FIGURES], rows)
 
     def _styles(self) -> dict[str, list[Standing]]:
@@ -94,7 +112,7 @@ class BenchmarkResult(Result):
         if self.alone:
             yield charts.section(
                 "heat-map",
-                f"One seat of {self._name} against copies of each bot",
+                f"One seat of {self.name} against copies of each bot",
                 "Its win share in multiples of par. The worst is outlined.",
                 self._heat_map(
                     {(p.players, p.others.name): p for p in self.alone}, self.worst_alone
@@ -104,7 +122,7 @@ class BenchmarkResult(Result):
             pairings = {(p.players, p.alone.name): p for p in self.challengers}
             yield charts.section(
                 "challengers",
-                f"One seat of each bot against copies of {self._name}",
+                f"One seat of each bot against copies of {self.name}",
                 "The bot's win share in multiples of par. The best is outlined.",
                 self._heat_map(pairings, self.best_challenger),
                 charts.heat_scale(),
@@ -120,14 +138,25 @@ class BenchmarkResult(Result):
         return charts.heat_map("", [f"{size} players" for size in self.players], bots, rows)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class CardResult(BenchmarkResult):
     """What `benchmark` returns for version 1, which adds play among held-out opponents."""
 
     #: The plain mean of "bots", "strangers" and "adaptation"; NaN unless all three were played.
-    overall: Estimate
+    overall: Estimate = field()
     #: Those that were asked for, by name.
     scenarios: dict[str, Scenario]
+
+    def _rows(self) -> Iterator[Row]:
+        yield from super()._rows()
+        for name, one in self.scenarios.items():
+            yield Row(name, one.times_par, self.name)
+            yield from (Row(name, e, self.name, players=size) for size, e in one.by_size.items())
+            yield from (Row("round", e, self.name, round=n) for n, e in enumerate(one.by_round, 1))
+            yield from [Row("rise", one.rise, self.name)] if one.rise else []
+        for name, pairing in self._held_out():
+            against = f"{pairing.others.name} ({name})"
+            yield from (row._replace(against=against) for row in pairing_rows(pairing))
 
     def _held_out(self) -> list[tuple[str, Pairing]]:
         return [(name, pairing) for name, one in self.scenarios.items() for pairing in one.pairings]
@@ -135,7 +164,7 @@ class CardResult(BenchmarkResult):
     def _grids(self) -> Iterator[Grid]:
         yield from super()._grids()
         rows = [[name, str(p.players), *figures(p.alone)] for name, p in self._held_out()]
-        title = f"One seat of {self._name} among {self.setup.entrants[-1].name}"
+        title = f"One seat of {self.name} among {self.setup.entrants[-1].name}"
         yield Grid(title, ["scenario", "players", *FIGURES], rows, labels=2)
 
     def _styles(self) -> dict[str, list[Standing]]:

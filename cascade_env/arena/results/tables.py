@@ -8,7 +8,7 @@ from itertools import combinations
 from markupsafe import Markup
 
 from cascade_env.arena.findings import Pairing, Standing, TableSummary
-from cascade_env.arena.intervals import UNKNOWN, Estimate
+from cascade_env.arena.intervals import UNKNOWN, Estimate, Number
 from cascade_env.arena.report import charts
 from cascade_env.arena.report.text import (
     FIGURES,
@@ -20,17 +20,22 @@ from cascade_env.arena.report.text import (
     table_grids,
 )
 from cascade_env.arena.results.base import Result
+from cascade_env.arena.results.frames import Row, pairing_rows, table_rows
 from cascade_env.errors import plain
 
 _PASSING = "Each passes to the next, and the last to the first"
 _MOST_UPSETS = 3
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class TableResult(TableSummary, Result):
     """What `play_table` returns. `entrants[i]` is the line-up's `i`-th place."""
 
     kind, _rated_on = "table", "this line-up"
+    __repr__ = Result.__repr__
+
+    def _rows(self) -> Iterator[Row]:
+        return table_rows(self)
 
     def _title(self) -> str:
         return f"One line-up, {self.players} players (par {100 / self.players:.3g}%)"
@@ -63,7 +68,7 @@ class TableResult(TableSummary, Result):
         )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class CrossPlayResult(Result):
     """What `cross_play` returns."""
 
@@ -71,10 +76,15 @@ class CrossPlayResult(Result):
     players: int
     #: `matrix[i][j]` is the win share of one seat of entrant `i` against copies of `j`. The
     #: diagonal is par by symmetry, and is not played.
-    matrix: list[list[float]]
+    matrix: list[list[Number]]
     pairings: list[Pairing]
     #: All entrants at tables that are drawn for each deal. The ratings come from these.
     mixed: TableSummary
+
+    def _rows(self) -> Iterator[Row]:
+        yield from (Row("rating", entry.rating, entry.name) for entry in self.ratings)
+        yield from (row for pairing in self.pairings for row in pairing_rows(pairing))
+        yield from table_rows(self.mixed)
 
     def _title(self) -> str:
         return f"Cross-play, {self.players} players (par {100 / self.players:.3g}%)"

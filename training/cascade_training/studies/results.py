@@ -4,7 +4,7 @@ import io
 import json
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, astuple, dataclass, field
 from statistics import fmean
 from typing import Any
@@ -14,7 +14,8 @@ from matplotlib.figure import Figure
 from tabulate import tabulate
 
 import cascade_env
-from cascade_env.arena import Estimate
+from cascade_env.arena import Estimate, load
+from cascade_env.arena.results.frames import Row, Tabular
 from cascade_env.errors import plain
 from cascade_training.studies.intervals import iqm, mean, with_deals
 from cascade_training.studies.plan import Plan
@@ -45,8 +46,8 @@ class Judged:
         return fmean(self.times_par.values())
 
 
-@dataclass(frozen=True)
-class StudyResult:
+@dataclass(frozen=True, repr=False)
+class StudyResult(Tabular):
     """`print` one for its tables, in Markdown."""
 
     plan: Plan
@@ -111,6 +112,12 @@ class StudyResult:
         }
         text = json.dumps(data, default=asdict)
         return json.loads(text, parse_constant=lambda _: None)  # one seed gives no interval
+
+    def _title(self) -> str:
+        return f"Study of {', '.join(self.runs)}; seeds: {len(self.plan.seeds)}"
+
+    def _rows(self) -> Iterator[Row]:
+        return load(self.to_dict())._rows()
 
     def __str__(self) -> str:
         plan, names, seeds = self.plan, list(self.runs), len(self.plan.seeds)

@@ -1,0 +1,69 @@
+"""Reading a result back from its JSON."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from cascade_env._support.files import PathLike, read_text
+from cascade_env.arena import exploitability
+from cascade_env.arena.exploitability import SearchBound
+from cascade_env.arena.results import base
+from cascade_env.arena.results.benchmarks import BenchmarkResult, CardResult
+from cascade_env.arena.results.comparisons import Comparison, JointResult
+from cascade_env.arena.results.study import StudySummary
+from cascade_env.arena.results.tables import CrossPlayResult, TableResult
+from cascade_env.errors import InputError, check_int, plain
+
+_MAX_BYTES = 1 << 30
+_KINDS = TableResult, CrossPlayResult, BenchmarkResult, Comparison, JointResult
+#: The newest version of each format that this release reads.
+_VERSIONS = {
+    base.FORMAT: base.FORMAT_VERSION,
+    exploitability.FORMAT: exploitability.FORMAT_VERSION,
+    "cascade-study": 2,
+}
+
+
+def load(source: PathLike | Mapping[str, Any]) -> Any:
+    """Read a result that this release or an earlier one wrote. No code is run.
+
+    Args:
+        source: A file with the `--json` output of `cascade arena`, `cascade exploit --search` or
+            `cascade study`, or the data from a result's `to_dict`.
+
+    Returns:
+        The `Result` or `SearchBound`, or for a study a `StudySummary`.
+
+    Raises:
+        InputError: It is no such result, or is damaged.
+    """
+    is_data = isinstance(source, Mapping)
+    name = "The data" if is_data else plain(source)
+    text = "" if isinstance(source, Mapping) else read_text(source, _MAX_BYTES, "result")
+    try:
+        return _parse(source if is_data else json.loads(text))
+    except ValidationError as error:
+        first = error.errors()[0]
+        problem = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+    except KeyError as error:
+        problem = f"it lacks {error}"
+    except (TypeError, ValueError, RecursionError) as error:
+        problem = str(error).rstrip(".")
+    raise InputError(
+        f"{name} is no result that this release reads ({plain(problem)}). Give the --json output "
+        "of cascade arena, cascade exploit --search or cascade study."
+    )
+
+
+def _parse(data: Any) -> Any:
+    if not isinstance(data, Mapping) or data.get("format") not in _VERSIONS:
+        raise ValueError(f"its format is none of {', '.join(_VERSIONS)}")
+    check_int("its format_version", data["format_version"], 1, _VERSIONS[data["format"]])
+    if data["format"] == exploitability.FORMAT:
+        return TypeAdapter(SearchBound).validate_python(exploitability.fields_from(data))
+    if data["format"] != base.FORMAT:
+        return TypeAdapter(StudySummary).validate_python(data)
+    kind = CardResult if "scenarios" in data else {one.kind: one for one in _KINDS}[data["kind"]]
+    return TypeAdapter(kind).validate_python({"interrupted": False, **data})

@@ -1,0 +1,38 @@
+"""The figures of a study, which need no trainer to be read."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from cascade_env.arena.intervals import Estimate
+from cascade_env.arena.results.frames import Row, Tabular
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One variant's means over the seeds, as in `StudyResult.summary`."""
+
+    times_par: dict[str, Estimate]
+    score: Estimate
+    nash_conv: Estimate | None
+    chance_to_beat: dict[str, float]
+    iqm: Estimate | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class StudySummary(Tabular):
+    """What `load` returns for a study's JSON."""
+
+    seeds: list[int]
+    deals: int
+    variants: dict[str, Variant]
+
+    def _title(self) -> str:
+        return f"Study of {', '.join(self.variants)}; seeds: {len(self.seeds)}"
+
+    def _rows(self) -> Iterator[Row]:
+        for name, variant in self.variants.items():
+            for opponent, share in variant.times_par.items():
+                yield Row("times_par", share, name, against=opponent, deals=self.deals)
+            for figure in "score", "iqm", "nash_conv":
+                if estimate := getattr(variant, figure):
+                    yield Row(figure, estimate, name)
