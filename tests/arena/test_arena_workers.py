@@ -1,5 +1,6 @@
 """Worker processes change no result, and leave nothing behind."""
 
+import functools
 import io
 import itertools
 import json
@@ -48,13 +49,10 @@ def test_a_run_that_moves_to_workers_midway_has_the_same_result(monkeypatch):
     assert result == arena.play_table(lineup, deals=350, workers=1)
 
 
-def greedy_among_random(workers):
-    return arena.play_table(["greedy", "random", "random"], deals=200, workers=workers)
-
-
 def test_it_plays_inside_a_multiprocessing_pool():
+    play = functools.partial(arena.play_table, ["greedy", "random", "random"], deals=200)
     with multiprocessing.get_context("spawn").Pool(1) as pool:
-        assert pool.apply(greedy_among_random, [2]) == greedy_among_random(1)
+        assert pool.apply_async(play, (), {"workers": 2}).get(timeout=300) == play(workers=1)
 
 
 class Unloadable(Named):
