@@ -1,6 +1,6 @@
 """Fill the pages on the shipped agents, the populations and the examples from their JSON.
 
-With --measure, play the cross-play tables again first. tools/agent_table.py measures the agents.
+With --measure, play the cross-play tables again first. strength.json lists its own commands.
 """
 
 import json
@@ -9,15 +9,16 @@ from pathlib import Path
 from typing import Any
 
 import click
-from agent_table import RESULTS, SIZES, WEAK_BOTS
-from pages import fill
+from pages import ROOT, fill
 from tabulate import tabulate
 
 from cascade_env import arena
 from cascade_env._support.files import write_atomic
 from cascade_env.agents.shipped import POPULATIONS
 
-PAGES = Path(__file__).resolve().parents[1] / "docs" / "results"
+PAGES, RESULTS = ROOT / "docs/results", ROOT / "benchmarks/results/agents"
+SIZES = 3, 4, 5, 6
+WEAK_BOTS = "random", "greedy", "clubs", "diamonds", "hearts", "spades", "faces"
 #: The entrants of each cross-play.
 FIELDS = {name: [*members, "heuristic"] for name, members in POPULATIONS.items()}
 FIELDS["mixed"] = ["ppo-v1", "heuristic", "greedy"]
@@ -76,15 +77,11 @@ def agents() -> dict[str, str]:
         return [f"{row['deals']:,}", *(interval(row[str(size)], 3) for size in SIZES)]
 
     heads = ["Deals", *(f"{size} players" for size in SIZES)]
-    matches = {"matches": "Win share", "gain-from-totals": "Gain from seeing the totals"}
     mixed = stored("cross-play")["mixed"]["mixed"]
     return {
         "strong": by_size(["ppo-v0", "heuristic", "search"]),
         "weak": by_size(WEAK_BOTS),
-        "matches": table(
-            ["`ppo-v1`", *heads],
-            ([words, *cells(found["ppo-v1"][row])] for row, words in matches.items()),
-        ),
+        "matches": table(heads, [cells(found["ppo-v1"]["matches"])]),
         "mixed": table(
             ["Entrant", "Win share"],
             ([f"`{name}`", interval(one["times_par"], 2)] for name, one in mixed.items()),

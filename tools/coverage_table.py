@@ -19,19 +19,22 @@ from tabulate import tabulate
 
 from cascade_env import Rules, load_policy
 from cascade_env._support.files import write_atomic
-from cascade_env.arena.benchmarks import BENCHMARK_BOTS, SIZES, overall
+from cascade_env.arena import comparing, paired
+from cascade_env.arena.benchmarks import BENCHMARK_BOTS, SIZES, overall, overall_lead
 from cascade_env.arena.blocks import Block, Games, Matchup, play_block
 from cascade_env.arena.exploitability import DEFAULTS, searched_share
 from cascade_env.arena.headlines import headline
 from cascade_env.arena.intervals import Estimate, Sample, mean_of
 from cascade_env.arena.options import DEALS, SEARCH_DEALS
 from cascade_env.arena.ratings import fit_ratings
-from cascade_env.arena.sums import Sums
+from cascade_env.arena.sums import PARTS, Outcomes, Sums
 
 ROOT = Path(__file__).parents[1]
 RESULTS, PAGE = ROOT / "benchmarks/results/coverage.json", ROOT / "docs/results/coverage.md"
 SEARCHES = ROOT / "benchmarks/results/search.json"
 
+#: The members of a simulated population.
+_OPPONENTS = 100
 #: A simulation yields, run after run, each figure's name, its intervals and their true values.
 Trials = Iterator[tuple[str, Sequence[Estimate], Sequence[float]]]
 
@@ -133,6 +136,65 @@ def benchmarks(deals: int, runs: int, *, others: float) -> Trials:
         yield "`overall`", [overall(rows)], [fmean([1, 1.3, 1.3])]
 
 
+def _outcomes(players: int, chances: np.ndarray, rng: np.random.Generator) -> Outcomes:
+    """Deals in each of whose games the seat wins with that deal's chance. A win also scores."""
+    wins = rng.binomial(players, chances).astype(float)
+    opponents = rng.integers(_OPPONENTS, size=(len(wins), players - 1))
+    return Outcomes(PARTS * wins, players * wins, opponents)
+
+
+def comparisons(deals: int, runs: int, *, times_par: float) -> Trials:
+    """Benchmark 2 for two entrants. The line-up moves both chances, and the second has 2% less."""
+    rng = np.random.default_rng(0)
+    cells = [paired.Cell(size, half) for size in SIZES for half in comparing.HALVES]
+    names = dict.fromkeys(comparing.HALVES, tuple(map(str, range(_OPPONENTS))))
+    for _ in range(runs):
+        first, second, nearly = {}, {}, {}
+        for cell in cells:
+            share = times_par / cell.players
+            chances = rng.beta(2 * share, 2 * (1 - share), deals // 2)
+            one = first[cell] = _outcomes(cell.players, chances, rng)
+            second[cell] = _outcomes(cell.players, 0.98 * chances, rng)
+            nearly[cell] = one._replace(wins=one.wins * (rng.random(len(chances)) > 0.01))
+        for name, found, truth in (
+            ("`overall`", first, times_par),
+            ("A difference, or `adaptation_gain`", paired.minus(first, second), 0.02 * times_par),
+            ("One that rests on 1% of deals", paired.minus(first, nearly), 0.01 * times_par),
+        ):
+            signed = found is not first
+            yield name, [paired.times_par(found, signed=signed)], [truth]
+            parts = paired.by_size(found, signed=signed), paired.by_part(found, signed=signed)
+            estimates = [estimate for part in parts for estimate in part.values()]
+            yield f"{name}, by size or half", estimates, [truth] * len(estimates)
+        scores = paired.score(paired.minus(first, second))
+        yield "A difference in score", [scores], [0.02 * times_par]
+        if deals <= comparing.SEARCH_DEALS:  # more deals are slow to count, and only easier
+            yield "By opponent", [paired.by_opponent(first, names)[0].times_par], [times_par]
+
+
+def worst_cases(deals: int, runs: int) -> Trials:
+    """Two entrants that win 1.3 among test-v1. One wins par from every bot, the other from one."""
+    rng = np.random.default_rng(0)
+
+    def play(times_par: dict[str, float], count: int) -> paired.Cells:
+        return {
+            paired.Cell(size, name): _outcomes(size, np.full(count, share / size), rng)
+            for size in SIZES
+            for name, share in times_par.items()
+        }
+
+    level = dict.fromkeys(BENCHMARK_BOTS, 1.0)
+    for _ in range(runs):
+        bots = play(level, deals), play(dict.fromkeys(level, 1.5) | {"search": 1.0}, deals)
+        rows = {"bots": paired.lead_in_worst_cases(*bots)}
+        for name, count in ("strangers", 4 * deals), ("adaptation", deals):
+            leads = paired.minus(play({"": 1.3}, count), play({"": 1.3}, count))
+            rows[name] = paired.times_par(leads, signed=True)
+        yield "A difference in `worst_alone`", [paired.lead_in_worst_case(*bots)], [0]
+        yield "A difference in `bots`", [rows["bots"]], [0]
+        yield "A difference in `overall`", [overall_lead(rows)], [0]
+
+
 def searches(runs: int, *, source: str) -> Trials:
     """Deals that are drawn from measured searches, or from one that gains only in rare games."""
     rng, measured = np.random.default_rng(0), json.loads(SEARCHES.read_bytes())
@@ -179,9 +241,19 @@ CASES: dict[str, tuple[Callable[[int], Trials], int]] = {
         ("Ratings where all win", real_games, {"mixed": True, "rated": True, "last": "faces"}, 400),
         ("A benchmark where all bots tie", benchmarks, {"others": 1.0}, 1000),
         ("A benchmark where `search` is hardest", benchmarks, {"others": 1.5}, 1000),
+        ("Two entrants on benchmark 1", worst_cases, {}, 200),
     )
     for deals in (DEALS, SEARCH_DEALS)
-} | {
+}
+CASES |= {
+    f"Benchmark 2 at {times_par} x par, {deals:,} deals": (
+        partial(comparisons, deals, times_par=times_par),
+        1000,
+    )
+    for times_par in (1.0, 2.8)
+    for deals in (comparing.DEALS, comparing.SEARCH_DEALS)
+}
+CASES |= {
     "Search against `ppo-v1`": (partial(searches, source="ppo-v1"), 4000),
     "Search against `ppo-v0`": (partial(searches, source="ppo-v0"), 4000),
     "Search against `heuristic` on the deck `small`": (

@@ -23,7 +23,7 @@ from cascade_env.policies.provenance import populations_met
 
 #: Benchmark 2: its opponents, its rounds, and its deals at each size, also for a searching entrant.
 HALVES: Mapping[str, Opponent] = {"familiar": "test-v2-familiar", "novel": "test-v2-novel"}
-ROUNDS, DEALS, SEARCH_DEALS = 5, 1600, 100
+ROUNDS, DEALS, SEARCH_DEALS = 5, 2400, 100
 #: The bases of `test-v2` descend from a member of `test-v1`.
 _HELD_OUT = "test-v1", "test-v2"
 

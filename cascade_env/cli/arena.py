@@ -48,7 +48,7 @@ if TYPE_CHECKING:
     help="Play K deals at each table, or in benchmark 2 at each table size. Benchmarks 0 and 1 are "
     "scaled by K instead: a table where a player searches gets at most 125 deals, or K/8 if that "
     "is more; strangers gets four times a table's deals, and exploitability at most the default of "
-    "cascade exploit.  [default: 1000, or 125 where a player searches; benchmark 2: 1600 or 100]",
+    "cascade exploit.  [default: 1000, or 125 where a player searches; benchmark 2: 2400 or 100]",
 )
 @seed_option
 @rounds_option

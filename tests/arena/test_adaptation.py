@@ -13,6 +13,7 @@ from cascade_env.arena import comparing
 from cascade_env.bots import BOTS
 from cascade_env.engine.policy import traits_of
 from cascade_env.game.cards import GROUPS
+from cascade_env.game.layouts import SIZES
 from cascade_env.search import Guided
 from recorded import random_batch
 
@@ -114,6 +115,35 @@ def test_the_gain_of_a_player_that_ignores_the_past_is_exactly_0(spec, cheap, mo
     assert b"without past" in games.getvalue()
 
 
+def test_a_recurrent_network_brings_nothing_from_the_run_that_saw_the_past(tmp_path):
+    torch = pytest.importorskip("torch")
+    from cascade_training import export
+
+    class Remembers(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.read, self.pick = torch.nn.Linear(SIZES["match"], 8), torch.nn.Linear(8, 52)
+
+        def initial_state(self, batch):
+            return torch.zeros(batch, 8)
+
+        def forward(self, x, state):
+            state = torch.sin(state + self.read(x))
+            return 9 * self.pick(state), state[:, 0], state
+
+    export(Remembers(), path := tmp_path / "a.safetensors", observation="match")
+    fresh, game = load_policy(path), {"among": "greedy", "num_players": 6, "deals": 3}
+
+    def round_scores(entrant):
+        """Those of the run that sees the past, and of the other."""
+        play(entrant, csv=(games := io.BytesIO()), **game)
+        rows = [row.split(b",")[-5:] for row in games.getvalue().splitlines()[1:]]
+        return rows[: len(rows) // 2], rows[len(rows) // 2 :]
+
+    seeing, withheld = round_scores(path)
+    assert seeing != withheld == round_scores(lambda view, rng: fresh(view.without_past(), rng))[0]
+
+
 def test_those_that_promise_to_ignore_the_past_do():
     view = random_batch(4, 2 * 13 + 3, games=6, rounds=4).view(1)
     styles = np.tile(Population.generate(["greedy"], 4).styles, (6, 1, 1))
@@ -127,6 +157,7 @@ def test_those_that_promise_to_ignore_the_past_do():
             assert np.array_equal(chances, policy.probabilities(view)), spec
     for spec in "search", "guided:ppo-v1", "ppo-v1:envy=1":
         assert not traits_of(load_policy(spec)).ignores_past
+    assert not traits_of(Guided("ppo-v1:envy=1", "ppo-v0", informed=True)).ignores_past
 
 
 def test_an_informed_player_plays_without_the_past_only_among_those_that_react_to_it(

@@ -45,6 +45,26 @@ def test_a_result_of_the_first_release_is_added_with_mended_intervals(tool, tmp_
     assert "Give a file" in add({"kind": "table"}).stderr
 
 
+def test_an_entrant_of_benchmark_2_is_added_without_its_opponents(tool, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / tool.FOLDER, tmp_path / tool.FOLDER)
+    marks = (
+        f"<!-- generated: {name}-2 -->\n<!-- end -->\n"
+        for name in ("standings", "sizes", "commands")
+    )
+    (page := tmp_path / "page.md").write_text(
+        tool.PAGE.read_text("utf-8") + "".join(marks), "utf-8"
+    )
+    monkeypatch.setattr(tool, "PAGE", page)
+    monkeypatch.setattr(tool, "ROOT", tmp_path)
+    line = "arena greedy heuristic --benchmark 2 --players 6 --deals 4 --seed 1 --workers 1 --json"
+    printed = CliRunner().invoke(main, line).stdout
+    assert "one of greedy, heuristic" in CliRunner().invoke(tool.main, "Mine -", printed).stderr
+    assert CliRunner().invoke(tool.main, "Mine - --entrant heuristic", printed).exit_code == 0
+    novel = json.loads(printed)["results"][1]["by_half"]["novel"]
+    assert "{mean:.2f} [{low:.2f}, {high:.2f}]".format(**novel) in page.read_text("utf-8")
+    assert "by_opponent" not in json.loads((tmp_path / tool.FOLDER_2 / "mine.json").read_bytes())
+
+
 @pytest.mark.slow
 def test_part_of_a_result_repeats(tool):
     row = json.loads((ROOT / tool.FOLDER / "ppo-v0.json").read_bytes())

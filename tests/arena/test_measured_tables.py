@@ -50,6 +50,8 @@ def test_every_published_coverage_holds(tools):
         ("Search that gains in 1% of games", 4000),
         ("Learned exploiters that tie, 10,000 deals", 1000),
         ("Five-round matches, 125 deals", 400),
+        ("Benchmark 2 at 2.8 x par, 100 deals", 200),
+        ("Two entrants on benchmark 1, 125 deals", 40),
         pytest.param("Ratings where one hardly wins, 125 deals", 100, marks=pytest.mark.slow),
     ],
 )

@@ -93,8 +93,8 @@ class Comparison(Result):
         names = ", ".join(one.name for one in self.results)
         if self.standard:
             return f"Standard benchmark v2: {names}"
-        kind = "Benchmark v2, not the standard setting" if self.benchmark_version else "Comparison"
-        return f"{kind}: {names} among {' and '.join(self.among)}"
+        kind = "Benchmark v2, not the standard setting: " * bool(self.benchmark_version)
+        return f"{kind}{names} among {' and '.join(self.among)}"
 
     def _conditions(self) -> Iterator[str]:
         for one in self.results:
