@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from cascade_env.arena import play_table
+from cascade_env.arena import load, play_table
 from cascade_env.cli import main
 from cascade_env.errors import InputError
 from places import ROOT
@@ -89,7 +89,10 @@ def test_a_study_trains_judges_compares_and_continues():
 def test_a_study_of_the_first_format_opens_whole(in_this_process):
     shutil.copytree(ROOT / "tests/fixtures/study-v1", ".", dirs_exist_ok=True)
     old = contents("folder", "results.*") | contents("folder", "curves.png")
-    found = study("study.toml", "folder").to_dict()["variants"]
+    result = study("study.toml", "folder")
+    found, loaded = result.to_dict()["variants"], load("folder/results.json")
+    assert loaded.variants["plain"].score == result.summary("plain")["score"]
+    assert loaded._repr_html_() == result._repr_html_() and len(repr(result)) < 100
     for name, variant in json.loads(old[Path("folder/results.json")])["variants"].items():
         assert found[name]["score"]["mean"] == pytest.approx(variant["score"]["mean"])
         for was, now in zip(variant["runs"], found[name]["runs"], strict=True):
