@@ -40,7 +40,7 @@ _UNKNOWN_BY_DEFAULT, _UNKNOWN_WHEN_TOLD = 0.2, 0.01
 #: Members in random styles have no such copies.
 _ALIKE = 0.7
 MAX_RIVALS = 64
-#: An informed search's model has other weights than the opponents, so it softens each style by this.
+#: An informed search's model lacks the opponents' weights, so it softens each style by this.
 DOUBT = 2
 
 #: The ways to name models of the opponents.

@@ -397,7 +397,8 @@ def split_specs(text: str) -> list[str]:
     specs: list[str] = []
     for piece in cut(",", text):
         key, equals, value = (part.strip() for part in piece.partition("="))
-        is_named = value.lower() in (*BOTS, *AGENTS, *MEMBERS, *POPULATION_NAMES)
+        name = re.sub(r"-\d+$", "", value.lower())  # a member's number
+        is_named = name in (*BOTS, *AGENTS, *MEMBERS, *POPULATION_NAMES)
         is_policy = is_named or value.lower().endswith(".safetensors") or cut(":", f"={value}")[1:]
         last = specs[-1] if specs else ""
         guided = re.search(r"guided:(.*)", last, re.IGNORECASE)

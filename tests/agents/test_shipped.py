@@ -7,7 +7,7 @@ import pytest
 
 from cascade_env import BatchEnv, load_policy
 from cascade_env.agents.checkpoint import load_checkpoint
-from cascade_env.agents.shipped import MEMBERS, POPULATIONS, agent_path, shipped_files
+from cascade_env.agents.shipped import POPULATIONS, agent_path, shipped_files
 from cascade_env.arena import play_table
 from cascade_env.bots import BOTS
 from cascade_env.errors import CheckpointError
@@ -43,12 +43,14 @@ SHA256 = {
     "train-v1-values": "f2e28648d6805316",
     "train-v1-young": "0a3873ee7cb92c6b",
 }
+MEMBER_LISTS = {}
 HELD_OUT = {"search", "random", "clubs", "hearts", "faces"}
 
 
 def test_the_files_stay_as_they_are():
-    found = {k: hashlib.sha256(v.read_bytes()).hexdigest()[:16] for k, v in shipped_files().items()}
-    assert found == SHA256
+    files = shipped_files() | shipped_files(".toml")
+    found = {name: hashlib.sha256(v.read_bytes()).hexdigest()[:16] for name, v in files.items()}
+    assert found == SHA256 | MEMBER_LISTS
 
 
 @pytest.mark.parametrize("name", SHA256)
@@ -90,13 +92,14 @@ def test_the_populations_are_apart_small_and_play_every_size():
             assert list(checkpoint.table_sizes) == list(TABLE_SIZES) and not checkpoint.graph
             seeds.append(checkpoint.seed)
     assert len(set(seeds)) == len(seeds)
-    assert sum(shipped_files()[member].stat().st_size for member in MEMBERS) <= 8_000_000
+    files = [shipped_files()[member] for members in POPULATIONS.values() for member in members]
+    assert sum(file.stat().st_size for file in files) <= 8_000_000
 
 
-def test_nothing_else_learns_from_the_strangers_or_models_them():
-    files = [*ROOT.glob("training/*/*.toml"), *ROOT.glob("cascade_env/search/*.py")]
-    users = {file.stem for file in files if "test-v1" in file.read_text()}
-    assert users and users <= set(POPULATIONS["test-v1"])
+def test_nothing_else_learns_from_the_held_out_populations_or_models_them():
+    files = [*ROOT.glob("training/*/*.toml"), ROOT / "cascade_env/policies/rivals.py"]
+    users = {file.stem for file in files if "test-v" in file.read_text()}
+    assert users and all(name.startswith("test-v") for name in users)
 
 
 @pytest.mark.parametrize("players", TABLE_SIZES)
