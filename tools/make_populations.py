@@ -17,10 +17,10 @@ from cascade_env.policies.spec import Spec, StyledSpec
 from cascade_env.styles import TASTES
 
 #: The standard deviation of each taste, in nats.
-SPREAD = 6
+SPREAD = 5
 #: A style is kept if its base scores at most this many more points a round without it, in this
 #: many five-round matches at each of three and four players.
-MOST_COST, MATCHES = 3.0, 24
+MOST_COST, MATCHES = 5, 24
 _TRIED_AT_ONCE = 200
 
 Settings = dict[str, float]
