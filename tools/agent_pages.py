@@ -1,6 +1,6 @@
-"""Fill the pages on the shipped agents, the populations and the examples from their JSON.
+"""Fill the pages on the shipped agents, populations, searches and examples from their JSON.
 
-With --measure, play the cross-play tables again first. strength.json lists its own commands.
+With --measure, play the populations' tables again first. The other files list their own commands.
 """
 
 import json
@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import click
-from pages import ROOT, fill
+import numpy as np
+from pages import ROOT, fill, store
 from tabulate import tabulate
 
-from cascade_env import arena
-from cascade_env._support.files import write_atomic
+from cascade_env import BatchEnv, Population, arena
 from cascade_env.agents.shipped import POPULATIONS
+from cascade_env.engine.scoring import win_shares
+from cascade_env.policies.seating import Roster, Seating
 
 PAGES, RESULTS = ROOT / "docs/results", ROOT / "benchmarks/results/agents"
 SIZES = 3, 4, 5, 6
@@ -24,6 +26,9 @@ FIELDS = {name: [*members, "heuristic"] for name, members in POPULATIONS.items()
 FIELDS["mixed"] = ["ppo-v1", "heuristic", "greedy"]
 GROUPS = "clubs", "diamonds", "hearts", "spades", "faces", "aces"
 DEALS = 1000
+#: Each member of these plays this many games against copies of a bot, at a table size.
+STYLED, GAMES = ("train-v2", "valid-v2", "test-v2-familiar", "test-v2-novel"), 200
+YARDSTICKS = ("greedy", 4), *(("heuristic", size) for size in SIZES)
 
 
 def measure() -> None:
@@ -42,7 +47,23 @@ def measure() -> None:
             },
         }
     rounded = json.loads(json.dumps(found), parse_float=lambda text: round(float(text), 4))
-    write_atomic(RESULTS / "cross-play.json", json.dumps(rounded, indent=1) + "\n")
+    store(RESULTS / "cross-play.json", rounded)
+    store(RESULTS / "members.json", {name: strengths(name) for name in STYLED})
+
+
+def strengths(name: str) -> dict[str, list[float]]:
+    """For each yardstick, the 10th, 50th and 90th percentile of the members' results against it."""
+    pool, found, rng = Population(name), {}, np.random.default_rng(0)
+    for bot, players in YARDSTICKS:
+        lineup = np.full((len(pool) * GAMES, players), len(pool))
+        lineup[:, 0] = np.arange(len(pool)).repeat(GAMES)
+        batch = BatchEnv(len(lineup), players)
+        batch.start(int(rng.integers(1 << 62)))
+        seats = dict.fromkeys(range(players), rng)
+        Seating.by_seat(Roster([pool, bot]), lineup, seats).play_out(batch)
+        wins = players * win_shares(batch.scores)[:, 0].reshape(-1, GAMES).mean(axis=1)
+        found[f"`{bot}`, {players} players"] = np.quantile(wins, [0.1, 0.5, 0.9]).round(2).tolist()
+    return found
 
 
 def stored(name: str) -> dict[str, Any]:
@@ -109,7 +130,21 @@ def populations() -> dict[str, str]:
                 f"No 95% interval reaches further than {reach:.3f} from its figure.",
             ]
         )
-    return blocks
+    strength = stored("members")
+    cells = (
+        [f"`{name}`", *(f"{mid:.2f} ({low:.2f} to {high:.2f})" for low, mid, high in row.values())]
+        for name, row in strength.items()
+    )
+    return blocks | {"members": table(["Population", *strength[STYLED[0]]], cells)}
+
+
+def search() -> dict[str, str]:
+    rows = [
+        [label, *(interval(row[str(n)][key], 2) if str(n) in row else "" for n in SIZES)]
+        for policy, row in stored("exploits")["policies"].items()
+        for label, key in ((f"`{policy}`", "lower_bound"), ("Counted wins", "counted"))
+    ]
+    return {"bounds": table(["Policy", *(f"{size} players" for size in SIZES)], rows)}
 
 
 def examples() -> dict[str, str]:
@@ -122,7 +157,9 @@ def examples() -> dict[str, str]:
 
 
 def blocks_by_page() -> dict[Path, dict[str, str]]:
-    return {PAGES / f"{make.__name__}.md": make() for make in (agents, populations, examples)}
+    return {
+        PAGES / f"{make.__name__}.md": make() for make in (agents, populations, search, examples)
+    }
 
 
 @click.command(help=__doc__)

@@ -1,6 +1,7 @@
 """Write the table of docs/results/coverage.md from benchmarks/results/coverage.json.
 
-With --measure it first simulates every interval again, which takes a few CPU-minutes.
+With --measure it first simulates every interval again, which takes a few CPU-minutes. It searches
+the deals in searched-deals.json again only if that file is missing.
 """
 
 import json
@@ -21,17 +22,21 @@ from cascade_env import Rules, load_policy
 from cascade_env._support.files import write_atomic
 from cascade_env.arena import comparing, paired
 from cascade_env.arena.benchmarks import BENCHMARK_BOTS, SIZES, overall, overall_lead
-from cascade_env.arena.blocks import Block, Games, Matchup, play_block
-from cascade_env.arena.exploitability import DEFAULTS, searched_share
+from cascade_env.arena.blocks import Block, Budget, Games, Matchup, play_block
+from cascade_env.arena.exploitability import DEFAULTS, OPTIONS, add_search, searched_share
 from cascade_env.arena.headlines import headline
 from cascade_env.arena.intervals import Estimate, Sample, mean_of
 from cascade_env.arena.options import DEALS, SEARCH_DEALS
+from cascade_env.arena.playing import search
 from cascade_env.arena.ratings import fit_ratings
+from cascade_env.arena.run import Run
 from cascade_env.arena.sums import PARTS, Outcomes, Sums
+from cascade_env.engine.scoring import win_shares
+from cascade_env.policies.guided import DEPTH
 
 ROOT = Path(__file__).parents[1]
 RESULTS, PAGE = ROOT / "benchmarks/results/coverage.json", ROOT / "docs/results/coverage.md"
-SEARCHES = ROOT / "benchmarks/results/search.json"
+SEARCHES = ROOT / "benchmarks/results/searched-deals.json"
 
 #: The members of a simulated population.
 _OPPONENTS = 100
@@ -195,6 +200,22 @@ def worst_cases(deals: int, runs: int) -> Trials:
         yield "A difference in `overall`", [overall_lead(rows)], [0]
 
 
+def searched_deals(
+    policy: str, players: int, deals: int = 0, deck: str | None = None, seed: int = 0
+) -> dict[str, list[float]]:
+    """The values by deal behind `cascade exploit`."""
+    run, (usual_deals, worlds) = Run([policy], {"seed": seed}), DEFAULTS[players]
+    budget = Budget(worlds, OPTIONS, DEPTH)
+    table = add_search(run, Rules(players, deck=deck), deals or usual_deals, budget)
+    estimated, counted = [], []
+    for block in table.blocks():
+        games, shares = search(block, run.entrants[0].policy, policy)
+        wins = win_shares(games.scores.reshape(-1, players))[games.seated.reshape(-1, players) == 0]
+        estimated += shares
+        counted += wins.reshape(-1, players).mean(axis=1).tolist()
+    return {"estimated": np.round(estimated, 6).tolist(), "counted": np.round(counted, 6).tolist()}
+
+
 def searches(runs: int, *, source: str) -> Trials:
     """Deals that are drawn from measured searches, or from one that gains only in rare games."""
     rng, measured = np.random.default_rng(0), json.loads(SEARCHES.read_bytes())
@@ -204,7 +225,7 @@ def searches(runs: int, *, source: str) -> Trials:
     elif source == "small deck":
         pools = {3: measured[source]}
     else:
-        pools = {size: measured[f"bound {source} {size}"] for size in SIZES}
+        pools = {size: measured[f"{source} {size}"] for size in SIZES}
     values = {n: {key: np.array(row) for key, row in pool.items()} for n, pool in pools.items()}
     truths = [size * pool["estimated"].mean() for size, pool in values.items()]
 
@@ -255,7 +276,6 @@ CASES |= {
 }
 CASES |= {
     "Search against `ppo-v1`": (partial(searches, source="ppo-v1"), 4000),
-    "Search against `ppo-v0`": (partial(searches, source="ppo-v0"), 4000),
     "Search against `heuristic` on the deck `small`": (
         partial(searches, source="small deck"),
         4000,
@@ -293,6 +313,10 @@ def tables(results: dict[str, Any]) -> dict[str, str]:
 @click.command(help=__doc__)
 @click.option("--measure", is_flag=True)
 def main(measure: bool) -> None:
+    if measure and not SEARCHES.exists():
+        pools = {f"ppo-v1 {size}": searched_deals("ppo-v1", size) for size in SIZES}
+        pools["small deck"] = searched_deals("heuristic", 3, 3000, "small", seed=1)
+        write_atomic(SEARCHES, json.dumps(pools) + "\n")
     if measure:
         results = {
             case: {"runs": runs, "coverage": coverage(simulate(runs))}

@@ -157,7 +157,7 @@ class StyledSpec(Spec):
     def of(cls, base: Spec, settings: Mapping[str, object]) -> "StyledSpec":
         """The spec of this base with these settings of a style, which replace those that it has."""
         if isinstance(base, StyledSpec):
-            base, settings = base.source, {**base.style.settings, **settings}
+            return cls.of(base.source, {**base.style.settings, **settings})
         style = Style.of(settings)
         if base.text is None or isinstance(base, CodeSpec):
             return cls(base, style, label=f"{base.label}{style}")

@@ -42,8 +42,17 @@ SHA256 = {
     "train-v1-spades": "3636fe2dae7e5a86",
     "train-v1-values": "f2e28648d6805316",
     "train-v1-young": "0a3873ee7cb92c6b",
+    "test-v2-mmd": "3720a8fc7e41f529",
+    "test-v2-ppo": "c8a3eafc4fe4d6a6",
+    "valid-v2-mmd": "e5320a1dbedea538",
+    "valid-v2-ppo": "53fe900d0d6aabdd",
 }
-MEMBER_LISTS = {}
+MEMBER_LISTS = {
+    "test-v2-familiar": "70e29b6cbc96185c",
+    "test-v2-novel": "18e255616b9249a3",
+    "train-v2": "99defeb5cc5fa908",
+    "valid-v2": "c67f1a5fdf3ffb4d",
+}
 HELD_OUT = {"search", "random", "clubs", "hearts", "faces"}
 
 

@@ -25,12 +25,12 @@ def is_95(shares, runs):
 
 
 @pytest.mark.parametrize(
-    ("name", "plan"), [("coverage_table", "CASES"), ("search_tables", "MEASURES")]
+    ("name", "plan"), [("coverage_table", "CASES"), ("calibration_table", "SIZES")]
 )
 def test_the_page_shows_its_json(name, plan, tools):
     tool = tools(name)
     results = json.loads(tool.RESULTS.read_bytes())
-    assert results.keys() == getattr(tool, plan).keys()
+    assert list(results) == list(map(str, getattr(tool, plan)))
     assert tools("pages").filled(tool.PAGE, tool.tables(results)) == tool.PAGE.read_text("utf-8")
 
 
@@ -62,9 +62,12 @@ def test_the_intervals_cover_in_the_hardest_cases(case, runs, tools):
 
 
 def test_the_stored_deals_are_those_of_the_command(tools):
-    tool = tools("search_tables")
+    tool = tools("coverage_table")
     game = {"deals": 10, "deck": "small", "seed": 1}
-    found, stored = tool.bound("heuristic", 3, **game), json.loads(tool.RESULTS.read_bytes())
+    found, stored = (
+        tool.searched_deals("heuristic", 3, **game),
+        json.loads(tool.SEARCHES.read_bytes()),
+    )
     for column, values in found.items():
         assert values == pytest.approx(stored["small deck"][column][:10], abs=2e-6)
     bound = exploit_by_search("heuristic", num_players=3, workers=1, **game)
@@ -73,9 +76,14 @@ def test_the_stored_deals_are_those_of_the_command(tools):
     assert fmean(found["counted"]) == pytest.approx(bound.counted.mean, abs=1e-5)
 
 
+def test_the_published_bounds_are_those_of_the_stored_deals(tools):
+    deals = json.loads(tools("coverage_table").SEARCHES.read_bytes())
+    for size, row in tools("agent_pages").stored("exploits")["policies"]["ppo-v1"].items():
+        bound = searched_share(int(size), Sample.of(deals[f"ppo-v1 {size}"]["estimated"]))
+        assert row["lower_bound"] == pytest.approx(vars(bound.times(int(size))), abs=1e-4)
+
+
 @pytest.mark.slow
-def test_the_other_search_tables_can_be_measured(tools):
-    tool = tools("search_tables")
-    assert tool.strength("random", 6, deals=1)["mean"] > 1
-    *_, (said, true) = tool.calibration(3, games=6)["cards"]
+def test_the_calibration_can_be_measured(tools):
+    *_, (said, true) = tools("calibration_table").calibration(3, games=6)["cards"]
     assert min(said, true) > 0.9
