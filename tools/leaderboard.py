@@ -25,6 +25,8 @@ from cascade_env.arena.report.text import interval
 ROOT = Path(__file__).parents[1]
 FOLDER = "benchmarks/results/leaderboard"
 FOLDER_2 = f"{FOLDER}-2"
+#: The runs on valid-v2 that show what knowing the styles is worth, one for each table size.
+SIGNAL = "benchmarks/results/signal"
 PAGE = ROOT / "docs/leaderboard.md"
 INFORMED = "informed-reference"
 SIZES = "3", "4", "5", "6"
@@ -90,9 +92,19 @@ def _commands(row: Row) -> list[str]:
 
 
 def tables() -> dict[str, str]:
-    """The page's blocks. Those of benchmark 2 are made once it has a result."""
-    parts = _tables_1() | (_tables_2() if _stored(FOLDER_2) else {})
+    parts = _tables_1() | _tables_2() | {"signal": _signal()}
     return {name: table(*part) for name, part in parts.items()}
+
+
+def _signal() -> Table:
+    runs = list(_stored(SIGNAL).values())
+    rows = [
+        [f"`{entries[0]['name']}`", *(_cell(entry["overall"]) for entry in entries)]
+        for entries in zip(*(run["results"] for run in runs), strict=True)
+    ]
+    leads = (run["differences"][0]["overall"] for run in runs)
+    rows.append(["`informed` minus `afresh`, paired", *map(_cell, leads)])
+    return rows, ["Player", *(f"{run['players'][0]} players" for run in runs)]
 
 
 def _tables_2() -> dict[str, Table]:
@@ -102,6 +114,10 @@ def _tables_2() -> dict[str, Table]:
         figures = row["overall"], *map(row["by_half"].get, HALVES), row["adaptation_gain"]
         standings.append([_player(FOLDER_2, file, row), *map(_cell, figures)])
         sizes.append([row["name"], *(_cell(row["by_size"].get(size)) for size in SIZES)])
+    sizes += [
+        [f"The reference minus {lead['second']}, paired", *map(_cell, lead["by_size"].values())]
+        for lead in dict(found)[INFORMED]["differences"]
+    ]
     keys = (f"`{key}`" for key in ("overall", *HALVES, "adaptation_gain"))
     return {
         "standings-2": (standings, ["Player", *keys]),

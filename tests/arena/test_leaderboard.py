@@ -5,17 +5,29 @@ import json
 import shlex
 import shutil
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from cascade_env import Population, load_policy
 from cascade_env.cli import main
 from places import FIXTURES, ROOT
+from recorded import random_batch
 
 
 @pytest.fixture
 def tool(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "tools")
     return importlib.import_module("leaderboard")
+
+
+@pytest.fixture
+def page(tool, tmp_path, monkeypatch):
+    """A copy of the page, which the tool then writes from a copy of the results."""
+    shutil.copytree(ROOT / "benchmarks/results", tmp_path / "benchmarks/results")
+    monkeypatch.setattr(tool, "PAGE", shutil.copy(tool.PAGE, tmp_path / "page.md"))
+    monkeypatch.setattr(tool, "ROOT", tmp_path)
+    return tool.PAGE
 
 
 def test_the_page_shows_the_committed_results(tool):
@@ -27,10 +39,7 @@ def test_the_page_shows_the_committed_results(tool):
         assert f"/{file.name})" in page
 
 
-def test_a_result_of_the_first_release_is_added_with_mended_intervals(tool, tmp_path, monkeypatch):
-    shutil.copytree(ROOT / tool.FOLDER, tmp_path / tool.FOLDER)
-    monkeypatch.setattr(tool, "PAGE", page := shutil.copy(tool.PAGE, tmp_path / "page.md"))
-    monkeypatch.setattr(tool, "ROOT", tmp_path)
+def test_a_result_of_the_first_release_is_added_with_mended_intervals(tool, page, tmp_path):
     old = json.loads((FIXTURES / "arena-benchmark-v1.json").read_bytes())
 
     def add(result):
@@ -45,17 +54,7 @@ def test_a_result_of_the_first_release_is_added_with_mended_intervals(tool, tmp_
     assert "Give a file" in add({"kind": "table"}).stderr
 
 
-def test_an_entrant_of_benchmark_2_is_added_without_its_opponents(tool, tmp_path, monkeypatch):
-    shutil.copytree(ROOT / tool.FOLDER, tmp_path / tool.FOLDER)
-    marks = (
-        f"<!-- generated: {name}-2 -->\n<!-- end -->\n"
-        for name in ("standings", "sizes", "commands")
-    )
-    (page := tmp_path / "page.md").write_text(
-        tool.PAGE.read_text("utf-8") + "".join(marks), "utf-8"
-    )
-    monkeypatch.setattr(tool, "PAGE", page)
-    monkeypatch.setattr(tool, "ROOT", tmp_path)
+def test_an_entrant_of_benchmark_2_is_added_without_its_opponents(tool, page, tmp_path):
     line = "arena greedy heuristic --benchmark 2 --players 6 --deals 4 --seed 1 --workers 1 --json"
     printed = CliRunner().invoke(main, line).stdout
     assert "one of greedy, heuristic" in CliRunner().invoke(tool.main, "Mine -", printed).stderr
@@ -63,6 +62,26 @@ def test_an_entrant_of_benchmark_2_is_added_without_its_opponents(tool, tmp_path
     novel = json.loads(printed)["results"][1]["by_half"]["novel"]
     assert "{mean:.2f} [{low:.2f}, {high:.2f}]".format(**novel) in page.read_text("utf-8")
     assert "by_opponent" not in json.loads((tmp_path / tool.FOLDER_2 / "mine.json").read_bytes())
+
+
+def test_the_reference_searches_differ_only_in_what_they_know():
+    def picks(spec, view):
+        spec = spec if "guided" in spec else f"{ROOT}/benchmarks/references.py:{spec}"
+        return load_policy(spec)(view, np.random.default_rng(0)).tolist()
+
+    view = random_batch(4, 13 + 7, games=24, rounds=2).view(0)
+    assert picks("Afresh", view) == picks("INFERRING", view.without_past())
+    assert picks("Afresh", view) != picks("INFERRING", view)
+    told = view.with_styles(Population("valid-v2").styles[: 24 * 4].reshape(24, 4, -1))
+    published = "guided:worlds=64:informed=true:rivals=ppo-v0:ppo-v0"
+    assert picks("INFORMED", told) == picks(published, told)
+
+
+@pytest.mark.slow
+def test_benchmark_2_repeats(tool):
+    row = json.loads((ROOT / tool.FOLDER_2 / "ppo-v1.json").read_bytes())
+    run = CliRunner().invoke(main, "arena ppo-v1 --benchmark 2 --players 3 --workers 1 --json")
+    assert json.loads(run.stdout)["overall"] == pytest.approx(row["by_size"]["3"], abs=0.01)
 
 
 @pytest.mark.slow
