@@ -51,10 +51,8 @@ def test_work_that_cannot_be_copied_says_why(held):
     assert list(map_in_workers(lambda task: held, [1], 0)) == [held]
 
 
-def squares():
-    return list(map_in_workers(lambda task: task**2, range(4), 2))
-
-
 def test_a_daemon_process_does_the_work_itself():
+    """The work is text, since the child cannot always import this file."""
+    work = "list(spread(abs, [-1, -2], 2))", {"spread": map_in_workers}
     with multiprocessing.get_context("spawn").Pool(1) as pool:
-        assert pool.apply(squares) == [0, 1, 4, 9]
+        assert pool.apply_async(eval, work).get(timeout=300) == [1, 2]

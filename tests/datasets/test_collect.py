@@ -72,7 +72,12 @@ def test_players_that_share_a_name_are_told_apart():
 
 
 def test_workers_change_no_game():
-    lineup = ["population:random+ppo-v0", lambda view, rng: lowest(view, rng), "random", "random"]
+    lineup = [
+        "population:random+ppo-v0",
+        lambda view, _: view.action_mask.argmax(1),
+        "random",
+        "random",
+    ]
     games = collect(lineup, 50, seed=3)
     assert collect(lineup, 50, seed=3, workers=2) == games != collect(lineup, 50, seed=4)
 
