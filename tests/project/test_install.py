@@ -165,7 +165,7 @@ def test_help_loads_neither_numba_nor_torch():
 def test_a_missing_extra_says_what_to_install_and_writes_nothing(tmp_path):
     uses = {
         "main(['train'])": "train",
-        "main(['exploit', 'greedy'])": "train",
+        "main(['exploit', 'greedy', '--learned'])": "train",
         "cascade_env.load_policy('sb3:model.zip')": "train",
         "from cascade_training import SelfPlayVecEnv": "train",
         "from cascade_env.integrations import TorchPolicy": "train",
