@@ -17,6 +17,7 @@ PATTERNS = (
     "benchmarks/**/*.json",
     "examples/*.py",
     "training/*.py",
+    "training/cascade_training/algorithms/learner.py",
     "training/*/*.toml",
 )
 _NAME = re.compile(r"^- `([\w.]+)`", re.MULTILINE)
