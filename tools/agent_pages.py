@@ -10,13 +10,14 @@ from typing import Any
 
 import click
 import numpy as np
+from make_populations import member_scores
 from pages import ROOT, fill, store
 from tabulate import tabulate
 
-from cascade_env import BatchEnv, Population, arena
+from cascade_env import Population, arena
 from cascade_env.agents.shipped import POPULATIONS
 from cascade_env.engine.scoring import win_shares
-from cascade_env.policies.seating import Roster, Seating
+from cascade_env.game.rules import Rules
 
 PAGES, RESULTS = ROOT / "docs/results", ROOT / "benchmarks/results/agents"
 SIZES = 3, 4, 5, 6
@@ -55,13 +56,8 @@ def strengths(name: str) -> dict[str, list[float]]:
     """For each yardstick, the 10th, 50th and 90th percentile of the members' results against it."""
     pool, found, rng = Population(name), {}, np.random.default_rng(0)
     for bot, players in YARDSTICKS:
-        lineup = np.full((len(pool) * GAMES, players), len(pool))
-        lineup[:, 0] = np.arange(len(pool)).repeat(GAMES)
-        batch = BatchEnv(len(lineup), players)
-        batch.start(int(rng.integers(1 << 62)))
-        seats = dict.fromkeys(range(players), rng)
-        Seating.by_seat(Roster([pool, bot]), lineup, seats).play_out(batch)
-        wins = players * win_shares(batch.scores)[:, 0].reshape(-1, GAMES).mean(axis=1)
+        scores = member_scores(pool, bot, Rules(players), GAMES, rng)
+        wins = players * win_shares(scores)[:, 0].reshape(-1, GAMES).mean(axis=1)
         found[f"`{bot}`, {players} players"] = np.quantile(wins, [0.1, 0.5, 0.9]).round(2).tolist()
     return found
 

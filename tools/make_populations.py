@@ -12,6 +12,7 @@ import numpy as np
 
 from cascade_env import BatchEnv, Population
 from cascade_env.agents.shipped import OWN_NETWORKS
+from cascade_env.game.rules import Rules
 from cascade_env.policies.seating import Roster, Seating
 from cascade_env.policies.spec import Spec, StyledSpec
 from cascade_env.styles import TASTES
@@ -64,17 +65,26 @@ PLANS: dict[str, tuple[tuple[str, ...], tuple[Kind, ...], int]] = {
 }
 
 
+def member_scores(
+    pool: Population, others: str, rules: Rules, games: int, rng: np.random.Generator
+) -> np.ndarray:
+    """(members * games, players) scores, with each member in seat 0 against copies of `others`."""
+    lineup = np.full((len(pool) * games, rules.num_players), len(pool))
+    lineup[:, 0] = np.arange(len(pool)).repeat(games)
+    batch = BatchEnv.from_rules(rules, len(lineup))
+    batch.start(int(rng.integers(1 << 62)))
+    seats = dict.fromkeys(range(rules.num_players), rng)
+    Seating.by_seat(Roster([pool, others]), lineup, seats).play_out(batch)
+    return batch.scores
+
+
 def costs(members: list[Spec], base: str, rng: np.random.Generator) -> np.ndarray:
     """By how many points a round one seat of each member trails copies of its base."""
-    roster, found = Roster([Population(members), base]), []
-    for players in 3, 4:
-        lineup = np.full((len(members) * MATCHES, players), len(members))
-        lineup[:, 0] = np.arange(len(members)).repeat(MATCHES)
-        batch = BatchEnv(len(lineup), players, rounds=5)
-        batch.start(int(rng.integers(1 << 62)))
-        Seating.by_seat(roster, lineup, dict.fromkeys(range(players), rng)).play_out(batch)
-        behind = batch.scores[:, 1:].mean(axis=1) - batch.scores[:, 0]
-        found.append(behind.reshape(-1, MATCHES).mean(axis=1) / batch.rules.rounds)
+    pool, found = Population(members), []
+    for rules in Rules(3, rounds=5), Rules(4, rounds=5):
+        scores = member_scores(pool, base, rules, MATCHES, rng)
+        behind = scores[:, 1:].mean(axis=1) - scores[:, 0]
+        found.append(behind.reshape(-1, MATCHES).mean(axis=1) / rules.rounds)
     return np.mean(found, axis=0)
 
 
