@@ -57,6 +57,7 @@ nav:
       - checkpoints/README.md
       - docs/populations.md
       - docs/games.md
+      - docs/opponent-models.md
       - docs/search.md
   - Training:
       - docs/training.md

@@ -1,5 +1,6 @@
 from . import arena as arena
 from . import search as search
+from .agents.opponent_model import OpponentModel as OpponentModel
 from .datasets.collecting import collect as collect
 from .datasets.games import Games as Games
 from .engine.batch import BatchEnv as BatchEnv

@@ -11,17 +11,12 @@ import numpy as np
 from cascade_env.engine.asking import ask_by_place, require_probabilities
 from cascade_env.engine.bits import count, lowest
 from cascade_env.engine.jit import inline, kernel
-from cascade_env.engine.policy import Policy, Traits, check_rules, traits_of
-from cascade_env.engine.sampling import cards_at, sample_rows
+from cascade_env.engine.policy import ByPlace, Policy, Traits, check_rules, traits_of
 from cascade_env.engine.view import View
 from cascade_env.errors import InputError, quoted, suggestion
-from cascade_env.game.cards import COURTS, GROUPS, NUM_CARDS, SUITS
+from cascade_env.game.cards import TASTE_CARDS, TASTE_OF, TASTES
 from cascade_env.game.rules import MAX_ROUNDS, Rules
 
-#: The groups of cards that a player can have a taste for. Every card is in one.
-TASTES = (*SUITS, "faces", "aces")
-_CARDS = np.array([*(GROUPS[suit] for suit in SUITS), COURTS & ~GROUPS["aces"], GROUPS["aces"]])
-_GROUP_OF = np.array([((_CARDS >> card) & 1).argmax() for card in range(NUM_CARDS)])
 _HOTTEST = 100
 _LIMITS = {
     "temperature": (0.01, _HOTTEST),
@@ -140,7 +135,7 @@ def random_style(rng: np.random.Generator) -> Style:
     return Style(round(rng.uniform(0.7, 1.4), 2), 0, *tastes.round(1).tolist())
 
 
-class Styled:
+class Styled(ByPlace):
     """A policy that has `probabilities`, played in a style: one for all games, or one for each."""
 
     def __init__(self, base: Policy, styles: np.ndarray, name: str) -> None:
@@ -154,16 +149,6 @@ class Styled:
 
     def check_rules(self, rules: Rules) -> None:
         check_rules(self.base, rules)
-
-    def __call__(self, view: View, rng: np.random.Generator) -> np.ndarray:
-        hands = view.hand
-        return cards_at(hands, sample_rows(self._by_place(view), rng.random(len(view))))
-
-    def probabilities(self, view: View) -> np.ndarray:
-        """(B, 52) the chance of each pick."""
-        held, out = view.action_mask.astype(bool), np.zeros((len(view), NUM_CARDS))
-        out[held] = self._by_place(view).ravel()
-        return out
 
     def _by_place(self, view: View) -> np.ndarray:
         view.require_pick()
@@ -189,7 +174,7 @@ def in_styles(
 ) -> np.ndarray:
     """(M, B, cards in hand) the chances by place of one base, in the (M, B) `chosen` styles."""
     rules, hands = view.rules, view.hand
-    last = _GROUP_OF[view.picks[:, -1]] if view.turn else np.full(len(view), -1)
+    last = TASTE_OF[view.picks[:, -1]] if view.turn else np.full(len(view), -1)
     envied = _envied(view) if envies(styles) else np.full(len(view), -1)
     clock = view.turn / rules.hand_size, view.round
     chances = ask_by_place(base, name, view)
@@ -207,9 +192,9 @@ def _envied(view: View) -> np.ndarray:
 
 @kernel
 def _largest_shares(piles: np.ndarray) -> np.ndarray:
-    out, shares = np.empty(len(piles), np.int64), np.empty(len(_CARDS))
+    out, shares = np.empty(len(piles), np.int64), np.empty(len(TASTE_CARDS))
     for row, pile in enumerate(piles):
-        for group, cards in enumerate(_CARDS):
+        for group, cards in enumerate(TASTE_CARDS):
             shares[group] = count(pile & cards) / count(cards)
         out[row] = shares.argmax()
     return out
@@ -240,7 +225,7 @@ def _tilt(
     for row in range(len(hands)):
         cards = hands[row]
         for place in range(size):
-            logs[place], groups[place] = math.log(chances[row, place]), _GROUP_OF[lowest(cards)]
+            logs[place], groups[place] = math.log(chances[row, place]), TASTE_OF[lowest(cards)]
             cards &= cards - 1
         for index in range(len(chosen)):
             style, weights = chosen[index, row], out[index, row]

@@ -25,8 +25,6 @@ from cascade_env.arena.report.text import interval
 ROOT = Path(__file__).parents[1]
 FOLDER = "benchmarks/results/leaderboard"
 FOLDER_2 = f"{FOLDER}-2"
-#: The runs on valid-v2 that show what knowing the styles is worth, one for each table size.
-SIGNAL = "benchmarks/results/signal"
 PAGE = ROOT / "docs/leaderboard.md"
 INFORMED = "informed-reference"
 SIZES = "3", "4", "5", "6"
@@ -92,19 +90,8 @@ def _commands(row: Row) -> list[str]:
 
 
 def tables() -> dict[str, str]:
-    parts = _tables_1() | _tables_2() | {"signal": _signal()}
+    parts = _tables_1() | _tables_2()
     return {name: table(*part) for name, part in parts.items()}
-
-
-def _signal() -> Table:
-    runs = list(_stored(SIGNAL).values())
-    rows = [
-        [f"`{entries[0]['name']}`", *(_cell(entry["overall"]) for entry in entries)]
-        for entries in zip(*(run["results"] for run in runs), strict=True)
-    ]
-    leads = (run["differences"][0]["overall"] for run in runs)
-    rows.append(["`informed` minus `afresh`, paired", *map(_cell, leads)])
-    return rows, ["Player", *(f"{run['players'][0]} players" for run in runs)]
 
 
 def _tables_2() -> dict[str, Table]:
@@ -150,7 +137,7 @@ def _tables_1() -> dict[str, Table]:
         leads.append([f"`{scenario}`: the informed reference", *map(_cell, top)])
         leads += [
             [f"Its lead over {found[file]['name']}", *map(_lead, top, by_size(file, scenario))]
-            for file in ("guided-ppo-v0", "ppo-v0")
+            for file in ("ppo-v0",)
         ]
     keys = (f"`{key}`" for key in ("overall", *SCORED, "rise", "best_challenger"))
     return {

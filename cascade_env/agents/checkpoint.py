@@ -25,6 +25,8 @@ _DESCRIBED = "game_version", "observation", "encoder", "argmax", "recipe", "seed
 #: The tensors of a file that are no weights.
 _GRAPH, _INITIAL_STATE = "cascade.graph", "cascade.initial_state"
 
+Shapes = dict[str, tuple[int, ...]]
+
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
@@ -66,22 +68,7 @@ class Checkpoint:
         if self.graph:
             check_graph(self.graph, self.weights, recurrent=self.initial_state is not None)
         else:
-            self._check_layers()
-
-    def _check_layers(self) -> None:
-        shapes = weight_shapes(self.encoder, self.observation, self.hidden)
-        if unmatched := shapes.keys() ^ self.weights.keys():
-            name = min(unmatched)
-            problem = "is missing" if name in shapes else "has no place in the network"
-            raise InputError(f"the tensor {quoted(name)} {problem}.")
-        for name, array in self.weights.items():
-            if array.shape != shapes[name] or array.dtype != np.float32:
-                raise InputError(
-                    f"{name} is {array.dtype} of shape {array.shape}, where float32 of shape "
-                    f"{shapes[name]} is needed."
-                )
-            if not np.isfinite(array).all():
-                raise InputError(f"{name} has weights that are not finite.")
+            check_layers(self.weights, weight_shapes(self.encoder, self.observation, self.hidden))
 
     @property
     def fingerprint(self) -> str:
@@ -134,17 +121,35 @@ class Checkpoint:
         write_tensors(path, tensors, description | {"architecture": architecture})
 
 
-def weight_shapes(
-    encoder: str, observation: str, hidden: tuple[int, ...]
-) -> dict[str, tuple[int, ...]]:
+def weight_shapes(encoder: str, observation: str, hidden: tuple[int, ...]) -> Shapes:
+    """The `layer_shapes` of an `mlp`."""
+    outputs = ENCODERS[encoder] + len(EXTRA_OUTPUTS)
+    return layer_shapes(feature_size(encoder, observation), *hidden, outputs)
+
+
+def layer_shapes(*sizes: int) -> Shapes:
     """Every tensor's shape, layer by layer, the weight before the bias."""
-    names = [*(f"hidden.{layer}" for layer in range(len(hidden))), "head"]
-    sizes = [feature_size(encoder, observation), *hidden, ENCODERS[encoder] + len(EXTRA_OUTPUTS)]
-    shapes: dict[str, tuple[int, ...]] = {}
+    names, shapes = [*(f"hidden.{layer}" for layer in range(len(sizes) - 2)), "head"], Shapes()
     for name, inputs, outputs in zip(names, sizes, sizes[1:], strict=False):
         check_int("a layer's width", outputs, 1)
         shapes[f"{name}.weight"], shapes[f"{name}.bias"] = (outputs, inputs), (outputs,)
     return shapes
+
+
+def check_layers(weights: dict[str, np.ndarray], shapes: Shapes) -> None:
+    """Refuse any but finite float32 tensors of these names and shapes."""
+    if unmatched := shapes.keys() ^ weights.keys():
+        name = min(unmatched)
+        problem = "is missing" if name in shapes else "has no place in the network"
+        raise InputError(f"the tensor {quoted(name)} {problem}.")
+    for name, array in weights.items():
+        if array.shape != shapes[name] or array.dtype != np.float32:
+            raise InputError(
+                f"{name} is {array.dtype} of shape {array.shape}, where float32 of shape "
+                f"{shapes[name]} is needed."
+            )
+        if not np.isfinite(array).all():
+            raise InputError(f"{name} has weights that are not finite.")
 
 
 def load_checkpoint(path: PathLike) -> Checkpoint:

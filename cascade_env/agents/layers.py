@@ -40,6 +40,12 @@ class Layers:
         self._weights = _aligned(sum(part.size for part in parts))
         np.concatenate([part.ravel() for part in parts], out=self._weights)
 
+    @classmethod
+    def of(cls, weights: dict[str, np.ndarray], depth: int, *last: str) -> "Layers":
+        """The `depth` hidden layers of a `state_dict`, and then the layers named `last`."""
+        names = [*(f"hidden.{layer}" for layer in range(depth)), *last]
+        return cls([(weights[f"{name}.weight"].T, weights[f"{name}.bias"]) for name in names])
+
     def __call__(self, features: np.ndarray) -> np.ndarray:
         """(N, inputs) -> (N, outputs), both float32."""
         out = np.zeros((len(features), self._outputs), np.float32)

@@ -155,8 +155,7 @@ class NetworkPolicy(Valued):
 
     @functools.cached_property
     def _mlp(self) -> Layers:
-        names = [*(f"hidden.{layer}" for layer in range(len(self.checkpoint.hidden))), "head"]
-        return Layers([(self._weights[f"{n}.weight"].T, self._weights[f"{n}.bias"]) for n in names])
+        return Layers.of(self._weights, len(self.checkpoint.hidden), "head")
 
     def _graph_outputs(self, graph: bytes, view: View, encoded: Encoded) -> np.ndarray:
         if not len(view):

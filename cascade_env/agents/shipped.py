@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from cascade_env._support.files import shipped_folder
+from cascade_env._support.files import PathLike, shipped_folder, user_path
 
 #: The populations whose members are networks of their own. A name's members never change.
 POPULATIONS = {
@@ -25,7 +25,14 @@ OWN_NETWORKS = POPULATIONS | {
 }
 #: Each name, and the files that it stands for. A name never moves to other weights.
 AGENTS = {"ppo": "ppo-v0", "ppo-v0": "ppo-v0", "ppo-v1": "ppo-v1"}
+#: The strongest shipped network. It plays every table size and match length, on the whole deck.
+DEFAULT_AGENT = "ppo-v1"
 MEMBERS = tuple(member for members in OWN_NETWORKS.values() for member in members)
+#: The opponent model that a search has by default, and all that are shipped.
+DEFAULT_MODEL = "rivals-v1"
+MODELS = ("rivals-v1",)
+#: The shipped searches, and their specs.
+SEARCHES = {"adaptive-v1": "guided:rivals=rivals-v1:options=4:depth=1:ppo-v1"}
 _FLAG = re.compile(r"(.*):(argmax|any[-_]size)", re.DOTALL | re.IGNORECASE)
 
 
@@ -39,8 +46,17 @@ def split_flags(text: str) -> tuple[str, dict[str, bool]]:
 
 def shipped_files(suffix: str = ".safetensors") -> dict[str, Path]:
     """Every shipped checkpoint, or list of members, by its name without the suffix."""
-    folder = shipped_folder(Path(__file__).parent, "checkpoints", "*.safetensors")
-    return {path.stem: path for path in folder.glob(f"*{suffix}")}
+    return {path.stem: path for path in _folder().glob(f"*{suffix}") if path.stem not in MODELS}
+
+
+def model_path(source: PathLike) -> Path:
+    """The file of an opponent model, from a shipped one's name or from a typed path."""
+    name = str(source).strip().lower()
+    return _folder() / f"{name}.safetensors" if name in MODELS else user_path(source)
+
+
+def _folder() -> Path:
+    return shipped_folder(Path(__file__).parent, "checkpoints", "*.safetensors")
 
 
 def agent_path(name: str, num_players: int) -> Path:

@@ -2,13 +2,14 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import safetensors
 import safetensors.numpy
 
-from cascade_env._support.files import PathLike, read_limited, write_atomic
+from cascade_env._support.files import PathLike, read_limited, user_path, write_atomic
 from cascade_env.errors import CheckpointError, InputError, check_int, plain
 
 MAX_BYTES = 256 << 20
@@ -22,6 +23,18 @@ def write_tensors(
     about = json.loads(json.dumps(description))  # as a reader will find it
     about["sha256"] = checksum(arrays, about)
     write_atomic(path, safetensors.numpy.save(arrays, {"cascade": json.dumps(about)}))
+
+
+def format_of(path: PathLike) -> object:
+    """What a file says that it is, from its header alone. None where it is not one of ours."""
+    with (
+        suppress(
+            safetensors.SafetensorError, OSError, ValueError, KeyError, TypeError, RecursionError
+        ),
+        safetensors.safe_open(user_path(path), "numpy") as file,
+    ):
+        return json.loads(file.metadata()["cascade"])["format"]
+    return None
 
 
 def read_tensors(
@@ -52,8 +65,9 @@ def read_tensors(
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise CheckpointError(
             f"{plain(path)} holds tensors, but is not a Cascade {what}. "
-            "`cascade train` writes agents as final.safetensors and best.safetensors, and "
-            "`cascade collect` writes games."
+            "`cascade train` writes agents as final.safetensors and best.safetensors, "
+            "`cascade collect` writes games, and `cascade fit` writes an opponent model, which "
+            "plays as in guided:rivals=model.safetensors:ppo-v1."
         ) from error
     if version > newest:
         raise CheckpointError(

@@ -45,6 +45,8 @@ class Matchup:
     lineup: tuple[int, ...] | None
     #: With one, the first member searches, and knows that the others play the second's policy.
     budget: Budget | None = None
+    #: With this file of an opponent model, that search knows only the model's last named player.
+    imitation: str | None = None
     #: Whether the first member, which has one seat, is denied the finished rounds' cards.
     withheld: bool = False
     #: Whether that member's outcome in each deal is kept, to be paired with another table's.

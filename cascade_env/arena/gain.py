@@ -13,7 +13,7 @@ from cascade_env.engine.scoring import win_shares
 from cascade_env.engine.worlds import draw_keys
 from cascade_env.game.cards import KIND_OF
 from cascade_env.planning.lines import Evidence, Lines
-from cascade_env.planning.models import OWN, Models
+from cascade_env.planning.models import OWN, NamedModels
 
 
 def gains(played: Position, policy: Policy, playouts: int, rng: np.random.Generator) -> np.ndarray:
@@ -26,7 +26,7 @@ def gains(played: Position, policy: Policy, playouts: int, rng: np.random.Genera
     rules, size = played.rules, played.rules.hand_size
     games = np.arange(len(played)).repeat(playouts)
     picks, total = played.picks[:, games].astype(np.int64), np.zeros(len(games))
-    models = Models([policy], ["policy"], [1, 1])
+    models = NamedModels([policy], ["policy"], [1])
     who = np.full((len(games), rules.num_players), OWN)
     for first in range(0, rules.length, size):
         turns = picks[first : first + size]

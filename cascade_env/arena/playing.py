@@ -11,7 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cascade_env._support.workers import NotPortableError, check_workers, map_in_workers
-from cascade_env.arena.blocks import Block, Games, play_block
+from cascade_env.agents.opponent_model import OpponentModel
+from cascade_env.agents.shipped import DEFAULT_AGENT
+from cascade_env.arena.blocks import Block, Games, Matchup, play_block
 from cascade_env.arena.entrants import Entrant, load_entrants
 from cascade_env.arena.findings import Setup
 from cascade_env.arena.gain import gains
@@ -19,7 +21,8 @@ from cascade_env.arena.logs import RecordFolder, csv_rows
 from cascade_env.arena.sums import Sums
 from cascade_env.engine.policy import Policy
 from cascade_env.engine.position import Position
-from cascade_env.policies import Spec
+from cascade_env.game.cards import FULL_DECK
+from cascade_env.policies import Spec, load_policy
 from cascade_env.search import Guided
 
 #: About what it costs to start workers. Quicker runs of built-in policies do without them.
@@ -74,12 +77,28 @@ def _load_job(specs: list[Spec], setup: Setup, rounds: int, folder: RecordFolder
     return Job(load_entrants(specs), setup, rounds, folder)
 
 
+def searcher(table: Matchup, policy: Policy) -> Guided:
+    """The search that exploits `policy` at this table."""
+    assert table.budget
+    guide = rival = policy
+    if table.imitation:
+        model = OpponentModel.load(table.imitation)
+        rival = model.policy(model.names[-1])
+        guide = load_policy(DEFAULT_AGENT) if table.rules.deck_set == FULL_DECK else rival
+    return Guided(guide, [rival], **table.budget._asdict())
+
+
 def search(block: Block, policy: Policy, name: str) -> tuple[Games, list[float]]:
-    """A search's games against copies of `policy`, and its estimated win share in each deal."""
+    """A search's games against copies of `policy`, and its estimated win share in each deal.
+
+    The estimate needs the policy's probabilities, so there is none against an imitation.
+    """
     rules, players = block.table.rules, block.table.rules.num_players
-    assert block.table.budget
-    searcher = Guided(policy, [policy], **block.table.budget._asdict())
-    games = play_block(block, [searcher, policy], [f"searching {name}", name], 0)
+    games = play_block(
+        block, [searcher(block.table, policy), policy], [f"searching {name}", name], 0
+    )
+    if block.table.imitation:
+        return games, []
     # Each game is turned so that the searcher has seat 0.
     turned = [np.roll(games.picks[:, shift], -shift, axis=1) for shift in range(players)]
     picks = np.stack(turned, axis=1).reshape(-1, players, rules.length)

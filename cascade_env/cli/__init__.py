@@ -17,6 +17,7 @@ COMMANDS = {
     "arena": "Measure policies against the bots or each other.",
     "exploit": "Measure how far a policy can be exploited.",
     "collect": "Play games and save them as data.",
+    "fit": "Fit an opponent model to collected games.",
     "play": "Take a seat and play in the terminal.",
     "replay": "Turn a game record into a page to step through.",
     "score": "Score the piles of a real table.",

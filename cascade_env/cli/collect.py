@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from cascade_env.cli.options import deck_option, rounds_option, seed_option
-from cascade_env.cli.running import INTERRUPTED, terminate_as_interrupt
+from cascade_env.cli.running import stopping_cleanly
 from cascade_env.errors import plain
 
 
@@ -32,13 +32,6 @@ def command(lineup: tuple[str, ...], out: str, **options: Any) -> None:
     from cascade_env.policies.spec import split_specs
 
     seats = [spec for text in lineup for spec in split_specs(text)]
-    try:
-        with terminate_as_interrupt():
-            games = collect(seats, out=out, progress=sys.stderr.isatty(), **options)
-    except BaseException as stop:
-        for note in getattr(stop, "__notes__", ()):
-            click.echo(note, err=True)
-        if isinstance(stop, KeyboardInterrupt):
-            raise SystemExit(INTERRUPTED) from None
-        raise
+    with stopping_cleanly():
+        games = collect(seats, out=out, progress=sys.stderr.isatty(), **options)
     click.echo(f"Saved {len(games):,} games in {plain(out)}.")

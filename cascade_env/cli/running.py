@@ -39,6 +39,20 @@ def showing_what_is_finished(work: Callable[[IO[bytes]], R], show: Callable[[R],
 
 
 @contextlib.contextmanager
+def stopping_cleanly() -> Iterator[None]:
+    """After a stop, show the notes that say where the finished work is."""
+    try:
+        with terminate_as_interrupt():
+            yield
+    except BaseException as stop:
+        for note in getattr(stop, "__notes__", ()):
+            click.echo(note, err=True)
+        if isinstance(stop, KeyboardInterrupt):
+            raise SystemExit(INTERRUPTED) from None
+        raise
+
+
+@contextlib.contextmanager
 def guarded_output() -> Iterator[IO[bytes]]:
     """Send all that is printed to standard error, and yield the real standard output.
 

@@ -8,14 +8,15 @@ from itertools import count
 import numpy as np
 from tqdm import tqdm
 
-from cascade_env._support.files import PathLike, check_writable, user_path
+from cascade_env._support.files import PathLike
+from cascade_env._support.outputs import check_out, keep_partial
 from cascade_env._support.seeding import derive_rng, derive_seed
 from cascade_env._support.workers import NotPortableError, check_workers, map_in_workers
-from cascade_env.datasets.games import Games, check_new, check_size
+from cascade_env.datasets.games import Games, check_size
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.engine.policy import traits_of
 from cascade_env.engine.position import Position
-from cascade_env.errors import InputError, check_int, is_interrupt, plain, quoted
+from cascade_env.errors import InputError, check_int, is_interrupt, quoted
 from cascade_env.game.rules import MAX_PLAYERS, MIN_PLAYERS, Rules
 from cascade_env.policies import Population, Spec
 from cascade_env.policies.population import Opponent, distinct_names
@@ -68,12 +69,7 @@ def collect(
     rules, seed = Rules(len(lineup), rounds, deck), check_int("seed", seed, 0)
     check_size(rules, num_games := check_int("num_games", num_games, 1))
     workers = check_workers(workers)
-    if out is not None:
-        check_writable(out)
-        if not overwrite:
-            check_new(out)
-    elif overwrite:
-        raise InputError("overwrite needs a file to replace. Give out=, or leave overwrite out.")
+    check_out(out, overwrite)
     table = _Table.of(lineup, rules, seed)
     names, numbers = _identities(table)
     met = populations_met(*table.roster.opponents, *table.specs)
@@ -106,24 +102,9 @@ def collect(
     except BaseException as error:
         stop = KeyboardInterrupt() if is_interrupt(error) else error
         if played:
-            _keep(finished(), stop, out)
+            games = finished()
+            keep_partial(games, f"The {len(games):,} finished games", stop, out)
         raise stop from stop.__cause__
-
-
-def _keep(games: Games, stop: BaseException, out: PathLike | None) -> None:
-    """Put the finished games on the exception, and in a file that is not mistaken for the whole."""
-    stop.result = games  # type: ignore[attr-defined]
-    place = "this exception's `result`"
-    if out is not None:
-        whole = user_path(out)
-        paths = (whole.with_stem(f"{whole.stem}.partial-{number}") for number in count(1))
-        try:
-            games.save(path := next(path for path in paths if not path.exists()))
-            place = plain(path)
-        except (InputError, OSError) as error:
-            stop.add_note(f"The finished games could not be saved: {plain(error)}")
-            return
-    stop.add_note(f"The {len(games):,} finished games are in {place}.")
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cascade_env._support.files import PathLike, user_path
+from cascade_env._support.files import PathLike
+from cascade_env._support.outputs import check_new
 from cascade_env.agents.tensor_files import read_tensors, write_tensors
 from cascade_env.datasets.transitions import Batches
 from cascade_env.engine.position import Position
@@ -176,12 +177,4 @@ def check_size(rules: Rules, games: int) -> None:
         raise InputError(
             f"One file holds at most {most:,} of these games, not {games:,}. Make several files, "
             "and collect each with its own seed."
-        )
-
-
-def check_new(path: PathLike) -> None:
-    if user_path(path).is_file():
-        raise InputError(
-            f"{plain(path)} exists. Choose a new name, or replace it with overwrite=True "
-            "(--overwrite)."
         )

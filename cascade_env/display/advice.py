@@ -6,17 +6,16 @@ from typing import TypeVar
 
 import numpy as np
 
+from cascade_env.agents.shipped import DEFAULT_AGENT
 from cascade_env.engine.policy import Policy
 from cascade_env.engine.view import View
 from cascade_env.errors import InputError, PolicyError, plain
-from cascade_env.game.cards import FULL_DECK, NUM_CARDS, cards_in
+from cascade_env.game.cards import FULL_DECK, NUM_CARDS, TASTES, cards_in
 from cascade_env.game.rules import Rules
 from cascade_env.policies import PolicySpec, check_rules, load_policy, policy_name
 from cascade_env.search import Guided
 
 T = TypeVar("T")
-#: The strongest shipped network. It plays every table size and match length, on the whole deck.
-DEFAULT_AGENT = "ppo-v1"
 #: A policy's `value_kind` -> a label for its value, and what that value is.
 _VALUES = {
     "win_share": ("win share", "expected share of the win in games like those it trained on"),
@@ -25,6 +24,8 @@ _VALUES = {
 }
 #: Cards and models with less than this chance are left out of a belief.
 _WORTH_SHOWING = 0.1
+#: And so are tastes weaker than this, in nats.
+_MARKED = 1.5
 
 
 def default_agent(rules: Rules) -> str | None:
@@ -40,6 +41,8 @@ class Suspicion:
     models: dict[str, float]
     #: The cards that its pile may hold and their chances, likeliest first.
     cards: dict[int, float]
+    #: Its marked tastes in words, strongest first, such as "takes clubs early".
+    habits: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -47,8 +50,8 @@ class Advice:
     #: The chance of each card in hand, lowest card first.
     chances: dict[int, float]
     value: float | None
-    #: From a guided search: its pick, unless it stays with its policy, and its belief about each
-    #: opponent from the left. The chances and the value are then its policy's.
+    #: From a guided search: its pick, and its belief about each opponent from the left. The
+    #: chances and the value are then its policy's.
     pick: int | None = None
     opponents: tuple[Suspicion, ...] = ()
 
@@ -92,11 +95,14 @@ class Adviser:
         advice = Adviser(search.policy, self.name).advise(view)
         found, belief = search.analyse(view, np.random.default_rng(0)), search.belief(view)
         opponents = tuple(
-            Suspicion(_likely(belief.names, models), _likely(range(NUM_CARDS), pile))
-            for models, pile in zip(belief.models[0], belief.piles[0], strict=True)
+            Suspicion(
+                _likely(belief.names, models), _likely(range(NUM_CARDS), pile), _habits(tastes)
+            )
+            for models, pile, tastes in zip(
+                belief.models[0], belief.piles[0], belief.tastes[0], strict=True
+            )
         )
-        pick = int(found.cards[0]) if found.searched[0] else None
-        return replace(advice, pick=pick, opponents=opponents)
+        return replace(advice, pick=int(found.cards[0]), opponents=opponents)
 
     def _ask(self, method: str, view: View, shape: tuple[int, ...]) -> np.ndarray:
         try:
@@ -119,3 +125,11 @@ class Adviser:
 def _likely(things: Sequence[T], chances: np.ndarray) -> dict[T, float]:
     order = np.argsort(-chances.round(6), kind="stable")
     return {things[i]: float(chances[i]) for i in order if chances[i] >= _WORTH_SHOWING}
+
+
+def _habits(tastes: np.ndarray) -> tuple[str, ...]:
+    marked = (group for group in np.argsort(-abs(tastes)) if abs(tastes[group]) >= _MARKED)
+    return tuple(
+        f"takes {TASTES[group]} early" if tastes[group] > 0 else f"passes {TASTES[group]} on"
+        for group in marked
+    )

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Sequence
 from typing import IO
 
-from cascade_env.display.advice import Advice, Adviser
+from cascade_env.display.advice import Adviser, Suspicion
 from cascade_env.display.scene import Scene, seat_scene
 from cascade_env.display.text import (
     WIDTH,
@@ -181,22 +181,21 @@ class Console:
             self._write("  Any other pick is under 0.5%.")
         if advice.value is not None:
             self.say(f"Its {self._adviser.value_words[1]} is {advice.value:.3g}.")
-        if advice.opponents:
-            self._show_search(advice)
+        if advice.pick is not None:
+            self._show_search(advice.pick, advice.opponents)
 
-    def _show_search(self, advice: Advice) -> None:
+    def _show_search(self, pick: int, opponents: Sequence[Suspicion]) -> None:
         ink = self._ink
-        if advice.pick is None:
-            self._write("No model explains the others' play, so its search stays with that.")
-        else:
-            self._write(*card_lines("Its search picks  ", [advice.pick], ink))
-        for step, opponent in enumerate(advice.opponents, 1):
+        self._write(*card_lines("Its search picks  ", [pick], ink))
+        for step, opponent in enumerate(opponents, 1):
             name = self._players[(self._seat + step) % len(self._players)]
             models = [
                 f"{ink.name(model)} {chance:.0%}" for model, chance in opponent.models.items()
             ]
             cards = [f"{CARD_NAMES[card]}:{chance:.0%}" for card, chance in opponent.cards.items()]
             self.say(f"{ink.name(name)} plays like: {', '.join(models) or 'anyone'}")
+            if opponent.habits:
+                self.say(f"  It {', '.join(opponent.habits)}.")
             if cards:
                 lines = textwrap.wrap("  ".join(cards), WIDTH - 8)
                 self._write("  Pile  " + "\n        ".join(lines))

@@ -116,6 +116,7 @@ def _search(advice: Advice) -> dict[str, Any]:
         {
             "models": [(plain(name), round(chance, 2)) for name, chance in opponent.models.items()],
             "cards": [(card, round(chance, 2)) for card, chance in sorted(opponent.cards.items())],
+            "habits": opponent.habits,
         }
         for opponent in advice.opponents
     ]

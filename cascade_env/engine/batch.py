@@ -388,12 +388,15 @@ class BatchEnv(Options):
                 return Past(*loops.recall_round(self._played[old], self._round_scores[old], rows))
 
             recall = self._recalls.of(rows, finished, read)
-        hands, picks, totals = loops.copy_view(
-            self._held, self._played[self._round], self._totals, rows, self._turn
-        )
+        hands, picks, totals = self._this_round(rows)
         return View._unchecked(
             self._rules, self._round, recall, hands=hands, picks=picks, totals=totals
         )
+
+    def _this_round(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """A view's hands, picks and totals, for the seats `game * players + seat`."""
+        played = self._played[self._round]
+        return loops.copy_view(self._held, played, self._totals, rows, self._turn)
 
     def position(self) -> Position:
         """All games as they stand, hidden cards included, as a value for `from_position`."""

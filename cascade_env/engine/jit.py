@@ -120,12 +120,17 @@ def _dispatcher(function: Callable[..., Any], **options: Any) -> Any:
     return compiled
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile `function` on first call. It releases the GIL and checks no bounds."""
-    compiled = _dispatcher(function)
+    compiled = _dispatcher(function, **options)
     with contextlib.suppress(RuntimeError, OSError):  # no folder is writable: compile each time
         compiled._cache = _Cache(function)
     return compiled
+
+
+def vector_kernel(function: Callable[..., Any]) -> Any:
+    """A `kernel` that may reorder its sums to use vector instructions, and so round otherwise."""
+    return kernel(function, fastmath={"reassoc", "contract"})
 
 
 def inline(function: Callable[..., Any]) -> Any:

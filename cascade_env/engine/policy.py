@@ -1,11 +1,14 @@
 """The interface of everything that plays."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
+from cascade_env.engine.sampling import cards_at, sample_rows
 from cascade_env.engine.view import View
+from cascade_env.game.cards import NUM_CARDS
 from cascade_env.game.rules import Rules
 
 
@@ -38,6 +41,24 @@ class Traits:
     #: It picks alike from `view.without_past()`, so benchmark 2 need not play that. An informed
     #: policy promises this only where no opponent's style has `envy`.
     ignores_past: bool = False
+
+
+class ByPlace(ABC):
+    """The base of policies that compute a chance for each card in hand, lowest first."""
+
+    def __call__(self, view: View, rng: np.random.Generator) -> np.ndarray:
+        hands = view.hand
+        return cards_at(hands, sample_rows(self._by_place(view), rng.random(len(view))))
+
+    def probabilities(self, view: View) -> np.ndarray:
+        """(B, 52) the chance of each pick."""
+        held, out = view.action_mask.astype(bool), np.zeros((len(view), NUM_CARDS))
+        out[held] = self._by_place(view).ravel()
+        return out
+
+    @abstractmethod
+    def _by_place(self, view: View) -> np.ndarray:
+        """(B, cards in hand)."""
 
 
 def traits_of(policy: Any) -> Traits:

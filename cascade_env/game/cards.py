@@ -40,6 +40,10 @@ GROUPS = dict(zip(SUITS, (CLUBS, DIAMONDS, HEARTS, SPADES), strict=True)) | {
     name: sum(1 << (13 * suit + rank) for suit in range(4))
     for rank, name in enumerate(("jacks", "queens", "kings", "aces"), JACK)
 }
+#: The groups of cards that a player can have a taste for, their card sets, and each card's group.
+TASTES = (*SUITS, "faces", "aces")
+TASTE_CARDS = np.array([CLUBS, DIAMONDS, HEARTS, SPADES, COURTS & ~GROUPS["aces"], GROUPS["aces"]])
+TASTE_OF = np.array([((TASTE_CARDS >> card) & 1).argmax() for card in range(NUM_CARDS)])
 
 CARD_NAMES = tuple(rank + suit for suit in SUIT_LETTERS for rank in RANKS)
 _BY_NAME = {name: card for card, name in enumerate(CARD_NAMES)}

@@ -10,10 +10,9 @@ import numpy as np
 from cascade_env.engine.bits import count, int64, lowest
 from cascade_env.engine.dealing import random_unit, substream
 from cascade_env.engine.jit import inline, kernel
-from cascade_env.planning.keys import key_after, kind_in, place_of
+from cascade_env.planning.keys import key_after, kind_in
+from cascade_env.planning.suspects import Posterior
 
-#: The chance that a model picks at random, so that one surprise does not rule it out.
-SLIP = 1e-3
 #: Guesses with less than this share of a game's weight are thinned even where there is room.
 _NEGLIGIBLE = 1e-5
 
@@ -33,8 +32,8 @@ class Particles(NamedTuple):
     pool: np.ndarray
     #: (N, players) each rival's key after its last guessed pick.
     keys: np.ndarray
-    #: (N, players, models) how well each model explains each rival's picks, up to a factor.
-    likelihoods: np.ndarray
+    #: Who the rivals are, given these picks.
+    posterior: Posterior
 
 
 class Guesses(NamedTuple):
@@ -101,62 +100,6 @@ def histories(
 
 
 @inline
-def _write_posterior(
-    likelihoods: np.ndarray,
-    particle: int,
-    seat: int,
-    prior: np.ndarray,
-    alike: float,
-    out: np.ndarray,
-) -> None:
-    players, models = likelihoods.shape[1:]
-    apart, total = 1 - alike, 0.0
-    for other in range(1, players):
-        evidence = 0.0
-        for model in range(models):
-            evidence += prior[model] * likelihoods[particle, other, model]
-        apart *= evidence if other != seat else 1.0
-    for model in range(models):
-        together = alike
-        for other in range(1, players):
-            together *= likelihoods[particle, other, model] if other != seat else 1.0
-        out[particle, model] = (
-            prior[model] * likelihoods[particle, seat, model] * (together + apart)
-        )
-        total += out[particle, model]
-    for model in range(models):
-        out[particle, model] /= total
-
-
-@kernel
-def posteriors(likelihoods: np.ndarray, seat: int, prior: np.ndarray, alike: float) -> np.ndarray:
-    """(N, models) the chance that one rival is each model, given each particle."""
-    out = np.empty((len(likelihoods), len(prior)))
-    for particle in range(len(likelihoods)):
-        _write_posterior(likelihoods, particle, seat, prior, alike, out)
-    return out
-
-
-@kernel
-def weigh(
-    guesses: Guesses, chances: np.ndarray, index: np.ndarray, posterior: np.ndarray
-) -> np.ndarray:
-    """Multiply the weights by each pick's chance, and return (guesses, models) chances of it.
-
-    `chances[model, index[guess]]` are a model's chances by place.
-    """
-    models, _, size = chances.shape
-    out = np.empty((len(index), models))
-    for guess in range(len(index)):
-        place, evidence = place_of(guesses.hands[guess], guesses.cards[guess]), 0.0
-        for model in range(models):
-            out[guess, model] = (1 - SLIP) * chances[model, index[guess], place] + SLIP / size
-            evidence += posterior[guesses.parents[guess], model] * out[guess, model]
-        guesses.weights[guess] *= evidence
-    return out
-
-
-@inline
 def _threshold(weights: np.ndarray, first: int, last: int, most: int) -> float:
     """The least `c` at which keeping each with chance `weight / c` keeps at most `most`."""
     threshold, sure = 1 / most, 0
@@ -200,55 +143,37 @@ def thin(
 
 @kernel
 def extend(
-    particles: Particles,
-    guesses: Guesses,
-    kept: np.ndarray,
-    explained: np.ndarray,
-    seat: int,
-    turn: int,
-    merged: bool,
+    particles: Particles, guesses: Guesses, kept: np.ndarray, seat: int, turn: int, merged: bool
 ) -> tuple[np.ndarray, ...]:
-    """The particles that the `kept` guesses make. `explained` is the result of `weigh`."""
+    """The particles that the `kept` guesses make, but for their posterior."""
     parents = guesses.parents[kept]
     hands, picks, keys = particles.hands[parents], particles.picks[parents], particles.keys[parents]
-    pool, likelihoods = particles.pool[parents], particles.likelihoods[parents]
+    pool = particles.pool[parents]
     for child, guess in enumerate(kept):
-        card, best = guesses.cards[guess], 0.0
+        card = guesses.cards[guess]
         hands[child, seat, turn], picks[child, seat, turn] = guesses.hands[guess], card
         keys[child, seat] = key_after(guesses.keys[guess], 1 << card, merged)
         pool[child] &= ~(1 << card)
-        for model in range(explained.shape[1]):
-            likelihoods[child, seat, model] *= explained[guess, model]
-            best = max(best, likelihoods[child, seat, model])
-        for model in range(explained.shape[1]):
-            likelihoods[child, seat, model] /= best
-    games, weights = particles.games[parents], guesses.weights[kept]
-    return games, weights, hands, picks, pool, keys, likelihoods
+    return particles.games[parents], guesses.weights[kept], hands, picks, pool, keys
 
 
-@kernel
-def _choose(weights: np.ndarray, uniform: float) -> int:
-    target, passed, chosen = uniform * weights.sum(), 0.0, 0
-    for index in range(len(weights)):
-        chosen = index if weights[index] > 0 and passed <= target else chosen
-        passed += weights[index]
+@inline
+def _choose(chances: np.ndarray, uniform: float) -> int:
+    passed, chosen = 0.0, 0
+    for index in range(len(chances)):
+        chosen = index if chances[index] > 0 and passed <= uniform else chosen
+        passed += chances[index]
     return chosen
 
 
 @kernel
 def draw(
-    particles: Particles,
-    prior: np.ndarray,
-    alike: float,
-    games: np.ndarray,
-    streams: np.ndarray,
-    worlds: int,
+    particles: Particles, suspects: np.ndarray, games: np.ndarray, streams: np.ndarray, worlds: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """For `worlds` worlds of each of the rising `games`: a particle, and a model for each rival."""
-    players = particles.keys.shape[1]
+    players, (chances, alike) = particles.keys.shape[1], particles.posterior
     chosen = np.empty(len(streams) * worlds, np.int64)
     who, first = np.zeros((len(chosen), players), np.int64), 0
-    together, apart = np.empty(len(prior)), np.empty((players, len(prior)))
     for place, game in enumerate(games):
         while particles.games[first] != game:
             first += 1
@@ -261,17 +186,12 @@ def draw(
                     break
                 particle += 1
                 passed += particles.weights[particle]
-            chosen[world], independent = particle, 1 - alike
-            together[:] = alike * prior
-            for seat in range(1, players):
-                for model in range(len(prior)):
-                    together[model] *= particles.likelihoods[particle, seat, model]
-                    apart[seat, model] = prior[model] * particles.likelihoods[particle, seat, model]
-                independent *= apart[seat].sum()
+            chosen[world] = particle
             state, uniform = random_unit(state)
-            is_one = uniform * (together.sum() + independent) >= independent
+            is_one = uniform < alike[particle]
             for seat in range(1, players):
                 if seat == 1 or not is_one:
                     state, uniform = random_unit(state)
-                who[world, seat] = _choose(together if is_one else apart[seat], uniform)
+                row = 0 if is_one else seat
+                who[world, seat] = suspects[game, row, _choose(chances[particle, row], uniform)]
     return chosen, who

@@ -55,24 +55,6 @@ def distinct(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel
-def softened(chances: np.ndarray, hands: np.ndarray, power: float, at_random: float) -> np.ndarray:
-    """Chances by place, with each kind's raised to `power`, and a share of random picks."""
-    size = chances.shape[1]
-    out = np.empty_like(chances)
-    for row in range(len(hands)):
-        cards, place, total = hands[row], 0, 0.0
-        while cards:
-            alike = kind_in(cards, lowest(cards))
-            end = place + count(alike)
-            weight = chances[row, place:end].sum() ** power
-            out[row, place:end] = weight / (end - place)
-            cards, place, total = cards ^ alike, end, total + weight
-        for place in range(size):
-            out[row, place] = (1 - at_random) * out[row, place] / total + at_random / size
-    return out
-
-
-@kernel
 def likeliest_kinds(
     chances: np.ndarray, hands: np.ndarray, most: int
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from cascade_env.engine.bits import nth
+from cascade_env.engine.bits import lowest, nth
 from cascade_env.engine.dealing import draw_hand, list_cards, random_unit, substream
 from cascade_env.engine.jit import kernel
+from cascade_env.game.cards import TASTE_OF
 from cascade_env.planning.keys import key_after, mix
 
 
@@ -44,20 +45,29 @@ def advance_keys(keys: np.ndarray, cards: np.ndarray, hands: np.ndarray, merged:
 
 @kernel
 def draw_picks(
-    chances: np.ndarray, index: np.ndarray, hands: np.ndarray, streams: np.ndarray, turn: int
+    chances: np.ndarray,
+    index: np.ndarray,
+    hands: np.ndarray,
+    factors: np.ndarray,
+    streams: np.ndarray,
+    turn: int,
 ) -> np.ndarray:
-    """(lines, seats) cards, from `chances[index[line, seat]]` by place.
+    """(lines, seats) cards, from `chances[index[line, seat]]` by place, times their `factors`.
 
     A seat's luck depends on the line's stream and the turn alone, so a world's lines share it.
     """
-    cards = np.empty(index.shape, np.int64)
+    cards, weights = np.empty(index.shape, np.int64), np.empty(chances.shape[1])
     for line in range(len(index)):
         state = substream(np.uint64(streams[line]), turn)
         for seat in range(index.shape[1]):
+            row, left, total = np.uint64(index[line, seat]), hands[line, seat], 0.0
+            for place in range(len(weights)):
+                weights[place] = chances[row, place] * factors[line, seat, TASTE_OF[lowest(left)]]
+                left, total = left & (left - 1), total + weights[place]
             state, target = random_unit(state)
-            row, passed, chosen = np.uint64(index[line, seat]), 0.0, 0
-            for place in range(chances.shape[1]):
-                chosen = place if (chances[row, place] > 0) & (passed <= target) else chosen
-                passed += chances[row, place]
+            passed, chosen = 0.0, 0
+            for place in range(len(weights)):
+                chosen = place if (weights[place] > 0) & (passed <= target * total) else chosen
+                passed += weights[place]
             cards[line, seat] = nth(hands[line, seat], chosen)
     return cards

@@ -37,7 +37,7 @@ class Turn(NamedTuple):
 
     #: (N, seats) cards drawn from their chances.
     cards: np.ndarray
-    #: (rows, cards in hand) chances by place, and (N, seats) the row of each seat.
+    #: (rows, cards in hand) the manners' chances by place, and (N, seats) the row of each seat.
     chances: np.ndarray
     rows: np.ndarray
 
@@ -54,6 +54,10 @@ class Lines:
     keys: np.ndarray
     #: (N,) random keys.
     streams: np.ndarray
+    #: Each game's seats as the first round of the lines began, and (N,) each line's seat 0 among
+    #: them. Views take the finished rounds from there, which spares reading those for each line.
+    openings: View
+    opening: np.ndarray
 
     @classmethod
     def given(
@@ -66,7 +70,9 @@ class Lines:
         batch = BatchEnv.from_position(Position(rules, earlier, deals, scores), 0)
         keys = first_keys(games, players, batch.round)
         loops.advance_keys(keys, _NO_CARDS, deals, models.merged)
-        lines = cls(models, batch, who, keys, streams)
+        firsts, index = distinct(games)
+        openings = batch.view(np.tile(np.arange(players), len(firsts)), firsts.repeat(players))
+        lines = cls(models, batch, who, keys, streams, openings, index * players)
         for turn, cards in enumerate(picks.astype(np.int64, order="C")):
             if (last := turn + players - now) > 1:  # seats 1 to `last` hold hands yet to arrive
                 cards[:, 1:last] = lines.ask(slice(1, last)).cards
@@ -76,24 +82,31 @@ class Lines:
     def select(self, rows: np.ndarray, seed: int = 0) -> "Lines":
         """Copies of some lines. `seed` deals the later rounds."""
         batch = BatchEnv.from_position(self.batch.position()[rows], seed)
-        who, keys, streams = self.who[rows], self.keys[rows], self.streams[rows]
-        return replace(self, batch=batch, who=who, keys=keys, streams=streams)
+        arrays = {name: getattr(self, name)[rows] for name in ("who", "keys", "streams", "opening")}
+        return replace(self, batch=batch, **arrays)
 
     def ask(self, seats: slice = slice(None)) -> Turn:
         """Ask the models in these seats, once for each distinct thing that they know."""
         batch, who = self.batch, self.who[:, seats]
         numbers, hands = np.arange(batch.num_players)[seats], batch.hands[:, seats].copy()
-        firsts, index = distinct((self.keys[:, seats] + who).ravel())
+        manners = self.models.manners[who]
+        firsts, index = distinct((self.keys[:, seats] + manners).ravel())
         chances = np.ones((len(firsts), batch.rules.hand_size - batch.turn))
 
         def view(rows: np.ndarray) -> View:
             lines, columns = np.divmod(rows, len(numbers))
-            return batch.view(numbers[columns], lines)
+            if batch.round > self.openings.round:
+                return batch.view(numbers[columns], lines)
+            held, picks, _ = batch._this_round(lines * batch.num_players + numbers[columns])
+            return self.openings._elsewhere(self.opening[lines] + numbers[columns], held, picks)
 
         if chances.shape[1] > 1:
-            chances = self.models.chances(who.ravel()[firsts], firsts, view)
+            chances = self.models.chances(manners.ravel()[firsts], firsts, view)
         index, turn = index.reshape(who.shape), batch.round * batch.rules.hand_size + batch.turn
-        return Turn(loops.draw_picks(chances, index, hands, self.streams, turn), chances, index)
+        cards = loops.draw_picks(
+            chances, index, hands, self.models.factors[who], self.streams, turn
+        )
+        return Turn(cards, chances, index)
 
     def play(self, cards: np.ndarray) -> None:
         batch = self.batch

@@ -10,9 +10,9 @@ from cascade_env.engine.winning import smoothed_wins
 from cascade_env.planning.keys import distinct, likeliest_kinds
 from cascade_env.planning.lines import Lines, Turn
 
-#: What a pick must gain, in worlds won, over one that the policy finds e times as likely. Chances
-#: below the second number count as it.
-_ANCHOR, _LEAST_CHANCE = 0.3, 1e-4
+#: What a pick must gain over one that the policy finds e times as likely: in standard errors, and
+#: for a later pick in worlds won. Chances below the last number count as it.
+_ANCHOR, _LATER_ANCHOR, _LEAST_CHANCE = 0.2, 0.3, 1e-4
 #: The race starts with this many worlds and doubles them. After each stage it drops the picks that
 #: trail the best by _DOUBT standard errors, or could not beat it by _TRIFLE of a win.
 _FIRST_STAGE, _DOUBT, _TRIFLE = 32, 2.0, 0.001
@@ -30,31 +30,46 @@ class Lookahead:
     temperature: float
 
     def race(
-        self, places: np.ndarray, chances: np.ndarray, draw: Callable[[np.ndarray, int], Lines]
+        self, places: np.ndarray, leanings: np.ndarray, draw: Callable[[np.ndarray, int], Lines]
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each game's best of its (games, options) `places`, and each option's mean smoothed win.
 
-        `draw(games, worlds)` gives that many new worlds for each of some games.
+        `leanings` favour options, in nats. `draw(games, worlds)` gives that many new worlds for
+        each of some games.
         """
-        racing, merits = places >= 0, _anchors(places, chances)
-        sums, counts = np.zeros((2, *places.shape))
-        products, done = np.zeros((*places.shape, places.shape[1])), 0
+        racing, best, done = places >= 0, leanings.argmax(axis=1), 0
+        wins, counts = np.zeros((*places.shape, self.worlds)), np.zeros(places.shape)
         while done < self.worlds and len(games := np.flatnonzero(racing.sum(axis=1) > 1)):
             worlds = min(max(done, _FIRST_STAGE, self.worlds // 16), self.worlds - done)
             lines, groups = draw(games, worlds), np.arange(len(games)).repeat(worlds)
             tried = np.where(racing, places, -1)[games]
-            wins = self._try(lines, lines.ask(), groups, tried, self.depth)
-            sums[games] += wins.reshape(len(games), worlds, -1).sum(axis=1)
+            found = self._try(lines, lines.ask(), groups, tried, self.depth)
+            wins[games, :, done : done + worlds] = found.reshape(len(games), worlds, -1).mT
             counts[games] += worlds * racing[games]
-            trusted = (wins * _trust(lines)[:, None]).reshape(len(games), worlds, -1)
-            merits[games] += trusted.sum(axis=1)
-            products[games] += trusted.swapaxes(1, 2) @ trusted
             done += worlds
-            racing[games] &= _in_reach(
-                merits[games], _anchors(places, chances)[games], products[games], done
+            best[games], racing[games] = self._judge(
+                wins[games, :, :done], racing[games], leanings[games]
             )
-            merits[~racing] = -np.inf
-        return merits.argmax(axis=1), sums / np.where(counts > 0, counts, np.nan)
+        return best, wins.sum(axis=2) / np.where(counts > 0, counts, np.nan)
+
+    def _judge(
+        self, wins: np.ndarray, racing: np.ndarray, leanings: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """From (games, options, worlds) wins: the best options, and those that might yet be."""
+        games, worlds = np.arange(len(wins)), wins.shape[2]
+        means = np.where(racing, wins.mean(axis=2), -np.inf)
+
+        def variances(others: np.ndarray) -> np.ndarray:
+            return (wins - wins[games, others, None]).var(axis=2) * racing / worlds
+
+        usual = variances(means.argmax(axis=1)).sum(axis=1) / (racing.sum(axis=1) - 1)
+        merits = means + _ANCHOR * np.sqrt(usual + 1e-12)[:, None] * leanings
+        best = merits.argmax(axis=1)
+        unseen = 0.5 / (1 + self.temperature / 3) / worlds  # a few equal results prove little
+        hopes = merits + _DOUBT * np.sqrt(variances(best) + unseen**2)
+        in_reach = hopes > merits[games, best, None] + _TRIFLE
+        in_reach[games, best] = True
+        return best, in_reach
 
     def _try(
         self, lines: Lines, turn: Turn, groups: np.ndarray, places: np.ndarray, depth: int
@@ -82,10 +97,8 @@ class Lookahead:
                 own = turn.chances[turn.rows[firsts, 0]]
                 places, chances = likeliest_kinds(own, batch.hands[firsts, 0], _LATER_OPTIONS)
                 places[~enough, 1:] = -1
-                wins, merits = (
-                    self._try(lines, turn, groups, places, depth),
-                    _anchors(places, chances),
-                )
+                wins = self._try(lines, turn, groups, places, depth)
+                merits = _LATER_ANCHOR * log_chances(places, chances)
                 np.add.at(merits, groups, wins)
                 return wins[np.arange(len(wins)), merits.argmax(axis=1)[groups]]
         for _ in range(batch.rules.hand_size - batch.turn):
@@ -96,25 +109,6 @@ class Lookahead:
         return smoothed_wins(batch.scores, self.temperature)
 
 
-def _anchors(places: np.ndarray, chances: np.ndarray) -> np.ndarray:
-    return np.where(places >= 0, _ANCHOR * np.log(np.maximum(chances, _LEAST_CHANCE)), -np.inf)
-
-
-def _trust(lines: Lines) -> np.ndarray:
-    """(lines,) the share of rivals that a model explains. A gain against the others is no gain."""
-    return (lines.who[:, 1:] != lines.models.unknown).mean(axis=1)
-
-
-def _in_reach(
-    merits: np.ndarray, anchors: np.ndarray, products: np.ndarray, worlds: int
-) -> np.ndarray:
-    """(games, options) whether each is the best so far, or might yet be."""
-    games, best = np.arange(len(merits)), merits.argmax(axis=1)
-    sums = np.where(merits > -np.inf, merits, 0) - np.where(merits > -np.inf, anchors, 0)
-    squares = products.diagonal(axis1=1, axis2=2)
-    paired = squares + squares[games, best, None] - 2 * products[games, best]
-    spread = np.maximum(paired - (sums - sums[games, best, None]) ** 2 / worlds, 0)
-    hopes = merits + _DOUBT * np.sqrt(spread + 0.25)  # a few equal results prove little
-    return (hopes > merits[games, best, None] + _TRIFLE * worlds) | (
-        np.arange(merits.shape[1]) == best[:, None]
-    )
+def log_chances(places: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    """The options' leanings, by the policy's chances of them."""
+    return np.where(places >= 0, np.log(np.maximum(chances, _LEAST_CHANCE)), -np.inf)

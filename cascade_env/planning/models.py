@@ -1,33 +1,57 @@
-"""The players that a search can imagine in the other seats."""
+"""The players that a search can imagine in the other seats.
 
-from collections.abc import Callable, Sequence
+A *model* is one such player. It is a *manner*, which gives chances for a view, times a factor for
+each group of cards. Thousands of models can therefore share the few manners that must be asked.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
-from cachetools import LRUCache
 
+from cascade_env.agents.opponent_model import STRANGER, OpponentModel
+from cascade_env.engine.asking import ask_by_place
 from cascade_env.engine.policy import Policy, traits_of
 from cascade_env.engine.view import View
-from cascade_env.planning.keys import softened
-from cascade_env.styles import in_styles, split_style
+from cascade_env.game.cards import TASTES
+from cascade_env.styles import KEYS, in_styles, split_style
 
-#: The index of the searcher's own policy among the models.
+#: The searcher's own policy is the first model, and has the first manner.
 OWN = 0
-#: The last model stands for every player that is in no other: the own policy, much less sure.
-UNKNOWN = "unknown"
-_UNKNOWN_POWER, _UNKNOWN_AT_RANDOM = 0.4, 0.1
 #: Rows per call. A network's layers then stay in the CPU's cache.
 _CALL_ROWS = 1024
-_VERDICTS_KEPT = 256
 #: Makes the view of some rows.
 Viewer = Callable[[np.ndarray], View]
 
 
-class Models:
-    """The own policy, the other policies and `UNKNOWN`, with the prior chance of each.
+class Models(ABC):
+    """M models, in the order of their manners."""
 
-    Models that are styles of one base share its calls. `alike` is the prior chance that all
-    opponents are one model.
-    """
+    #: What a belief calls them, and (M,) the index of each one's name.
+    names: tuple[str, ...]
+    name_of: np.ndarray
+    #: (M,) the prior chance of each, and the prior chance that all opponents are one model.
+    prior: np.ndarray
+    alike: float
+    #: (M,) each one's manner, and (M, 6) the factors by which it multiplies that manner's chances.
+    manners: np.ndarray
+    factors: np.ndarray
+    #: (M, 6) the tastes that a belief reports, in nats.
+    tastes: np.ndarray
+    #: Whether all of them merge card classes, so that a class's cards need not be told apart.
+    merged: bool
+
+    @abstractmethod
+    def chances(self, manners: np.ndarray, rows: np.ndarray, view: Viewer) -> np.ndarray:
+        """(rows, cards in hand) the chances by place that each row's manner gives."""
+
+    @abstractmethod
+    def all_chances(self, view: View) -> np.ndarray:
+        """(manners, rows, cards in hand). A manner that no opponent can have may be uniform."""
+
+
+class NamedModels(Models):
+    """Each policy is a manner, the own one first. Styles of one base share its calls."""
 
     def __init__(
         self,
@@ -36,53 +60,85 @@ class Models:
         prior: Sequence[float],
         alike: float = 0,
     ) -> None:
-        self.names, self.alike = (*names, UNKNOWN), alike
-        self.prior, self.unknown = np.array(prior) / sum(prior), len(policies)
-        #: What finished rounds said of them, by a digest of those rounds.
-        self.verdicts: LRUCache[bytes, np.ndarray] = LRUCache(_VERDICTS_KEPT)
-        #: Whether all of them merge card classes, so that a class's cards need not be told apart.
+        self.names, self.prior, self.alike = tuple(names), np.array(prior) / sum(prior), alike
+        self.name_of = self.manners = np.arange(len(policies))
         self.merged = all(traits_of(policy).merges_kinds for policy in policies)
         self._bases, styles = zip(*map(split_style, policies), strict=True)
-        self._styles = np.array([*styles, styles[OWN]])
+        self._styles = np.array(styles)
+        self.tastes = self._styles[:, list(map(KEYS.index, TASTES))]
+        self.factors = np.ones(self.tastes.shape, np.float32)
         firsts: dict[int, int] = {}
-        leads = [firsts.setdefault(id(base), model) for model, base in enumerate(self._bases)]
-        #: For each model, the first one with the same base.
-        self._leads = np.array([*leads, self.unknown])
+        #: For each manner, the first one with the same base.
+        self._leads = np.array([firsts.setdefault(id(b), m) for m, b in enumerate(self._bases)])
 
-    def chances(self, models: np.ndarray, rows: np.ndarray, view: Viewer) -> np.ndarray:
-        """(rows, cards in hand) the chances by place that each row's model gives."""
-        leads, parts, order = self._leads[models], [], []
-        for lead in np.flatnonzero(np.bincount(leads)).tolist():
-            order.append(some := np.flatnonzero(leads == lead))
-            parts.append(self._ask(lead, models[None, some], rows[some], view)[0])
-        out = np.empty((len(rows), parts[0].shape[1]))
-        out[np.concatenate(order)] = np.concatenate(parts)
+    def chances(self, manners: np.ndarray, rows: np.ndarray, view: Viewer) -> np.ndarray:
+        def ask(lead: int, some: np.ndarray) -> np.ndarray:
+            return self._ask(lead, view(rows[some]), manners[None, some])[0]
+
+        return _by_call(self._leads[manners], ask)
+
+    def all_chances(self, view: View) -> np.ndarray:
+        size = view.rules.hand_size - view.turn
+        out = np.full((len(self.names), len(view), size), 1 / size)
+        for lead in np.unique(self._leads[self.prior > 0]).tolist():
+            manners = np.flatnonzero(self._leads == lead)
+            out[manners] = self._ask(lead, view[:], manners[:, None].repeat(len(view), axis=1))
         return out
 
-    def all_chances(self, hands: np.ndarray, view: Viewer) -> np.ndarray:
-        """(models, rows, cards in hand) every model's chances, in rows that hold these hands."""
-        out = np.empty((len(self.names), len(hands), int(hands[0]).bit_count()))
-        for lead in np.unique(self._leads[:-1]).tolist():
-            models = np.flatnonzero(self._leads == lead)
-            chosen = models[:, None].repeat(len(hands), axis=1)
-            out[models] = self._ask(lead, chosen, np.arange(len(hands)), view)
-        out[self.unknown] = as_unknown(out[OWN], hands)
-        return out
-
-    def _ask(self, lead: int, chosen: np.ndarray, rows: np.ndarray, view: Viewer) -> np.ndarray:
-        """(M, rows, cards in hand) for (M, rows) models that share the base of `lead`."""
-        asked, parts = OWN if lead == self.unknown else lead, []
-        for first in range(0, len(rows), _CALL_ROWS):
-            some = slice(first, first + _CALL_ROWS)
-            seen = view(rows[some])
-            hands = seen.hand
-            out = in_styles(
-                self._bases[asked], self.names[asked], seen, self._styles, chosen[:, some]
-            )
-            parts.append(out if asked == lead else as_unknown(out[0], hands)[None])
-        return np.concatenate(parts, axis=1)
+    def _ask(self, lead: int, view: View, manners: np.ndarray) -> np.ndarray:
+        return in_styles(self._bases[lead], self.names[lead], view, self._styles, manners)
 
 
-def as_unknown(own: np.ndarray, hands: np.ndarray) -> np.ndarray:
-    """The chances of `UNKNOWN`, from those of the own policy."""
-    return softened(own, hands, _UNKNOWN_POWER, _UNKNOWN_AT_RANDOM)
+class FittedModels(Models):
+    """The own policy, which no opponent plays, and all the players of an opponent model."""
+
+    def __init__(self, policy: Policy, name: str, model: OpponentModel, alike: float) -> None:
+        self._policy, self._name, self._model = policy, name, model
+        self.names, self.alike = (*model.names, STRANGER), alike
+        self.merged = traits_of(policy).merges_kinds
+        named, styles = (
+            len(model.names),
+            model.strangers[model.strangers[:, 0].argsort(stable=True)],
+        )
+        temperatures, levels = np.unique(styles[:, 0], return_inverse=True)
+        self.manners = np.r_[np.arange(1 + named), 1 + named + levels]
+        #: Each manner's head and temperature, from the second on.
+        self._heads = np.r_[np.arange(named), [named] * len(temperatures)]
+        self._temperatures = np.r_[np.ones(named), temperatures]
+        self.name_of = np.r_[0, self._heads][self.manners]
+        self.prior = np.r_[0, model.prior, [(1 - sum(model.prior)) / len(styles)] * len(styles)]
+        self.tastes = np.pad(styles[:, 1:], ((1 + named, 0), (0, 0)))
+        self.factors = np.exp(
+            self.tastes - self.tastes.max(axis=1, keepdims=True), dtype=np.float32
+        )
+
+    def chances(self, manners: np.ndarray, rows: np.ndarray, view: Viewer) -> np.ndarray:
+        def ask(is_rival: int, some: np.ndarray) -> np.ndarray:
+            if is_rival:
+                return self._ask(view(rows[some]), manners[None, some] - 1)[0]
+            return ask_by_place(self._policy, self._name, view(rows[some]))
+
+        return _by_call((manners != OWN).view(np.int8), ask)
+
+    def all_chances(self, view: View) -> np.ndarray:
+        chances = self._ask(view, np.arange(len(self._heads))[:, None].repeat(len(view), axis=1))
+        return np.concatenate([np.full_like(chances[:1], 1 / chances.shape[2]), chances])
+
+    def _ask(self, view: View, chosen: np.ndarray) -> np.ndarray:
+        return self._model.by_place(view, self._heads[chosen], self._temperatures[chosen])
+
+
+def in_calls(rows: np.ndarray) -> Iterator[np.ndarray]:
+    return (rows[first : first + _CALL_ROWS] for first in range(0, len(rows), _CALL_ROWS))
+
+
+def _by_call(asked: np.ndarray, ask: Callable[[int, np.ndarray], np.ndarray]) -> np.ndarray:
+    """The rows' answers, where `ask(who, rows)` answers for rows in which `asked` is `who`."""
+    order, parts = [], []
+    for who in np.flatnonzero(np.bincount(asked)).tolist():
+        for some in in_calls(np.flatnonzero(asked == who)):
+            order.append(some)
+            parts.append(ask(who, some))
+    out = np.empty((len(asked), parts[0].shape[1]))
+    out[np.concatenate(order)] = np.concatenate(parts)
+    return out

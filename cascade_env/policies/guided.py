@@ -9,32 +9,34 @@ from pathlib import Path
 import numpy as np
 
 from cascade_env._support.seeding import check_rng
-from cascade_env.agents.shipped import AGENTS, MEMBERS
+from cascade_env.agents.opponent_model import names_a_model
+from cascade_env.agents.shipped import AGENTS, DEFAULT_MODEL, MEMBERS, MODELS, SEARCHES, model_path
 from cascade_env.bots import BOTS
 from cascade_env.engine.bits import choose_from
 from cascade_env.engine.history import check_view
 from cascade_env.engine.policy import Policy, Traits, traits_of
-from cascade_env.engine.sampling import cards_at, sample_rows
+from cascade_env.engine.sampling import cards_at
 from cascade_env.engine.view import View
 from cascade_env.engine.winning import match_temperature
 from cascade_env.engine.worlds import draw_keys
 from cascade_env.errors import InputError, check_int, quoted
-from cascade_env.game.cards import KIND_CARDS, KIND_OF, NUM_CARDS, NUM_KINDS
+from cascade_env.game.cards import KIND_CARDS, KIND_OF, NUM_CARDS, NUM_KINDS, TASTES
 from cascade_env.game.rules import Rules
 from cascade_env.planning.belief import Belief, Inference
 from cascade_env.planning.keys import likeliest_kinds
-from cascade_env.planning.lookahead import Lookahead
-from cascade_env.planning.models import OWN, Models
-from cascade_env.policies.rivals import Named, Rivals, default_rivals_files
+from cascade_env.planning.lookahead import Lookahead, log_chances
+from cascade_env.planning.models import OWN, FittedModels
+from cascade_env.planning.reading import Reader
+from cascade_env.policies.rivals import Named, Rivals
 from cascade_env.policies.spec import PolicySpec, Spec, after_word, counts
 from cascade_env.policies.syntax import split_budget
 
 #: The default worlds by table size. Large tables hide more cards and offer smaller gains.
-WORLDS, MAX_WORLDS = {3: 128, 4: 128, 5: 256, 6: 512}, 65_536
+WORLDS, MAX_WORLDS = {3: 192, 4: 192, 5: 256, 6: 256}, 65_536
 OPTIONS, DEPTH, MAX_DEPTH = 6, 2, 4
-#: The search gives way to the policy once it expects this share of its rivals to be unknown.
-_TOO_UNKNOWN = 0.5
-#: Games are searched together up to this many worlds, which bounds the memory.
+#: A belief has this many times the particles of a pick. With fewer it is too sure at large tables.
+_BELIEF_PARTICLES = 3
+#: Games are searched together up to this many worlds or particles, which bounds the memory.
 _WORLDS_AT_ONCE = 16_384
 
 
@@ -48,23 +50,29 @@ class Analysis:
     options: np.ndarray
     #: (B, options) the mean smoothed chance of the match after each; NaN where none was played.
     wins: np.ndarray
-    #: (B,) False where no model explained the rivals, so that the pick is the policy's own.
-    searched: np.ndarray
+
+
+def check_budget(worlds: int | None, options: int, depth: int) -> tuple[int | None, int, int]:
+    return (
+        None if worlds is None else check_int("The search's worlds", worlds, 1, MAX_WORLDS),
+        check_int("The search's options", options, 1, NUM_KINDS),
+        check_int("The search's depth", depth, 1, MAX_DEPTH),
+    )
 
 
 class Guided:
     """Any policy that has `probabilities`, with a search on top. It is a policy itself.
 
     For each pick it infers the hidden picks and who its opponents are, plays the policy's likeliest
-    picks out in shared worlds, and takes the one that does most for the match. Where no model
-    explains the opponents, it stays with the policy.
+    picks out in shared worlds, and favours the one that does most for the match.
 
     Args:
         policy: Anything that `load_policy` takes.
-        rivals: Its models of the opponents: one policy, a list of them, a dict of them with prior
-            weights, or a population. By default they are a set of the shipped players.
-        worlds: The most playouts for each option. By default there are 128, 128, 256 and 512 at
-            three to six players.
+        rivals: What the opponents may be. The default is the opponent model "rivals-v1". Give
+            another `OpponentModel` or its file; or name one policy, a list of them, a dict of them
+            with prior weights, or a population.
+        worlds: The most playouts for each option. By default there are 192 at three and four
+            players and 256 at more, and half as many before a match's last round.
         options: How many of the policy's likeliest card classes it considers.
         depth: With this pick, how many of the seat's picks are searched, where enough worlds look
             alike to the seat.
@@ -82,13 +90,9 @@ class Guided:
         depth: int = DEPTH,
         informed: bool = False,
     ) -> None:
-        self.worlds = (
-            None if worlds is None else check_int("The search's worlds", worlds, 1, MAX_WORLDS)
-        )
-        self.options = check_int("The search's options", options, 1, NUM_KINDS)
-        self.depth = check_int("The search's depth", depth, 1, MAX_DEPTH)
+        self.worlds, self.options, self.depth = check_budget(worlds, options, depth)
         self._rivals = Rivals(policy, rivals)
-        if informed and (rivals is None or len(self._rivals.others) > 1):
+        if informed and (self._rivals.fitted or len(self._rivals.others) > 1):
             raise InputError("An informed search needs one policy as its rivals, such as ppo-v0.")
         players = self._rivals.policy, *(model for _, model in self._rivals.others)
         #: What it promises about itself.
@@ -100,16 +104,18 @@ class Guided:
         )
         #: The policy that guides it.
         self.policy = self._rivals.policy
+        #: Its opponent model, or None where the rivals are named.
+        self.opponent_model = self._rivals.fitted
         self.name = f"guided:{self._rivals.name}"
 
     @property
     def models(self) -> list[tuple[str, Policy]]:
-        """The names and policies of its models of the rivals, besides its own policy."""
+        """The names and policies of the rivals that were named, besides its own policy."""
         return self._rivals.others
 
     def check_rules(self, rules: Rules) -> None:
         """Raise an `InputError` if the policy, or a rival that was named, cannot play this game."""
-        self._rivals.models(rules)
+        self._rivals.reader(rules)
 
     def __call__(self, view: View, rng: np.random.Generator) -> np.ndarray:
         return self.analyse(view, rng).cards
@@ -127,14 +133,12 @@ class Guided:
         check_view(view)
         view.require_pick()
         check_rng(rng)
-        streams, uniforms = draw_keys(rng, len(view)), rng.random((len(view), 2))
-        shape = len(view), self.options
-        found = Analysis(
-            view.hand, np.full(shape, -1), np.full(shape, np.nan), np.ones(len(view), bool)
-        )
-        for part in self._parts(view):
-            arrays = self._search(view[part], streams[part], uniforms[part])
-            found.cards[part], found.options[part], found.wins[part], found.searched[part] = arrays
+        streams, uniforms = draw_keys(rng, len(view)), rng.random(len(view))
+        noise = rng.gumbel(size=(shape := (len(view), self.options)))
+        found = Analysis(view.hand, np.full(shape, -1), np.full(shape, np.nan))
+        for part in self._parts(view, self._particles(view)):
+            arrays = self._search(view[part], streams[part], noise[part], uniforms[part])
+            found.cards[part], found.options[part], found.wins[part] = arrays
         return found
 
     def belief(self, view: View, rng: np.random.Generator | None = None) -> Belief:
@@ -148,79 +152,89 @@ class Guided:
             The chances of each model and each card, estimated from the budget's `worlds`.
         """
         check_view(view)
-        models, known = self._models(view)
         streams = np.zeros(len(view), np.int64)
         if rng is not None:
             check_rng(rng)
             streams = draw_keys(rng, len(view))
-        shape = len(view), view.num_players - 1
-        belief = Belief(
-            models.names, np.empty((*shape, len(models.names))), np.empty((*shape, NUM_CARDS))
-        )
-        for part in self._parts(view):
-            seen, told = view[part], None if known is None else known[part]
-            inference = Inference(seen, models, self._particles(view), streams[part], told)
-            belief.models[part] = inference.chances_of_models()
+        reader = self._reader(view)
+        models, rivals = reader.models, (len(view), view.num_players - 1)
+        named = models.name_of[:, None] == np.arange(len(models.names))
+        sizes = len(models.names), NUM_CARDS, len(TASTES)
+        belief = Belief(models.names, *(np.empty((*rivals, size)) for size in sizes))
+        particles = _BELIEF_PARTICLES * self._particles(view)
+        for part in self._parts(view, particles):
+            inference = Inference(view[part], reader.part(part), particles, streams[part])
+            chances = inference.chances_of_models()
+            belief.models[part], belief.tastes[part] = chances @ named, chances @ models.tastes
             belief.piles[part] = inference.chances_of_cards(self._worlds(view))
+        belief.tastes[:] -= belief.tastes.mean(axis=2, keepdims=True)
         return belief
 
-    def _models(self, view: View) -> tuple[Models, np.ndarray | None]:
-        """Its models, and for an informed search the model of each of the (games, players)."""
+    def _reader(self, view: View) -> Reader:
         if not self.traits.informed:
-            return self._rivals.models(view.rules), None
+            return self._rivals.reader(view.rules)
         if view.styles is None:
             raise InputError("An informed search needs view.styles. Seat it in the arena.")
         return self._rivals.in_styles(view.styles)
 
     def _worlds(self, view: View) -> int:
-        return self.worlds or WORLDS[view.num_players]
+        """Before the last round a pick's worth is nearly linear in points, so it varies less."""
+        return self.worlds or WORLDS[view.num_players] >> (view.round + 1 < view.rules.rounds)
 
     def _particles(self, view: View) -> int:
-        return 32 * (view.num_players - 2) + self._worlds(view) // 2
+        return 64 * (view.num_players - 2) + self._worlds(view) // 2
 
     def _lookahead(self, view: View) -> Lookahead:
         """More worlds smooth a lead less, so that in the limit only wins count."""
         worlds = self._worlds(view)
-        points = (view.num_players - 2) / 3 * math.sqrt(128 / worlds)
+        points = (view.num_players - 2) / 6 * math.sqrt(128 / worlds)
         return Lookahead(worlds, self.depth, match_temperature(view, points))
 
-    def _parts(self, view: View) -> Iterator[slice]:
-        games = max(_WORLDS_AT_ONCE // self._worlds(view), 1)
+    def _parts(self, view: View, particles: int) -> Iterator[slice]:
+        games = max(_WORLDS_AT_ONCE // max(self._worlds(view), particles), 1)
         return (slice(first, first + games) for first in range(0, len(view), games))
 
     def _search(
-        self, view: View, streams: np.ndarray, uniforms: np.ndarray
+        self, view: View, streams: np.ndarray, noise: np.ndarray, uniforms: np.ndarray
     ) -> tuple[np.ndarray, ...]:
         """The fields of an `Analysis`."""
-        (models, known), games, hands = self._models(view), np.arange(len(view)), view.hand
+        reader = self._reader(view)
+        models, games, hands = reader.models, np.arange(len(view)), view.hand
         own = models.chances(np.full(len(view), OWN), games, view.__getitem__)
         places, chances = likeliest_kinds(own, hands, self.options)
-        best, wins, searched = 0 * games, np.full(places.shape, np.nan), games >= 0
-        if (places[:, 1:] >= 0).any():
-            inference = Inference(view, models, self._particles(view), streams, known)
-            searched = inference.chances_of_models()[..., -1].mean(axis=1) < _TOO_UNKNOWN
-            best, wins = self._lookahead(view).race(
-                np.where(searched[:, None], places, -1), chances, inference.worlds
-            )
-        cards = cards_at(
-            hands, np.where(searched, places[games, best], sample_rows(own, uniforms[:, 0].copy()))
-        )
+        leanings = log_chances(places, chances) + noise  # whose highest is a draw from the policy
+        best, wins = leanings.argmax(axis=1), np.full(places.shape, np.nan)
+        # A match's first pick costs the most to search, and gains nothing against unseen opponents.
+        is_blind = isinstance(models, FittedModels) and view.round == view.turn == 0
+        if (places[:, 1:] >= 0).any() and not is_blind:
+            inference = Inference(view, reader, self._particles(view), streams)
+            best, wins = self._lookahead(view).race(places, leanings, inference.worlds)
+        cards = cards_at(hands, places[games, best])
         if models.merged:
-            cards = choose_from(hands & KIND_CARDS[KIND_OF[cards]], uniforms[:, 1].copy())
+            cards = choose_from(hands & KIND_CARDS[KIND_OF[cards]], uniforms)
         options = cards_at(hands.repeat(self.options), places.ravel().clip(0)).reshape(places.shape)
-        return cards, np.where(places >= 0, options, -1), wins, searched
+        return cards, np.where(places >= 0, options, -1), wins
 
 
 @dataclass(frozen=True)
 class GuidedSpec(Spec):
-    """`guided:ppo-v1`, `guided:worlds=512:rivals=train-v1:ppo-v1`."""
+    """`guided:ppo-v1`, `guided:worlds=512:rivals=train-v1:ppo-v1`, `adaptive-v1`."""
 
     kind = "guided"
     source: Spec
 
     @classmethod
     def read(cls, text: str) -> Spec | None:
-        if (rest := after_word("guided", text)) is None:
+        name, colon, _ = text.lower().partition(":")
+        if name in SEARCHES and colon:
+            raise InputError(
+                f"{name} takes no options, since it never changes. Change {SEARCHES[name]} instead."
+            )
+        if name in MODELS:
+            raise InputError(
+                f"{name} is an opponent model. Play it as guided:rivals={name}:ppo-v1."
+            )
+        if (rest := after_word("guided", SEARCHES.get(name, text))) is None:
             return None
         options, guide = split_budget(rest)
         is_ours = guide.partition(":")[0].lower() in (*BOTS, *AGENTS, *MEMBERS)
@@ -233,13 +247,14 @@ class GuidedSpec(Spec):
         return cls(Spec.parse(guide), options=options)
 
     @property
-    def _rivals(self) -> Spec | None:
-        named = self.options.get("rivals")
-        return None if named is None else Spec.parse(str(named))
+    def _model(self) -> str | None:
+        """The opponent model, unless the rivals are named."""
+        named = str(self.options.get("rivals", DEFAULT_MODEL))
+        return named if names_a_model(named) else None
 
     @property
     def _inner(self) -> list[Spec]:
-        return [self.source, *filter(None, [self._rivals])]
+        return [self.source] + ([] if self._model else [Spec.parse(str(self.options["rivals"]))])
 
     def load(self) -> Guided:
         budget = {
@@ -248,11 +263,12 @@ class GuidedSpec(Spec):
         if not isinstance(informed := self.options.get("informed", False), bool):
             raise InputError(f"informed must be true or false, not {quoted(informed)}.")
         checked = counts("guided", budget, ["worlds", "options", "depth"])
-        return Guided(self.source, self._rivals, informed=informed, **checked)
+        rivals = (self._model or self._inner[1]) if "rivals" in self.options else None
+        return Guided(self.source, rivals, informed=informed, **checked)
 
     def files(self, table_sizes: Collection[int]) -> dict[str, Path]:
-        models = self._rivals.files if self._rivals else default_rivals_files
-        return self.source.files(table_sizes) | models(table_sizes)
+        files = {k: v for one in self._inner for k, v in one.files(table_sizes).items()}
+        return files | ({self._model: model_path(self._model)} if self._model else {})
 
     def digests(self, table_sizes: Collection[int]) -> dict[str, str]:
         inner = {k: v for one in self._inner for k, v in one.digests(table_sizes).items()}
@@ -264,4 +280,5 @@ class GuidedSpec(Spec):
 
     @property
     def loads_alike(self) -> bool:
-        return all(one.loads_alike for one in self._inner)
+        is_fixed = not self._model or self._model.lower() in MODELS  # a fit may replace a file
+        return is_fixed and all(one.loads_alike for one in self._inner)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from cascade_env.agents.checkpoint import Checkpoint, load_checkpoint
 from cascade_env.agents.network import NetworkPolicy, ShippedAgent
+from cascade_env.agents.opponent_model import OpponentModel, names_a_model
 from cascade_env.agents.shipped import OWN_NETWORKS, shipped_files
 from cascade_env.errors import InputError
 from cascade_env.game.rules import MAX_PLAYERS, MIN_PLAYERS
@@ -36,8 +37,8 @@ def populations_met(*players: object) -> tuple[str, ...]:
     No code is run to find out, so files that a user's own code opens by itself are not seen.
 
     Args:
-        players: Policies, populations, checkpoints, games, specs and paths. Give a spec beside its
-            loaded policy, since only the spec tells which files a user's class was given.
+        players: Policies, populations, checkpoints, games, models, specs and paths. Give a spec
+            beside its loaded policy, since only the spec tells which files a class was given.
 
     Returns:
         The populations' names, sorted.
@@ -59,18 +60,24 @@ def populations_met(*players: object) -> tuple[str, ...]:
             case Population():
                 waiting += player.bases
             case Guided():
-                waiting += [player.policy, *(model for _, model in player.models)]
+                waiting += [
+                    player.policy,
+                    player.opponent_model,
+                    *(model for _, model in player.models),
+                ]
             case str() | Spec():
                 with suppress(InputError):  # a file that has gone, or a label
                     waiting += Spec.parse(player).files(_SIZES).values()
             case Path() if player.resolve() not in opened:  # files may name each other
                 opened.add(player.resolve())
                 with suppress(InputError):  # code or data
+                    if names_a_model(player):
+                        waiting.append(OpponentModel.load(player))
                     waiting.append(checkpoint := load_checkpoint(player))
                     waiting += _kept_by_its_run(checkpoint, player.resolve())
             case _:
                 waiting += getattr(player, "opponent_names", ())  # an SB3 model has these
-                met.update(getattr(player, "met", ()))  # and `Games` these
+                met.update(getattr(player, "met", ()))  # and `Games` and `OpponentModel` these
     return tuple(sorted(met))
 
 

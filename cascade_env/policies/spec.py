@@ -13,7 +13,14 @@ from typing import ClassVar
 
 from cascade_env._support.files import PathLike, user_path
 from cascade_env.agents.network import ShippedAgent
-from cascade_env.agents.shipped import AGENTS, MEMBERS, POPULATION_NAMES, agent_path, split_flags
+from cascade_env.agents.shipped import (
+    AGENTS,
+    MEMBERS,
+    POPULATION_NAMES,
+    SEARCHES,
+    agent_path,
+    split_flags,
+)
 from cascade_env.bots import BOTS
 from cascade_env.engine.policy import Policy
 from cascade_env.errors import CheckpointError, InputError, plain, quoted, suggestion
@@ -353,8 +360,9 @@ def load_policy(spec: PolicySpec, **style: float) -> Policy:
               Arguments follow as `:key=value`. This runs the module.
             - `sb3:model.zip`: an SB3 model. This unpickles the file, so trust it first.
             - `guided:SPEC`, `guided:worlds=512:SPEC`: a `Guided` search on a policy with
-              `probabilities`. With `guided:rivals=train-v1:SPEC` it knows that its opponents are
-              that policy, or from that population.
+              `probabilities`. In `guided:rivals=train-v1:SPEC`, the rivals are a policy, a
+              population or an opponent model.
+            - `adaptive-v1`: the shipped search, which learns who its opponents are.
         **style: Settings of a `Style`, for a policy that has `probabilities`. They can also follow
             the text, as in `ppo-v1:temperature=2:clubs=3`.
 
@@ -398,7 +406,7 @@ def split_specs(text: str) -> list[str]:
     for piece in cut(",", text):
         key, equals, value = (part.strip() for part in piece.partition("="))
         name = re.sub(r"-\d+$", "", value.lower())  # a member's number
-        is_named = name in (*BOTS, *AGENTS, *MEMBERS, *POPULATION_NAMES)
+        is_named = name in (*BOTS, *AGENTS, *SEARCHES, *MEMBERS, *POPULATION_NAMES)
         is_policy = is_named or value.lower().endswith(".safetensors") or cut(":", f"={value}")[1:]
         last = specs[-1] if specs else ""
         guided = re.search(r"guided:(.*)", last, re.IGNORECASE)
@@ -456,7 +464,7 @@ def _located(text: str) -> Spec:
         )
     if option := re.search(r":\s*(\w+)\s*=", text):  # a network takes no options but a style's
         Style.of({option[1]: 0})
-    names = [*BOTS, *AGENTS]
+    names = [*BOTS, *AGENTS, *SEARCHES]
     close = suggestion(text, [*names, *MEMBERS, *POPULATION_NAMES])
     raise InputError(
         f"Unknown policy {quoted(text)}.{close} Use one of {', '.join(names)}; a .safetensors "

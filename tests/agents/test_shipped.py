@@ -106,7 +106,7 @@ def test_the_populations_are_apart_small_and_play_every_size():
 
 
 def test_nothing_else_learns_from_the_held_out_populations_or_models_them():
-    files = [*ROOT.glob("training/*/*.toml"), ROOT / "cascade_env/policies/rivals.py"]
+    files = [*ROOT.glob("training/*/*.toml"), ROOT / "tools/fit_rivals.py"]
     users = {file.stem for file in files if "test-v" in file.read_text()}
     assert users and all(name.startswith("test-v") for name in users)
 

@@ -5,14 +5,11 @@ import json
 import shlex
 import shutil
 
-import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from cascade_env import Population, load_policy
 from cascade_env.cli import main
 from places import FIXTURES, ROOT
-from recorded import random_batch
 
 
 @pytest.fixture
@@ -62,19 +59,6 @@ def test_an_entrant_of_benchmark_2_is_added_without_its_opponents(tool, page, tm
     novel = json.loads(printed)["results"][1]["by_half"]["novel"]
     assert "{mean:.2f} [{low:.2f}, {high:.2f}]".format(**novel) in page.read_text("utf-8")
     assert "by_opponent" not in json.loads((tmp_path / tool.FOLDER_2 / "mine.json").read_bytes())
-
-
-def test_the_reference_searches_differ_only_in_what_they_know():
-    def picks(spec, view):
-        spec = spec if "guided" in spec else f"{ROOT}/benchmarks/references.py:{spec}"
-        return load_policy(spec)(view, np.random.default_rng(0)).tolist()
-
-    view = random_batch(4, 13 + 7, games=24, rounds=2).view(0)
-    assert picks("Afresh", view) == picks("INFERRING", view.without_past())
-    assert picks("Afresh", view) != picks("INFERRING", view)
-    told = view.with_styles(Population("valid-v2").styles[: 24 * 4].reshape(24, 4, -1))
-    published = "guided:worlds=64:informed=true:rivals=ppo-v0:ppo-v0"
-    assert picks("INFORMED", told) == picks(published, told)
 
 
 @pytest.mark.slow

@@ -196,6 +196,14 @@ def test_a_guided_hint_shows_the_searchs_pick_and_its_belief():
     assert max(map(columns, screen.replace("Your pick: ", "").splitlines())) <= 80
 
 
+def test_a_hint_puts_an_opponents_tastes_into_words():
+    moves, opponent = ("hint\n" + EVERY_CARD) * 39, "fan=ppo-v0:temperature=2:clubs=9"
+    screen = play(moves, opponent, "--agent", "adaptive-v1", "--rounds", 3, "--seed", 1).stdout
+    last = screen.rpartition("Its search picks")[2]
+    assert len(re.findall(r"like: stranger \d+%\n  It takes clubs early", last)) == 3
+    assert max(map(columns, last.replace("Your pick: ", "").splitlines())) <= 80
+
+
 def test_a_population_seats_its_members_unnamed(tmp_path):
     arguments = "pool=population:greedy+random", *BOTS[1:], "--record", tmp_path / "game.json"
     assert play(EVERY_CARD * 13, *arguments).exit_code == 0

@@ -205,7 +205,7 @@ def test_a_faulty_agent_is_named(method, answer, message):
 
 def test_a_guided_agent_shows_its_belief_from_a_seats_side(tmp_path):
     record = random_record(3, deck=SMALL_DECK)
-    adviser = Adviser.load(Guided("greedy", ["<img> &amp;=random"]), record.rules)
+    adviser = Adviser.load(Guided("greedy", ["<img> &amp;=random:clubs=4"]), record.rules)
     (tmp_path / "game.html").write_text(replay_page(record, adviser), "utf-8")
     view = record.replay(1).view(1)
     belief = adviser.policy.belief(view)
@@ -226,5 +226,6 @@ def test_a_guided_agent_shows_its_belief_from_a_seats_side(tmp_path):
                 belief.names[belief.models[0, rival].argmax()]
                 in row.locator(".belief").inner_text()
             )
+            assert row.locator(".habit").all_inner_texts() == ["takes clubs early"]
         pick = adviser.policy(view, np.random.default_rng(0))[0]
         assert page.locator(".searched").get_attribute("data-card") == CARD_NAMES[pick]

@@ -152,6 +152,6 @@ def test_the_arena_hashes_members_and_plays_them_in_workers(tmp_path):
 
 def test_a_search_can_be_told_a_population(view):
     told = Guided("greedy", Population({"hearts": 1, "spades": 3, "clubs": 0}), worlds=4)
-    assert told.belief(view).names == ("greedy", "hearts", "spades", "unknown")
+    assert told.belief(view).names == ("greedy", "hearts", "spades")
     typed = cascade_env.load_policy("guided:rivals=train-v1:worlds=2:greedy")
-    assert typed.belief(view[0]).names[1:-1] == Population("train-v1").names
+    assert typed.belief(view[0]).names[1:] == Population("train-v1").names

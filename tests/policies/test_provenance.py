@@ -37,8 +37,9 @@ def save_old(path, **recipe):
         ("test-v1-young", ("test-v1",)),
         (str(shipped_files()["test-v1-base"]), ("test-v1",)),
         ("mine=copy.safetensors:argmax", ("test-v1",)),
-        ("guided:ppo-v0", ()),
-        ("guided:copy.safetensors", ("test-v1",)),
+        ("guided:ppo-v0", ("train-v1",)),
+        ("guided:rivals=greedy:ppo-v0", ()),
+        ("guided:copy.safetensors", ("test-v1", "train-v1")),
         ("guided:rivals=test-v1:ppo-v1", ("test-v1", "train-v1")),
     ],
 )

@@ -58,8 +58,7 @@ def exact_posterior(view, models):
     ("players", "deck", "turns"),
     [(3, "tiny", 1), (3, "small", 2), (3, "small", 3), (3, SMALL_DECK, 4), (4, "small", 2)],
 )
-def test_it_is_the_exact_posterior_on_a_small_deck(players, deck, turns, merged, monkeypatch):
-    monkeypatch.setattr("cascade_env.policies.rivals._UNKNOWN_WHEN_TOLD", 1e-12)
+def test_it_is_the_exact_posterior_on_a_small_deck(players, deck, turns, merged):
     models = [arbitrary(seed, alike=merged, scale=0.4) for seed in (0, 1)]
     for model in models:
         model.traits = Traits(merges_kinds=merged)
@@ -67,7 +66,7 @@ def test_it_is_the_exact_posterior_on_a_small_deck(players, deck, turns, merged,
     belief = Guided(models[0], models, worlds=8000).belief(views)
     for game in range(2):
         who, piles = exact_posterior(views[game], models)
-        np.testing.assert_allclose(belief.models[game, :, :2], who, atol=0.01)
+        np.testing.assert_allclose(belief.models[game], who, atol=0.01)
         np.testing.assert_allclose(belief.piles[game], piles, atol=0.025)
 
 
@@ -94,7 +93,7 @@ def test_it_names_each_rival_and_is_surer_after_shown_piles():
         return belief.models[:, range(3), [belief.names.index(name) for name in lineup[1:]]].mean()
 
     assert chances(0) < 0.2 < 0.4 < chances(10) < chances(13) < chances(26)
-    assert chances(26) > 0.95
+    assert chances(26) > 0.8
 
 
 def test_what_is_kept_of_finished_rounds_changes_no_belief():

@@ -59,16 +59,16 @@ def test_it_beats_its_policy_among_rivals_that_it_can_model():
     assert times_par(told) > 2.2 and times_par(untold) > 1.8
 
 
-def test_where_no_model_explains_the_rivals_it_stays_with_its_policy():
-    view, rng = random_batch(4, 9, games=300).view(0), np.random.default_rng(0)
-    policy = arbitrary(0, alike=True, scale=0.1)
-    found = Guided(policy, ["greedy"], worlds=8).analyse(view, rng)
-    assert found.searched.mean() < 0.1 and np.isnan(found.wins[~found.searched]).all()
+def test_a_matchs_first_pick_is_a_draw_from_the_policy_unless_the_rivals_are_named():
+    view, rng = random_batch(4, 0, games=2000).view(0), np.random.default_rng(0)
+    policy = load_policy("ppo-v0:temperature=3")
+    found = Guided(policy, options=13).analyse(view, rng)
     chances = policy.probabilities(view)
-    assert chances[range(300), found.cards].mean() == pytest.approx(
-        (chances**2).sum(1).mean(), abs=0.03
+    assert np.isnan(found.wins).all()
+    assert chances[range(2000), found.cards].mean() == pytest.approx(
+        (chances**2).sum(1).mean(), abs=0.015
     )
-    assert Guided(policy, ["random"], worlds=8).analyse(view, rng).searched.all()
+    assert np.isfinite(Guided(policy, ["random"], worlds=2).analyse(view[:9], rng).wins[:, 0]).all()
 
 
 def test_with_one_option_it_picks_as_argmax_does():
@@ -105,7 +105,7 @@ def test_specs_name_it(text):
     search = load_policy(text)
     assert (search.worlds, search.options, search.depth) in ((None, 6, 2), (8, 2, 1))
     assert search.policy.argmax == text.endswith("argmax")
-    assert set(Spec.parse(text).files([3])) == {"ppo-v0-3p.safetensors", "imitation.safetensors"}
+    assert set(Spec.parse(text).files([3])) == {"ppo-v0-3p.safetensors", "rivals-v1"}
 
 
 @pytest.mark.slow
@@ -121,10 +121,10 @@ def test_it_plays_in_the_arena_with_any_number_of_workers_and_pickles(tmp_path):
     assert np.array_equal(*picks)
 
 
-def test_default_models_that_cannot_play_a_deck_are_left_out_but_named_ones_are_refused():
+def test_on_another_deck_the_default_rivals_are_the_bots_and_named_ones_must_fit():
     view = random_batch(3, 1, deck="small").view(0)
     names = Guided("greedy").belief(view).names
-    assert (names[0], names[-1], names.count("greedy")) == ("greedy", "unknown", 1)
+    assert (names[0], names.count("greedy")) == ("greedy", 1)
     assert "heuristic" in names and not {"ppo-v0", "search"} & set(names)
     with pytest.raises(CheckpointError, match="full deck"):
         Guided("greedy", ["ppo"]).check_rules(view.rules)
@@ -144,7 +144,7 @@ def test_default_models_that_cannot_play_a_deck_are_left_out_but_named_ones_are_
         (lambda: load_policy("guided:greedy:worlds=8"), "guided:worlds=512:ppo-v1"),
         (lambda: load_policy("guided:worlds=8"), "guided:worlds=512:ppo-v1"),
         (lambda: Guided("greedy")(random_batch(4, 1).view(0), 0), "default_rng"),
-        (lambda: Guided("greedy", ["search"]).check_rules(Rules(3, deck="small")), "search bot is"),
+        (lambda: Guided("greedy", ["search"]).check_rules(Rules(3, deck="small")), "full deck"),
         (lambda: load_policy("guided:"), "guided:ppo-v1"),
         (lambda: load_policy("guided:" * 5000 + "greedy"), "guided:ppo-v1"),
         (lambda: Guided("greedy")(None, np.random.default_rng(0)), "Give a View"),
@@ -182,4 +182,4 @@ def test_models_get_distinct_names_and_the_search_bot_is_imitated():
     names = (
         Guided(arbitrary(2, alike=True), rivals, worlds=1).belief(random_batch(4, 1).view(0)).names
     )
-    assert names == (*(f"WithProbabilities{n}" for n in ("", "#2", "#3")), "SearchBot", "unknown")
+    assert names == (*(f"WithProbabilities{n}" for n in ("", "#2", "#3")), "SearchBot")

@@ -3,6 +3,8 @@ from .algorithms.methods import DMC as DMC
 from .algorithms.methods import MMD as MMD
 from .algorithms.methods import PPO as PPO
 from .algorithms.methods import Algorithm as Algorithm
+from .modelling.fitting import fit as fit
+from .modelling.imitating import exploit_by_imitation as exploit_by_imitation
 from .networks.foreign import export as export
 from .recipe import Recipe as Recipe
 from .recipe import load_recipe as load_recipe

@@ -62,11 +62,11 @@ function chanceBar(card, chance) {
 }
 
 // What the search believes of an opponent, from the side of the seat on show.
-function beliefRow({ models, cards }) {
+function beliefRow({ models, cards, habits }) {
   const likely = models.flatMap(([name, chance], index) => [index ? ", " : "", html("bdi", "", name), ` ${Math.round(100 * chance)}%`]);
   const pile = group("suspected", "Pile may hold", cards.map(([card]) => card), 0);
   pile.querySelectorAll(".slot").forEach((place, index) => place.append(chanceBar(...cards[index])));
-  return html("div", "belief", html("div", "note", "plays like ", ...likely), ...(cards.length ? [pile] : []));
+  return html("div", "belief", html("div", "note", "plays like ", ...likely, ...habits.map((habit) => html("div", "habit", habit))), ...(cards.length ? [pile] : []));
 }
 
 function pointsTable(points, score) {

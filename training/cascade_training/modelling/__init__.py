@@ -1,0 +1,1 @@
+"""Opponent models: fitting one to games, and exploiting a policy through one."""
