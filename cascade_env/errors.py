@@ -4,7 +4,7 @@ import difflib
 import numbers
 import operator
 import reprlib
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -60,6 +60,13 @@ def check_int(name: str, value: Any, low: int, high: int | None = None) -> int:
         bounds = f"of at least {low:,}" if high is None else f"from {low:,} to {high:,}"
         raise InputError(f"{name} must be a whole number {bounds}, not {quoted(value)}.")
     return number
+
+
+def check_flag(name: str, value: Any) -> bool:
+    """`value` as a Python bool. Text is refused, since "false" would count as true."""
+    if not isinstance(value, Hashable) or value not in (0, 1):
+        raise InputError(f"{name} must be True or False, not {quoted(value)}.")
+    return bool(value)
 
 
 def check_weight(name: str, weight: Any, zero: bool = False) -> float:

@@ -169,6 +169,21 @@ def envies(styles: np.ndarray) -> bool:
     return bool(styles[..., _ENVY].any())
 
 
+def style_features(styles: np.ndarray, progress: float, round_index: int) -> np.ndarray:
+    """(..., 18) rows -> (..., 10) float32 inputs for a network, all zero without a style.
+
+    They are the tastes in force at this `progress` through the round, less their mean; `repeat` and
+    `envy`, all in units of five nats; the log of the temperature; and `epsilon`.
+    """
+    turn, rounds = styles[..., _CHANGE_TURN, None], styles[..., _CHANGE_ROUND, None]
+    has_changed = (turn + rounds > 0) & (progress >= turn) & (round_index >= rounds)
+    first, later = (styles[..., at : at + len(TASTES)] for at in (_FIRST, _LATER))
+    tastes = np.where(has_changed, later, first)
+    bonuses = tastes - tastes.mean(-1, keepdims=True), styles[..., [_REPEAT, _ENVY]]
+    manner = np.log(styles[..., [_TEMPERATURE]]), styles[..., [_EPSILON]]
+    return np.concatenate([*(nats / 5 for nats in bonuses), *manner], -1, dtype=np.float32)
+
+
 def in_styles(
     base: Any, name: str, view: View, styles: np.ndarray, chosen: np.ndarray
 ) -> np.ndarray:

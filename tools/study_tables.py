@@ -33,8 +33,8 @@ def coverage(seeds: int, spread: float, luck: float, trials: int) -> dict[str, f
     players, hits = plan.game.players, []
     for _ in range(trials):
         chances = rng.normal(TRUE_SHARE, spread, (seeds, 1, 1))
-        chances = chances + rng.choice([-luck, luck], plan.deals)
-        wins = rng.binomial(players, chances, (seeds, len(plan.against), plan.deals))
+        chances = chances + rng.choice([-luck, luck], plan.tables["deals"])
+        wins = rng.binomial(players, chances, (seeds, len(plan.against), plan.tables["deals"]))
         runs = [
             Judged(0, 1, 1, dict(zip(plan.against, own.mean(1), strict=True)), exact, [], own)
             for own, exact in zip(wins, rng.normal(1, 0.1, seeds), strict=True)

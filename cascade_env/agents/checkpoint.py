@@ -7,21 +7,31 @@ from typing import Any
 import numpy as np
 
 from cascade_env._support.files import PathLike
-from cascade_env.agents.encoders import ENCODERS, RAW, feature_size
+from cascade_env.agents.encoders import ENCODERS, Encoding
 from cascade_env.agents.graph import check_graph
 from cascade_env.agents.tensor_files import checksum, read_tensors, write_tensors
-from cascade_env.errors import CheckpointError, InputError, check_choice, check_int, plain, quoted
+from cascade_env.errors import (
+    CheckpointError,
+    InputError,
+    check_choice,
+    check_flag,
+    check_int,
+    plain,
+    quoted,
+)
 from cascade_env.game.cards import FULL_DECK, card_set, set_names
 from cascade_env.game.layouts import check_kind
 from cascade_env.game.rules import Rules
 
-#: Format 2 added graphs and the checksum, and format 3 added `met`.
+#: Format 2 added graphs and the checksum, and format 3 added `met` and `informed`.
 FORMAT_VERSION = 3
 #: The `head` layer has one output per choice, then these.
 EXTRA_OUTPUTS = ("win", "return")
 #: The fields that a file's description holds under their own names.
 _LISTS = "table_sizes", "deck", "met"
-_DESCRIBED = "game_version", "observation", "encoder", "argmax", "recipe", "seed", "steps", *_LISTS
+_DESCRIBED = *Encoding._fields, "game_version", "argmax", "recipe", "seed", "steps", *_LISTS
+#: What earlier formats lack.
+_ADDED = {"argmax": False, "met": None, "informed": False}
 #: The tensors of a file that are no weights.
 _GRAPH, _INITIAL_STATE = "cascade.graph", "cascade.initial_state"
 
@@ -55,6 +65,8 @@ class Checkpoint:
     argmax: bool = False
     #: The shipped populations that it or an ancestor met, or None where that was not recorded.
     met: tuple[str, ...] | None = None
+    #: Whether it must be shown its opponents' styles.
+    informed: bool = False
 
     def __post_init__(self) -> None:
         if not self.table_sizes or not (self.hidden or self.graph):
@@ -63,12 +75,16 @@ class Checkpoint:
             Rules(players, deck=self.deck, version=self.game_version)
         check_int("steps", self.steps, 0)
         self.__dict__["observation"] = check_kind(self.observation)
-        encoders = [*ENCODERS, RAW] if self.graph else list(ENCODERS)
-        self.__dict__["encoder"] = check_choice("encoder", self.encoder, encoders)
+        self.__dict__["informed"] = check_flag("informed", self.informed)
+        self.__dict__["encoder"] = check_choice("encoder", self.encoder, ENCODERS)
         if self.graph:
             check_graph(self.graph, self.weights, recurrent=self.initial_state is not None)
         else:
-            check_layers(self.weights, weight_shapes(self.encoder, self.observation, self.hidden))
+            check_layers(self.weights, mlp_shapes(self.encoding, self.hidden))
+
+    @functools.cached_property
+    def encoding(self) -> Encoding:
+        return Encoding._make(getattr(self, key) for key in Encoding._fields)
 
     @property
     def fingerprint(self) -> str:
@@ -122,9 +138,12 @@ class Checkpoint:
 
 
 def weight_shapes(encoder: str, observation: str, hidden: tuple[int, ...]) -> Shapes:
-    """The `layer_shapes` of an `mlp`."""
-    outputs = ENCODERS[encoder] + len(EXTRA_OUTPUTS)
-    return layer_shapes(feature_size(encoder, observation), *hidden, outputs)
+    """The `layer_shapes` of an uninformed `mlp` for the face-down game."""
+    return mlp_shapes(Encoding(encoder, observation), hidden)
+
+
+def mlp_shapes(encoding: Encoding, hidden: tuple[int, ...]) -> Shapes:
+    return layer_shapes(encoding.size, *hidden, encoding.choices + len(EXTRA_OUTPUTS))
 
 
 def layer_shapes(*sizes: int) -> Shapes:
@@ -166,7 +185,7 @@ def load_checkpoint(path: PathLike) -> Checkpoint:
     """
     weights, about = read_tensors(path, "checkpoint", FORMAT_VERSION)
     try:
-        about = {"argmax": False, "met": None} | about  # which earlier formats lack
+        about = _ADDED | about
         given = {key: about[key] for key in _DESCRIBED}
         given["recipe"] = dict(given["recipe"])
         architecture = about["architecture"]

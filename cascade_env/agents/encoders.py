@@ -1,38 +1,103 @@
-"""The encoders' names and sizes, as plain data. `features` computes them."""
+"""The layouts of the encoders' features, as plain data. `features` computes them."""
+
+import functools
+from typing import NamedTuple
 
 import numpy as np
 
-from cascade_env.game.cards import GROUPS, NUM_CARDS, NUM_KINDS
-from cascade_env.game.layouts import MEANS_AT, SIZES
+from cascade_env.errors import check_choice, check_flag
+from cascade_env.game.cards import GROUPS, NUM_CARDS, NUM_KINDS, TASTES
+from cascade_env.game.layouts import LAYOUTS, Section, check_kind, slices
 from cascade_env.game.rules import MAX_PLAYERS, MAX_TURNS
 
-#: The number of choices (network outputs) of each encoder.
-ENCODERS = {"kinds": NUM_KINDS, "cards": NUM_CARDS}
-#: For exported networks that learned elsewhere: the observation itself, and a choice per card.
+#: The observation itself, with a choice for each card.
 RAW = "raw"
-PLANES = {"minimal": 2, "memory": 9, "history": 9 + 2 * MAX_TURNS, "match": 9}
-FLAGS = 33 + MAX_TURNS - 1
-#: The last of the extra features describe the match, and are zero in a game of one round.
-MATCH_FEATURES = MAX_PLAYERS
-#: Features come in planes of one per choice, and then these. "match" adds its own after them.
-EXTRA_FEATURES = FLAGS + 1 + MATCH_FEATURES
-MEANS = SIZES["match"] - MEANS_AT
+#: The number of choices (network outputs) of each encoder.
+ENCODERS = {"kinds": NUM_KINDS, "cards": NUM_CARDS, RAW: NUM_CARDS}
+RIVALS = MAX_PLAYERS - 1
+#: What an informed network is shown of a style: its tastes, and then four other settings.
+STYLE_FEATURES = len(TASTES) + 4
+_FLAGS = (
+    Section("odd_hearts", (1,)),
+    Section("spare_clubs", (2,)),
+    Section("spades", (8,)),
+    Section("diamonds", (6,)),
+    Section("hand_suits", (4, 4)),
+    Section("cards_left", (MAX_TURNS - 1,)),
+)
+FLAGS = sum(section.size for section in _FLAGS)
 #: Each group's share of the full deck.
 GROUP_SHARES = np.array([cards.bit_count() / NUM_CARDS for cards in GROUPS.values()])
+#: The sections that are zero in a game of one round against players without a style.
+OFTEN_BLANK = (
+    *("round", "totals", "rounds_left", "leads"),
+    *("last_piles", "mean_piles", "mean_openings", "styles"),
+)
 
 
-def feature_size(encoder: str, observation: str) -> int:
-    if encoder == RAW:
-        return SIZES[observation]
-    past = MAX_PLAYERS * ENCODERS[encoder] + MEANS if observation == "match" else 0
-    return plane_count(observation) * ENCODERS[encoder] + EXTRA_FEATURES + past
+class Encoding(NamedTuple):
+    """All that fixes a network's inputs and outputs."""
+
+    encoder: str = "kinds"
+    observation: str = "memory"
+    informed: bool = False
+
+    @property
+    def choices(self) -> int:
+        return ENCODERS[self.encoder]
+
+    @property
+    def sections(self) -> dict[str, slice]:
+        """Where each part of the features stands. Do not change the result."""
+        return _sections(self)
+
+    @property
+    def size(self) -> int:
+        return next(reversed(self.sections.values())).stop
+
+    @property
+    def planes(self) -> int:
+        """The planes of one feature per choice with which the features begin."""
+        return self.sections["pile" if self.encoder == RAW else "gains"].stop // self.choices
 
 
-def plane_count(observation: str) -> int:
-    """The planes of one feature per choice with which the features begin."""
-    return PLANES[observation] + 1
+@functools.cache
+def _sections(encoding: Encoding) -> dict[str, slice]:
+    is_raw = encoding.encoder == RAW
+    seen = LAYOUTS[encoding.observation] if is_raw else _encoded(encoding)
+    return slices((*seen, *[Section("styles", (RIVALS, STYLE_FEATURES))] * encoding.informed))
 
 
-def round_features(encoder: str, observation: str) -> int:
-    """How many features describe the round. All later ones are zero in a game of one round."""
-    return plane_count(observation) * ENCODERS[encoder] + EXTRA_FEATURES - MATCH_FEATURES
+def _encoded(encoding: Encoding) -> list[Section]:
+    kind = encoding.observation
+
+    def planes(**counts: int) -> list[Section]:
+        return [Section(name, (count, encoding.choices)) for name, count in counts.items()]
+
+    layout = planes(pile=1, hand=1)
+    layout += planes(arriving=RIVALS, taken=1, unseen=1) * (kind != "minimal")
+    layout += planes(held=MAX_TURNS, picked=MAX_TURNS) * (kind == "history")
+    layout += [*planes(gains=1), *_FLAGS, Section("points", (1,))]
+    layout += [Section("rounds_left", (1,)), Section("leads", (RIVALS,))]
+    if kind == "match":
+        means = (one for one in LAYOUTS[kind] if one.name.startswith("mean_"))
+        layout += [*planes(last_piles=MAX_PLAYERS), *means]
+    return layout
+
+
+def feature_sections(
+    encoder: str = "kinds", observation: str = "memory", *, informed: bool = False
+) -> dict[str, slice]:
+    """Where each part of a network's input is, as in `x[..., feature_sections()["hand"]]`.
+
+    Args:
+        encoder: "kinds", "cards" or "raw".
+        observation: "minimal", "memory", "history" or "match".
+        informed: Whether the network is shown its opponents' styles.
+
+    Returns:
+        The slice of each section, by name.
+    """
+    encoder = check_choice("encoder", encoder, ENCODERS)
+    encoding = Encoding(encoder, check_kind(observation), check_flag("informed", informed))
+    return dict(encoding.sections)

@@ -10,15 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cascade_env.agents.encoders import (
-    ENCODERS,
-    FLAGS,
-    GROUP_SHARES,
-    MEANS,
-    PLANES,
-    RAW,
-    feature_size,
-)
+from cascade_env.agents.encoders import FLAGS, GROUP_SHARES, RAW, STYLE_FEATURES, Encoding
 from cascade_env.engine.bits import count, int64, load_plane, lowest, store_floats
 from cascade_env.engine.jit import inline, kernel
 from cascade_env.engine.scoring import (
@@ -28,6 +20,8 @@ from cascade_env.engine.scoring import (
     own_points,
     spade_points,
 )
+from cascade_env.engine.view import View
+from cascade_env.errors import InputError
 from cascade_env.game.cards import (
     CLUBS,
     DIAMONDS,
@@ -55,6 +49,7 @@ from cascade_env.game.layouts import (
     UNSEEN_AT,
 )
 from cascade_env.game.rules import MAX_PLAYERS
+from cascade_env.styles import style_features
 
 
 class Encoded(NamedTuple):
@@ -66,21 +61,42 @@ class Encoded(NamedTuple):
     legal: np.ndarray
 
 
-def encode(encoder: str, observation: str, rows: np.ndarray, spare: int = 0) -> Encoded:
-    """Encode (N, features) observations from the engine, leaving `spare` columns unwritten."""
-    if encoder == RAW:
-        cards = np.tile(1 << np.arange(NUM_CARDS, dtype=np.int64), (len(rows), 1))
-        return Encoded(rows.astype(np.float32), cards, rows[:, HAND_AT : HAND_AT + NUM_CARDS] != 0)
-    shape = len(rows), ENCODERS[encoder]
+def encode(encoding: Encoding, rows: np.ndarray, spare: int = 0) -> Encoded:
+    """Encode (N, features) observations. The styles and `spare` more columns stay unwritten."""
+    shape = len(rows), encoding.choices
     out = Encoded(
-        np.empty((len(rows), feature_size(encoder, observation) + spare), np.float32),
+        np.empty((len(rows), encoding.size + spare), np.float32),
         np.empty(shape, np.int64),
         np.empty(shape, np.bool_),
     )
-    _encode(rows, PLANES[observation], *out)
-    if observation == "match":
-        _encode_past(rows, out.features, feature_size(encoder, "memory"), out.choices)
+    if encoding.encoder == RAW:
+        out.features[:, : rows.shape[1]] = rows
+        out.choices[:], out.legal[:] = 1 << np.arange(NUM_CARDS), rows[:, HAND_AT:PILE_AT]
+        return out
+    _encode(rows, encoding.planes - 1, *out)
+    if encoding.observation == "match":
+        _encode_past(rows, out.features, encoding.sections["last_piles"].start, out.choices)
     return out
+
+
+def encode_view(encoding: Encoding, view: View, spare: int = 0) -> Encoded:
+    """Encode all that a network is given. An informed one needs `view.styles`."""
+    out = encode(encoding, view.observe(encoding.observation), spare)
+    if encoding.informed:
+        styles = rival_styles(view).reshape(len(view), STYLE_FEATURES * (view.num_players - 1))
+        columns = out.features[:, encoding.sections["styles"]]
+        columns[:, : styles.shape[1]], columns[:, styles.shape[1] :] = styles, 0
+    return out
+
+
+def rival_styles(view: View) -> np.ndarray:
+    """(B, opponents, 10) the `style_features` of an informed view, from the seat's left."""
+    if view.styles is None:
+        raise InputError(
+            "An informed agent must be shown its opponents' styles, and this view has none. Seat "
+            "it in the arena or as an opponent, or give it view.with_styles(...)."
+        )
+    return style_features(view.styles[:, 1:], view.turn / view.rules.hand_size, view.round)
 
 
 @inline
@@ -252,7 +268,7 @@ def _encode_past(rows: np.ndarray, out: np.ndarray, first: int, choices: np.ndar
         for place in range(MAX_PLAYERS):
             pile = load_plane(rows, row * rows.shape[1] + LAST_PILES_AT + place * NUM_CARDS)
             write_counts(out, row, first + place * width, pile, width, order)
-        for start in range(0, MEANS, groups):
+        for start in range(0, 2 * MAX_PLAYERS * groups, groups):
             total = 0
             for group in range(groups):
                 total += rows[row, MEANS_AT + start + group]

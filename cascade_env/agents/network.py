@@ -2,12 +2,13 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
 from cascade_env.agents.checkpoint import Checkpoint, load_checkpoint
-from cascade_env.agents.features import Encoded, encode, spread
+from cascade_env.agents.features import Encoded, encode_view, spread
 from cascade_env.agents.graph import has_value, run_graph
 from cascade_env.agents.layers import Layers
 from cascade_env.agents.recurrence import States
@@ -79,6 +80,7 @@ class NetworkPolicy(Valued):
             mixes_seats=True,
             merges_kinds=self.checkpoint.encoder == "kinds",
             ignores_past=self._states is None and self.checkpoint.observation != "match",
+            informed=self.checkpoint.informed,
         )
 
     @property
@@ -150,8 +152,7 @@ class NetworkPolicy(Valued):
         return value if self.checkpoint.graph else 0.5 + 0.5 * np.tanh(value / 2)
 
     def _encode(self, view: View) -> Encoded:
-        kind = self.checkpoint.observation
-        return encode(self.checkpoint.encoder, kind, view.observe(kind))
+        return encode_view(self.checkpoint.encoding, view)
 
     @functools.cached_property
     def _mlp(self) -> Layers:
@@ -194,7 +195,7 @@ class ShippedAgent:
     def traits(self) -> Traits:
         """Seeded results rest on `ppo-v0` being asked seat by seat."""
         mixes_seats = AGENTS.get(self._agent) != "ppo-v0"
-        return Traits(mixes_seats=mixes_seats, merges_kinds=True, ignores_past=True)
+        return replace(self.network(4).traits, mixes_seats=mixes_seats)
 
     def network(self, num_players: int) -> NetworkPolicy:
         """The network for this table size, read on first use."""

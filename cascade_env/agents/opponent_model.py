@@ -10,7 +10,7 @@ import numpy as np
 
 from cascade_env._support.files import PathLike
 from cascade_env.agents.checkpoint import check_layers, layer_shapes
-from cascade_env.agents.encoders import feature_size
+from cascade_env.agents.encoders import Encoding
 from cascade_env.agents.features import Encoded, encode
 from cascade_env.agents.layers import Layers
 from cascade_env.agents.shipped import model_path
@@ -188,12 +188,12 @@ def names_a_model(source: object) -> TypeGuard[PathLike]:
 
 
 def input_size() -> int:
-    return feature_size("kinds", "memory") + TABLE_FLAGS
+    return Encoding().size + TABLE_FLAGS
 
 
 def inputs(observations: np.ndarray) -> Encoded:
     """The network's features and choices, from (N, features) "memory" observations."""
-    encoded = encode("kinds", "memory", observations, TABLE_FLAGS)
+    encoded = encode(Encoding(), observations, TABLE_FLAGS)
     opponents = observations[:, PLAYERS_AT, None] - 1
     encoded.features[:, -TABLE_FLAGS:] = opponents == np.arange(1, MAX_PLAYERS)
     return encoded

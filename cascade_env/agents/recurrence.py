@@ -70,4 +70,5 @@ def _digest(view: View, step: int) -> bytes:
         *(past[:, :index] for past in earlier),
     ):
         digest.update(array.tobytes())
+    digest.update(b"" if view.styles is None else view.styles.tobytes())
     return digest.digest()

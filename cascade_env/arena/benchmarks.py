@@ -19,6 +19,7 @@ from cascade_env.arena.results.base import Result
 from cascade_env.arena.results.benchmarks import BenchmarkResult, CardResult
 from cascade_env.arena.results.comparisons import Comparison, JointResult
 from cascade_env.arena.run import Run
+from cascade_env.arena.seeds import over_seeds
 from cascade_env.arena.sizes import SIZES, Sizes, choose_sizes, reusable
 from cascade_env.bots import LADDER, SPECIALISTS
 from cascade_env.errors import InputError, check_choice, check_int
@@ -77,7 +78,8 @@ def benchmark(
     The defaults are the standard setting. It stops and continues as `play_table` does.
 
     Args:
-        entrant: A `Population`, or anything that `load_policy` takes; or a list of 1 to 32.
+        entrant: A `Population`, or anything that `load_policy` takes; or a list of 1 to 32. A
+            study's folder is a list of its variants, whose figures are means over training seeds.
         version: 0 plays every bot in both directions, and 1 adds play among `test-v1`. Version 2
             plays five-round matches among `test-v2`, and measures adaptation.
         num_players: One table size or several. The default is all that each entrant supports.
@@ -95,6 +97,9 @@ def benchmark(
     version, sizes = check_int("The benchmark's version", version, 0, 2), reusable(num_players)
     is_list = isinstance(entrant, list | tuple)
     entrants = check_list("the entrants", entrant if is_list else [entrant], 1, MAX_ENTRANTS)
+    settings = {"version": version, "num_players": sizes, "scenarios": scenarios, "among": among}
+    if of_study := over_seeds(benchmark, entrants, {**settings, **options}):
+        return of_study
     if scenarios is not None and version != 1:
         raise InputError("Only benchmark 1 has scenarios. Add --benchmark 1.")
     if version == 2:
@@ -111,9 +116,9 @@ def benchmark(
         for place in range(len(entrants))
     ]
     specs = [one.spec.text for one in run.entrants[: len(entrants)]]
-    flags = ["--benchmark", version] * (version or len(entrants) > 1)
-    settings = max((plan.settings for plan in plans), key=len)
-    setup = run.play_parts([plan.run for plan in plans], [*specs, *flags, *settings])
+    flags: list[object] = ["--benchmark", version] * (version or len(entrants) > 1)
+    flags += sorted((plan.settings for plan in plans), key=len)[-1]
+    setup = run.play_parts([plan.run for plan in plans], [*specs, *flags])
     results = [plan.result() for plan in plans]
     if not is_list:
         return run.deliver(results[0])

@@ -14,6 +14,7 @@ from cascade_env.arena.options import Options
 from cascade_env.arena.paired import Cell, Cells
 from cascade_env.arena.results.comparisons import Comparison
 from cascade_env.arena.run import Run
+from cascade_env.arena.seeds import over_seeds
 from cascade_env.arena.sizes import SIZES, Sizes, choose_sizes, reusable
 from cascade_env.engine.policy import traits_of
 from cascade_env.errors import InputError
@@ -40,7 +41,8 @@ def compare(
     No entrant's result depends on the others. It stops and continues as `play_table` does.
 
     Args:
-        entrants: 1 to 32 populations, or anything that `load_policy` takes.
+        entrants: 1 to 32 populations, or anything that `load_policy` takes. A study's folder
+            stands for its variants, whose figures are then means over the training seeds.
         among: The population that the other seats are drawn from, or one policy for all of them.
         num_players: One table size or several. None is all that each entrant supports.
         **options: The deals, the seed, the game and the files to write.
@@ -48,7 +50,9 @@ def compare(
     Returns:
         Each entrant's result, by table size, round and opponent, and each pair's difference.
     """
-    return _play(entrants, {"": among}, reusable(num_players), options, version=None)
+    entrants, sizes = check_list("the entrants", entrants, 1, MAX_ENTRANTS), reusable(num_players)
+    of_study = over_seeds(compare, entrants, {"among": among, "num_players": sizes, **options})
+    return of_study or _play(entrants, {"": among}, sizes, options, version=None)
 
 
 def benchmark_2(
@@ -68,7 +72,7 @@ def _play(
     options: Options,
     version: int | None,
 ) -> Comparison:
-    listed = check_list("the entrants", entrants, 1, MAX_ENTRANTS)
+    listed = list(entrants)
     run = Run([*listed, *parts.values()], options, keeps_deals=True)
     if (run.options["deals"] or DEALS) < len(parts):
         raise InputError("Benchmark 2 divides its deals between two halves. Give at least 2.")

@@ -44,9 +44,8 @@ class Journal:
 
     def __init__(self, setup: Setup, tables: Sequence[Matchup], is_named: bool) -> None:
         self._empty = {table: Sums.empty(table) for table in tables}
-        self.key = hashlib.sha256(repr((setup, tables, _own_code())).encode()).hexdigest()
-        folder = platformdirs.user_cache_path("cascade-env", appauthor=False) / "arena"
-        self.path = folder / f"{self.key}.npz" if is_named else None
+        self.key = hashlib.sha256(repr((setup, tables, own_code())).encode()).hexdigest()
+        self.path = cache_folder() / f"{self.key}.npz" if is_named else None
         self._due = time.monotonic() + _SAVE_SECONDS
 
     def load(self) -> Progress:
@@ -81,7 +80,12 @@ class Journal:
                         file.unlink()
 
 
+def cache_folder() -> Path:
+    return platformdirs.user_cache_path("cascade-env", appauthor=False) / "arena"
+
+
 @functools.cache
-def _own_code() -> str:
+def own_code() -> str:
+    """A hash of this package's source."""
     files = sorted(Path(__file__).parents[1].rglob("*.py"))
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

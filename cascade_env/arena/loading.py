@@ -64,6 +64,7 @@ def _parse(data: Any) -> Any:
     if data["format"] == exploitability.FORMAT:
         return TypeAdapter(SearchBound).validate_python(exploitability.fields_from(data))
     if data["format"] != base.FORMAT:
-        return TypeAdapter(StudySummary).validate_python(data)
+        contest = data.get("arena") and _parse(data["arena"])
+        return TypeAdapter(StudySummary).validate_python({**data, "arena": contest})
     kind = CardResult if "scenarios" in data else {one.kind: one for one in _KINDS}[data["kind"]]
     return TypeAdapter(kind).validate_python({"interrupted": False, **data})

@@ -9,8 +9,15 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from cascade_env._support.files import check_writable, user_path
-from cascade_env.cli.options import deck_option, echo_json, json_option, rounds_option, seed_option
+from cascade_env._support.files import check_writable, user_path, write_atomic
+from cascade_env.cli.options import (
+    deck_option,
+    echo_json,
+    json_option,
+    latex_option,
+    rounds_option,
+    seed_option,
+)
 from cascade_env.cli.running import showing_what_is_finished
 from cascade_env.errors import plain
 
@@ -57,6 +64,7 @@ if TYPE_CHECKING:
 @json_option
 @click.option("--csv", metavar="FILE", help="Write every game as CSV; - for standard output.")
 @click.option("--report", metavar="FILE.html", help="Write a page of charts.")
+@latex_option
 @click.option("--records", metavar="DIR", help="Write game records, for `cascade replay`.")
 @click.option("--record-deals", type=int, help="Deals to record at each table.  [default: 1]")
 def command(
@@ -69,6 +77,7 @@ def command(
     as_json: bool,
     csv: str | None,
     report: str | None,
+    latex: str | None,
     record_deals: int | None,
     **options: Any,
 ) -> None:
@@ -79,6 +88,7 @@ def command(
     cascade arena A --benchmark 1      the same, and among held-out opponents
     cascade arena A --benchmark 2      matches among held-out styles, and adaptation
     cascade arena A B --among POOL     each among the same opponents, with differences
+    cascade arena STUDY --benchmark 2  a study's folder: each variant, over its seeds
     cascade arena A B [C ...]          cross-play, and ratings from mixed tables
     cascade arena --table A,B,C,D      one exact line-up
 
@@ -105,8 +115,8 @@ def command(
         options |= {"version": benchmark or 0, "scenarios": ",".join(scenarios) or None}
     contest = _contest(entrants, table, players, among, is_benchmark="version" in options)
     play = functools.partial(contest, progress=sys.stderr.isatty())
-    if report:
-        check_writable(report)
+    for path in filter(None, (report, latex)):
+        check_writable(path)
 
     def show(result: "Result") -> None:
         try:
@@ -117,6 +127,8 @@ def command(
         finally:  # neither output's failure costs the other
             if report:
                 _save_report(result, user_path(report))
+            if latex and not result.interrupted:
+                write_atomic(latex, result.to_latex())
 
     showing_what_is_finished(
         lambda output: play(csv=output if csv == "-" else csv, **options), show
@@ -141,6 +153,7 @@ def _contest(
     if (table is None) == (not entrants):
         raise click.UsageError("Give either entrants (cascade arena A B) or --table A,B,C,D.")
     from cascade_env import arena
+    from cascade_env.arena.seeds import Study
     from cascade_env.policies.spec import split_specs
 
     if table is not None:
@@ -155,6 +168,8 @@ def _contest(
     if is_benchmark or len(entrants) == 1:
         given = entrants if len(entrants) > 1 else entrants[0]
         return functools.partial(arena.benchmark, given, among=among, num_players=players or None)
+    if any(map(Study.named_by, entrants)):
+        raise click.UsageError("A study's folder has no cross-play. Add --benchmark or --among.")
     if len(set(players)) > 1:
         raise click.UsageError("Cross-play has one table size. Give --players once.")
     return functools.partial(arena.cross_play, entrants, num_players=players[0] if players else 4)

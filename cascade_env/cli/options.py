@@ -19,3 +19,17 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print the re
 
 def echo_json(result: Any) -> None:
     click.echo(json.dumps(result, indent=2, allow_nan=False))
+
+
+def _tex_file(_: click.Context, __: click.Parameter, path: str | None) -> str | None:
+    if path is not None and not path.lower().endswith(".tex"):
+        raise click.UsageError("--latex takes the name of a TeX file, as in --latex table.tex.")
+    return path
+
+
+latex_option = click.option(
+    "--latex",
+    metavar="FILE.tex",
+    callback=_tex_file,
+    help="Write the main figures as LaTeX tables.",
+)

@@ -5,23 +5,45 @@ from pathlib import Path
 
 import click
 
-from cascade_env.cli.options import echo_json, json_option
+from cascade_env._support.files import check_writable, write_atomic
+from cascade_env.cli.options import echo_json, json_option, latex_option
 from cascade_env.cli.running import INTERRUPTED, guarded_output, terminate_as_interrupt
-from cascade_env.errors import plain
+from cascade_env.errors import check_choice, plain
 
 
 @click.command("study")
 @click.argument("file", metavar="FILE.toml|NAME")
 @click.option("--out", metavar="DIR", help="The study's folder.  [default: runs/ and FILE's name]")
 @click.option("--workers", type=int, help="Runs at a time.  [default: all cores]")
+@latex_option
+@click.option("--curves", metavar="FILE", help="Write the learning curves as .svg, .pdf or .png.")
+@click.option(
+    "--by",
+    type=click.Choice(["steps", "seconds"], case_sensitive=False),
+    help="What --curves go by.  [default: the unit of the budget]",
+)
 @json_option
-def command(file: str, out: str | None, workers: int | None, as_json: bool) -> None:
+def command(
+    file: str,
+    out: str | None,
+    workers: int | None,
+    latex: str | None,
+    curves: str | None,
+    by: str | None,
+    as_json: bool,
+) -> None:
     """Train the variants in a study FILE over seeds, judge them in the arena and compare them.
 
     After a stop, the same command continues.
     """
     from cascade_training import study
+    from cascade_training.studies.curves import FORMATS
 
+    if by and not curves:
+        raise click.UsageError("--by is for a picture. Add --curves FILE.svg.")
+    kind = curves and check_choice("The type of --curves", Path(curves).suffix[1:], FORMATS)
+    for path in filter(None, (latex, curves)):
+        check_writable(path)
     folder = Path(out or Path("runs", Path(file).stem))
     try:
         with guarded_output(), terminate_as_interrupt():
@@ -29,6 +51,10 @@ def command(file: str, out: str | None, workers: int | None, as_json: bool) -> N
     except KeyboardInterrupt:
         click.echo("Stopped. The same command continues from each run's last save.", err=True)
         raise SystemExit(INTERRUPTED) from None
+    if latex:
+        write_atomic(latex, result.to_latex())
+    if curves and kind:
+        write_atomic(curves, result.curves(by, kind))
     if as_json:
         echo_json(result.to_dict())
     else:

@@ -25,6 +25,10 @@ def _recipe_options(function: Callable[..., None]) -> Callable[..., None]:
 
     for key, about in reversed(Recipe.__pydantic_fields__.items()):  # type: ignore[attr-defined]
         names, default = [f"--{key.replace('_', '-')}", key], DEFAULTS[key]
+        if isinstance(default, bool):
+            switch = f"{names[0]}/--no-{names[0][2:]}"
+            function = click.option(switch, key, default=None, help=about.description)(function)
+            continue
         metavar = {int: "N", float: "X", str: "TEXT", tuple: "A,B,..."}[type(default)]
         if isinstance(default, tuple):
             metavar = "START[,END]" if set(map(type, default)) == {float} else metavar
@@ -96,6 +100,7 @@ def _report(result: "Result", as_json: bool) -> None:
     par = fmean(1 / size for size in result.recipe.sizes)
     final = result.folder / "final.safetensors"
     picks = "argmax" if result.argmax else "sampled"
+    informed = ", informed of their styles" * result.recipe.informed
     last = result.metrics[-1] if result.metrics else {}
     shares = {k.partition("/")[2]: v for k, v in last.items() if k.startswith("win_share/")}
     if as_json:
@@ -108,6 +113,7 @@ def _report(result: "Result", as_json: bool) -> None:
                 "seconds": result.seconds,
                 "par": par,
                 "picks": picks,
+                "informed": result.recipe.informed,
                 "win_share": shares,
                 "recipe": result.recipe.as_dict(),
             }
@@ -116,7 +122,7 @@ def _report(result: "Result", as_json: bool) -> None:
         click.echo(
             f"Trained for {result.steps:,} steps in {result.seconds:.0f} s. Win share as one seat "
             f"against copies of each\n({result.recipe.eval_deals:,} games, {picks} picks, "
-            f"par {par:.1%}):"
+            f"par {par:.1%}{informed}):"
         )
         rows = [(plain(name), f"{x:.1%}", f"{x / par:.2f} x par") for name, x in shares.items()]
         click.echo(

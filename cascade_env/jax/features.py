@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jax
-from cascade_env.agents.encoders import ENCODERS, GROUP_SHARES
+from cascade_env.agents.encoders import ENCODERS, GROUP_SHARES, RAW
 from cascade_env.errors import InputError, check_choice
 from cascade_env.game.cards import NUM_CARDS
 from cascade_env.game.layouts import LAYOUTS, SIZES, TENTHS, TOTAL_BASE, check_kind, slices
@@ -15,7 +15,7 @@ from cascade_env.game.rules import MAX_PLAYERS, MAX_TURNS
 from cascade_env.jax.scoring import gains, join_suits, own_points, split_suits
 from jax import Array
 
-_SUITS = np.arange(4, dtype=np.int32)
+_SUITS, _CARDS = np.arange(4, dtype=np.int32), np.arange(NUM_CARDS, dtype=np.int32)
 
 
 class Encoded(NamedTuple):
@@ -48,13 +48,18 @@ def encode(observation: Array, kind: str = "memory", encoder: str = "kinds") -> 
     Args:
         observation: (..., features), of this `kind` or of one that extends it.
         kind: The observation that the network reads.
-        encoder: "kinds" merges cards of one class into one choice, and "cards" keeps all 52.
+        encoder: "kinds" merges cards of one class into one choice, "cards" keeps all 52, and
+            "raw" passes the observation on.
 
     Returns:
         The features, and the choices that the network's outputs stand for.
     """
-    kind, merges = check_kind(kind), check_choice("encoder", encoder, ENCODERS) == "kinds"
-    rows, one = narrowed(observation, kind), functools.partial(_encode, kind=kind, merges=merges)
+    kind, encoder = check_kind(kind), check_choice("encoder", encoder, ENCODERS)
+    rows = narrowed(observation, kind)
+    if encoder == RAW:
+        held = rows[..., :NUM_CARDS] > 0
+        return Encoded(rows.astype(jnp.float32), jnp.where(held, _CARDS, -1), held)
+    one = functools.partial(_encode, kind=kind, merges=encoder == "kinds")
     encoded = jax.vmap(one)(rows.reshape(-1, rows.shape[-1]))
     return jax.tree.map(lambda part: part.reshape(*rows.shape[:-1], part.shape[-1]), encoded)
 
@@ -97,7 +102,7 @@ def _encode(row: Array, kind: str, merges: bool) -> Encoded:
         added = by_choice(more * (numbered[1] > 0), better * courts[1])
         choice_of = join_suits(jnp.asarray(_SUITS), jnp.asarray(4 + 4 * place[:, None] + _SUITS))
     else:
-        added, choice_of = join_suits(more, better) * hand, jnp.arange(NUM_CARDS, dtype=np.int32)
+        added, choice_of = join_suits(more, better) * hand, jnp.asarray(_CARDS)
     features = [counts(planes), added * np.float32(0.2), *_extras(part, numbered, courts)]
     if kind == "match":
         means = jnp.concatenate([part["mean_piles"], part["mean_openings"]])

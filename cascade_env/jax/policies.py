@@ -89,10 +89,10 @@ def load_policy(spec: PathLike, env: Cascade) -> JaxPolicy:
         path = agent_path(source.lower(), env.num_players)
     is_file = path.suffix.lower() == ".safetensors" or os.path.isfile(path)  # noqa: PTH113
     checkpoint = load_checkpoint(path) if is_file else None
-    if checkpoint is None or checkpoint.graph:
+    if checkpoint is None or checkpoint.graph or checkpoint.informed:
         raise InputError(
             f"{plain(text)} cannot play inside JAX. Use {', '.join(_BOTS)}, a shipped agent such "
-            "as ppo-v1, or a checkpoint of the network mlp."
+            "as ppo-v1, or an uninformed checkpoint of the network mlp."
         )
     checkpoint.check_rules(env.rules, text, "any_size" in flags)
     narrowed(jnp.zeros(env.num_features, np.int8), checkpoint.observation)

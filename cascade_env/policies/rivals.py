@@ -11,8 +11,8 @@ from cascade_env.agents.shipped import DEFAULT_MODEL
 from cascade_env.bots import BOTS
 from cascade_env.bots.search import SearchBot
 from cascade_env.engine.asking import require_probabilities
-from cascade_env.engine.policy import Policy, check_rules
-from cascade_env.errors import InputError, check_weight, quoted
+from cascade_env.engine.policy import Policy, check_rules, traits_of
+from cascade_env.errors import InputError, check_weight, plain, quoted
 from cascade_env.game.rules import Rules
 from cascade_env.planning.models import OWN, FittedModels, Models, NamedModels
 from cascade_env.planning.reading import Reader
@@ -52,6 +52,11 @@ class Rivals:
         require_probabilities(
             self.policy, self.name, "A guided search", "guide it by another policy"
         )
+        if traits_of(self.policy).informed:
+            raise InputError(
+                f"{plain(self.name)} is informed, and a search's playouts show no styles. Guide it "
+                "by an uninformed policy."
+            )
         #: The opponent model, or else the own policy and the named rivals.
         self.fitted: OpponentModel | None = None
         self._listed: list[_Rival] = []

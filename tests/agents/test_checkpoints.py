@@ -11,7 +11,7 @@ import safetensors.numpy
 
 from cascade_env import BatchEnv, Rules, View, load_policy
 from cascade_env.agents.checkpoint import FORMAT_VERSION, Checkpoint, load_checkpoint, weight_shapes
-from cascade_env.agents.encoders import feature_size
+from cascade_env.agents.encoders import Encoding
 from cascade_env.agents.features import encode
 from cascade_env.agents.network import NetworkPolicy
 from cascade_env.agents.tensor_files import read_tensors, write_tensors
@@ -55,10 +55,11 @@ def test_a_saved_agent_plays_as_it_did(tmp_path, encoder, observation):
 @pytest.mark.parametrize("observation", ["minimal", "memory", "history", "match"])
 def test_an_encoder_writes_its_columns_and_no_others(encoder, observation, monkeypatch):
     rows = view_at(20, rounds=3).observe(observation)
-    encode(encoder, observation, rows)  # compiled before NumPy is patched
+    encoding = Encoding(encoder, observation)
+    encode(encoding, rows)  # compiled before NumPy is patched
     monkeypatch.setattr(np, "empty", lambda shape, dtype: np.full(shape, 77, dtype))
-    features = encode(encoder, observation, rows, spare=3).features
-    size = feature_size(encoder, observation)
+    features = encode(encoding, rows, spare=3).features
+    size = encoding.size
     assert np.abs(features[:, :size]).max() < 10
     assert (features[:, size:] == 77).all()
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cascade_env import BatchEnv, observation_sections
-from cascade_env.agents.encoders import ENCODERS, feature_size, round_features
+from cascade_env.agents.encoders import ENCODERS, OFTEN_BLANK, Encoding
 from cascade_env.agents.features import encode
 from cascade_env.envs.spaces import observation_space
 from drivers import ADAPTERS, Batch, frozen
@@ -57,11 +57,13 @@ def test_the_longest_match_of_the_greediest_piles_stays_in_the_space():
 def test_encoders_add_to_the_features_of_memory_and_add_nothing_in_the_first_round(encoder):
     def features(turns, kind):
         view = random_batch(4, turns, games=9, rounds=3).view(2)
-        return encode(encoder, kind, view.observe(kind)).features
+        return encode(Encoding(encoder, kind), view.observe(kind)).features
 
-    known = feature_size(encoder, "memory")
+    known = Encoding(encoder).size
     assert np.array_equal(features(30, "match")[:, :known], features(30, "memory"))
     assert not features(12, "match")[:, known:].any()
     assert features(13, "match")[:, known:].any(axis=1).all()
     alone = random_batch(4, 5).view(0).observe("match")
-    assert not encode(encoder, "match", alone).features[:, round_features(encoder, "match") :].any()
+    encoding = Encoding(encoder, "match")
+    for name in encoding.sections.keys() & OFTEN_BLANK:
+        assert not encode(encoding, alone).features[:, encoding.sections[name]].any()

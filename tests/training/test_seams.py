@@ -12,6 +12,7 @@ from click.testing import CliRunner
 
 from cascade_env import BatchEnv, Rules, load_policy
 from cascade_env.agents.checkpoint import load_checkpoint
+from cascade_env.agents.encoders import Encoding
 from cascade_env.agents.features import encode, spread
 from cascade_env.agents.network import NetworkPolicy
 from cascade_env.cli import main
@@ -147,7 +148,7 @@ def test_a_checkpoint_plays_as_the_network_learned_throughout_a_match(network):
     learned = torch.where(batch.legal, batch.old_logits, -torch.inf).softmax(-1)[1::4].numpy()
     for turn in [*range(16), 25, 3]:
         view = final_view.earlier(turn)
-        choices = encode("kinds", "memory", view.observe()).choices
+        choices = encode(Encoding(), view.observe()).choices
         expected = spread(learned[:, turn].copy(), choices, view.hand)
         np.testing.assert_allclose(agent.probabilities(view), expected, atol=1e-5)
     assert (
@@ -181,7 +182,7 @@ def test_each_algorithm_learns(algorithm):
     while model.num_timesteps < 100_000:
         model.update()
     agent = NetworkPolicy(model.checkpoint())
-    assert evaluate(agent, {"random": load_policy("random")}, model.recipe)["random"] > 0.55
+    assert evaluate(agent, {"random": load_policy("random")}, model.recipe)["random"].match > 0.55
     assert agent.argmax == (algorithm == "dmc")
 
 

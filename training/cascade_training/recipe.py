@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter
 
 from cascade_env._support.files import PathLike
-from cascade_env.agents.encoders import ENCODERS
+from cascade_env.agents.encoders import ENCODERS, Encoding
 from cascade_env.errors import InputError, check_choice, check_int, quoted, suggestion
 from cascade_env.game.cards import GROUPS, NUM_CARDS, card_set, set_names
 from cascade_env.game.layouts import LAYOUTS
@@ -150,7 +150,7 @@ class Recipe:
     seed: Whole = _key(0, "Seed of the weights, deals and picks.", ge=0, le=2**63 - 1)
 
     encoder: Annotated[str, one_of(ENCODERS)] = _key(
-        "kinds", "kinds merges cards of one class; cards keeps all 52."
+        "kinds", "kinds merges cards of one class; cards keeps all 52; raw is the observation."
     )
     hidden: Several[Width] = _key(
         (192, 192, 192), "Layer widths of the shipped networks.", min_length=1, max_length=16
@@ -216,6 +216,7 @@ class Recipe:
     keep: Real = _key(
         1.0, "Share of steps to learn from, favouring large gradients.", ge=0.01, le=1
     )
+    informed: bool = _key(False, "Show the agent its opponents' styles, as an oracle baseline.")
 
     def __post_init__(self) -> None:
         if self.players not in self.sizes:
@@ -231,6 +232,11 @@ class Recipe:
     def rules(self) -> Rules:
         """The game at `players` and `rounds`."""
         return Rules(self.players, self.rounds, self.deck or None)
+
+    @property
+    def encoding(self) -> Encoding:
+        """The network's inputs and outputs."""
+        return Encoding._make(getattr(self, key) for key in Encoding._fields)
 
     @property
     def sizes(self) -> tuple[int, ...]:

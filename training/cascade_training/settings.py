@@ -25,6 +25,7 @@ _DEEP_KEY = re.compile(
 #: How an error of pydantic's begins -> what the value must be. Others keep pydantic's words.
 _WANTED = {
     "int_": "be a whole number",
+    "bool_": "be true or false",
     "float_": "be a number",
     "string_": "be text in quotes",
     "too_short": "list at least {min_length}",

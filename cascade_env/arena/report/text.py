@@ -1,10 +1,11 @@
 """Figures as text, and tables of them for a terminal."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tabulate import tabulate
+from tabulate import LATEX_ESCAPE_RULES, tabulate
 
 from cascade_env.arena.findings import Setup, Standing, TableSummary
 from cascade_env.arena.intervals import Estimate
@@ -12,6 +13,7 @@ from cascade_env.errors import plain
 
 #: The columns of `figures`.
 FIGURES = ("deals", "win share %", "x par", "score", "margin")
+_LATEX = LATEX_ESCAPE_RULES | {"|": r"\textbar{}"}
 
 
 class Grid(NamedTuple):
@@ -27,6 +29,22 @@ class Grid(NamedTuple):
         align = ["left"] * self.labels + ["right"] * (len(header) - self.labels)
         table = tabulate(rows, header, "plain", disable_numparse=True, colalign=align)
         return f"{plain(self.title)}\n{table}"
+
+    def latex(self, note: str) -> str:
+        """A LaTeX table in which every cell stays text. The `note` ends its caption."""
+        header, *rows = (list(map(_as_latex, row)) for row in (self.header, *self.rows))
+        align = ["left"] * self.labels + ["right"] * (len(header) - self.labels)
+        lines = tabulate(rows, header, "latex_raw", disable_numparse=True, colalign=align)
+        for rule in "toprule", "midrule", "bottomrule":
+            lines = lines.replace("\n\\hline", f"\n\\{rule}", 1)
+        caption = _as_latex(f"{self.title}. {note}")
+        return f"\\begin{{table}}\n\\centering\n\\caption{{{caption}}}\n{lines}\n\\end{{table}}\n"
+
+
+def _as_latex(text: str) -> str:
+    """After the end of a row, a bare [ or * would belong to its command."""
+    escaped = "".join(_LATEX.get(character, character) for character in plain(text))
+    return re.sub(r"^(?=[\[*])", "{}", re.sub(r"(?<![^ \[])-(?=\d)", "$-$", escaped))
 
 
 def number(value: float, form: str) -> str:

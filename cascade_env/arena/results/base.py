@@ -14,6 +14,7 @@ from pydantic import Field, InstanceOf
 
 from cascade_env._support.files import PathLike, write_atomic
 from cascade_env.arena.findings import PHASES, PICK_GROUPS, Setup, Standing
+from cascade_env.arena.intervals import Number
 from cascade_env.arena.ratings import Rating, fit_ratings
 from cascade_env.arena.report import charts
 from cascade_env.arena.report.page import render_page
@@ -38,12 +39,16 @@ class Result(Tabular):
     #: Whether the run was stopped early. Each table then gives the deals that it had finished.
     interrupted: bool
     _rated: _Rated = field(compare=False)
+    #: For a study's folder: training seed -> entrant -> its `overall` in that run.
+    by_seed: dict[int, dict[str, Number]] = field(
+        default_factory=dict, kw_only=True, metadata={"omitted_if_false": True}
+    )
 
     @functools.cached_property
     def ratings(self) -> list[Rating]:
         """The ratings of those who played, best first. They are fitted on first use."""
         if isinstance(self._rated, list):
-            return self._rated
+            return sorted(self._rated, key=lambda one: -one.rating.mean)
         names = [entrant.name for entrant in self.setup.entrants]
         return fit_ratings(names, self._rated, self.setup.seed)
 
@@ -66,6 +71,16 @@ class Result(Tabular):
         grids = [grid for grid in (*self._summary(), *self._all_grids()) if isinstance(grid, Grid)]
         lead = " ".join(self._conditions())
         return render_page(self._title(), lead, sections, grids, provenance(self.setup))
+
+    def to_latex(self) -> str:
+        """The main figures for a paper.
+
+        Returns:
+            A `table` for each part of the summary. They need the package booktabs.
+        """
+        grids = [grid for grid in self._summary() if isinstance(grid, Grid)] or self._all_grids()
+        note = " ".join([f"{self._title()}.", *self._conditions()])
+        return "\n".join(grid.latex(note) for grid in grids)
 
     def save_report(self, path: PathLike) -> None:
         """Write `to_html` to a file, atomically.
@@ -125,7 +140,10 @@ class Result(Tabular):
             yield f"Matches of {self.setup.rounds} rounds."
         if self.setup.deck:
             yield f"Deck: {self.setup.deck}."
-        yield "Every deal is played in every rotation. Brackets hold 95% intervals over deals."
+        if self.by_seed:
+            yield f"Each figure is the mean of {len(self.by_seed)} training seeds."
+        over = "seeds and deals" if self.by_seed else "deals"
+        yield f"Every deal is played in every rotation. Brackets hold 95% intervals over {over}."
 
     def _all_grids(self) -> list[Grid]:
         rows = [

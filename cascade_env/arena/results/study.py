@@ -1,9 +1,12 @@
 """The figures of a study, which need no trainer to be read."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
+from pydantic import InstanceOf
+
 from cascade_env.arena.intervals import Estimate
+from cascade_env.arena.results.base import Result
 from cascade_env.arena.results.frames import Row, Tabular
 
 
@@ -16,6 +19,7 @@ class Variant:
     nash_conv: Estimate | None
     chance_to_beat: dict[str, float]
     iqm: Estimate | None = None
+    informed: bool = False
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,6 +29,11 @@ class StudySummary(Tabular):
     seeds: list[int]
     deals: int
     variants: dict[str, Variant]
+    #: The result of its `benchmark` or `among`, over the seeds.
+    arena: InstanceOf[Result] | None = None
+
+    def _informed(self) -> Collection[str]:
+        return [name for name, variant in self.variants.items() if variant.informed]
 
     def _title(self) -> str:
         return f"Study of {', '.join(self.variants)}; seeds: {len(self.seeds)}"
@@ -36,3 +45,4 @@ class StudySummary(Tabular):
             for figure in "score", "iqm", "nash_conv":
                 if estimate := getattr(variant, figure):
                     yield Row(figure, estimate, name)
+        yield from self.arena._rows() if self.arena else ()

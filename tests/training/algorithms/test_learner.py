@@ -46,7 +46,7 @@ def test_the_exported_agent_equals_the_torch_network(settings):
         inputs, masks = torch.tensor(features), model.env.action_masks()
         chances = model.policy.get_distribution(inputs, masks).distribution.probs.numpy()
         value = model.policy.outputs(inputs).win_logit.sigmoid().numpy()
-    choices = encode(recipe.encoder, recipe.observation, view.observe(recipe.observation)).choices
+    choices = encode(recipe.encoding, view.observe(recipe.observation)).choices
     assert np.abs(chances - masks / masks.sum(1, keepdims=True)).max() > 1e-3  # it has learned
     assert np.allclose(agent.probabilities(view), spread(chances, choices, view.hand), atol=1e-6)
     assert np.allclose(agent.value(view), value, atol=1e-6)
@@ -128,7 +128,7 @@ def test_it_learns_and_leaves_global_generators_alone():
 
     def share():
         agent = NetworkPolicy(model.policy.export(0))
-        return evaluate(agent, {"random": load_policy("random")}, model.recipe)["random"]
+        return evaluate(agent, {"random": load_policy("random")}, model.recipe)["random"].match
 
     assert share() < 0.33  # the untrained agent never picks illegally, or this would raise
     while model.num_timesteps < 150_000:

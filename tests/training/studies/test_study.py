@@ -1,11 +1,14 @@
 """`cascade study`: its file, its runs and its folder."""
 
 import json
+import re
 import shutil
+import tomllib
 from pathlib import Path
 
 import numpy as np
 import pytest
+import tomli_w
 from click.testing import CliRunner
 
 from cascade_env.arena import load, play_table
@@ -212,4 +215,39 @@ def test_a_bad_study_is_named_before_anything_is_written(text, message):
     Path("s.toml").write_text(text)
     result = CliRunner().invoke(main, ["study", "s.toml", "--out", "out"])
     assert result.exit_code == 1 and message in result.stderr
+    assert not Path("out").exists()
+
+
+def test_one_command_goes_from_a_study_to_a_papers_table_and_curves(in_this_process):
+    """The guide's study, made short."""
+    guide = re.search(r"```toml\n(.*?)```", (ROOT / "docs/studies.md").read_text(), re.DOTALL)[1]
+    plan = tomllib.loads(guide) | {"seeds": [0, 1], "deals": 4}
+    plan["base"] |= {"steps": 300, "rollout": 300, "eval_deals": 5, "table_sizes": [6]}
+    Path("idea.toml").write_text(tomli_w.dumps(plan))
+    words = "study idea.toml --latex table.tex --curves curves.SVG --by steps --json"
+    found = load(json.loads(CliRunner().invoke(main, words).stdout))
+    assert found.arena.benchmark_version == 2 and len(found.arena.by_seed) == 2
+    assert [one.informed for one in found.arena.results] == [False, False, True]
+    assert {"score", "adaptation_gain", "difference"} <= set(found.to_frame().figure)
+    assert "Adaptation gain" in Path("table.tex").read_text()
+    assert "Paired differences" in Path("runs/idea/results.md").read_text()
+    assert "Against valid-v2" in (picture := Path("curves.SVG").read_text())
+    assert "oracle (informed)" in picture
+    again = study("idea.toml", "runs/idea")
+    assert again.curves("steps", "svg").decode() == picture
+    assert again.curves("seconds", "pdf").startswith(b"%PDF")
+    assert not list(Path("runs/idea").glob("earlier.*"))
+
+
+@pytest.mark.parametrize(
+    ("top", "cause"),
+    [
+        ("benchmark = 2", "whole deck"),
+        ("benchmark = 0\namong = 'greedy'", "fixed opponents"),
+        ("among = 'valid-v2'", "In among"),
+    ],
+)
+def test_a_judge_that_cannot_play_is_refused_before_training(top, cause):
+    with pytest.raises(InputError, match=cause):
+        run(top)
     assert not Path("out").exists()

@@ -9,6 +9,8 @@ from torch import Tensor, nn
 
 from cascade_env.engine.bits import count_cards
 from cascade_env.errors import InputError, quoted
+from cascade_env.game.cards import NUM_CARDS
+from cascade_training.algorithms.by_turn import ByTurn
 
 _RESERVED = "steps", "updates", "seconds", "worst"
 
@@ -61,6 +63,16 @@ class Batch:
     #: (N, T, R) the opponents' hands and piles before the pick, as card sets: hidden information.
     hand_sets: Any = None
     pile_sets: Any = None
+    #: (N, T, R) the card that each opponent picks in this turn.
+    rival_cards: Any = None
+    #: (N, T, R, 10) each opponent's true style, as the section "styles" of an informed network.
+    rival_styles: Any = None
+    #: (N, T) the round, from 0.
+    round: Any = None
+    #: (N, T, 1 + R) the points with which that round ends: the seat's own, then the opponents'.
+    round_scores: Any = None
+    #: The dict that the network returned last. Its tensors are (N, T, ...), or have no axis.
+    extras: dict[str, Tensor] = field(default_factory=dict)
     #: What `log` was given.
     logged: dict[str, Tensor] = field(default_factory=dict)
 
@@ -79,6 +91,12 @@ class Batch:
         """An estimate of the KL divergence between the policy that played and the present one."""
         log_ratio = (self.chosen(self.log_probs) - self.old_log_prob).detach()
         return (log_ratio.exp() - 1 - log_ratio).mean().item()
+
+    @functools.cached_property
+    def rival_actions(self) -> Tensor:
+        """(N, T, R) the choice, in this turn's meaning, that has the card each opponent picks."""
+        has_card = (self.choices[..., None, :] >> self.rival_cards[..., None]) & 1
+        return has_card.argmax(-1)
 
     @functools.cached_property
     def hands(self) -> Tensor:
@@ -108,13 +126,14 @@ class Batch:
             name: Its column.
             value: A number, or a tensor whose mean is taken.
         """
-        if name in _RESERVED or name.startswith("win_share"):
+        if name in _RESERVED or name.startswith(("win_share", "round_share")):
             raise InputError(f"The trainer logs {quoted(name)} itself. Choose another name.")
         self.logged[name] = torch.as_tensor(value).detach().to(self.logits).mean()
 
     def _counts(self, sets: Tensor) -> Tensor:
         shared = (sets[..., None] & self.choices[..., None, :]).cpu().numpy()
-        return torch.from_numpy(count_cards(shared.ravel()).reshape(shared.shape)).to(self.logits)
+        counts = torch.from_numpy(count_cards(shared.ravel()).reshape(shared.shape)).to(self.logits)
+        return counts if counts.shape[-1] == NUM_CARDS else ByTurn.of(counts)
 
 
 def mask(logits: Tensor, legal: Tensor) -> Tensor:

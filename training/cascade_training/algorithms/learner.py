@@ -129,10 +129,12 @@ class Learner(SB3Model):
             values, state = outputs.critic_value, outputs.state
             actions = sample_rows(chances, rng.random(env.num_envs))
             log_probs = np.log(chances[np.arange(env.num_envs), actions])
-            if self._by_match:
-                old_logits = outputs.logits.cpu().numpy()
-                rollout_buffer.extras[env][turn] = env.hidden() | {"old_logits": old_logits}
+            hidden = env.hidden() if self._by_match else {}
             new_obs, rewards, dones, infos = env.play(actions)
+            if hidden:
+                hidden["old_logits"] = outputs.logits.cpu().numpy()
+                hidden["rival_cards"] = env.tables.rivals(env.tables.picks)
+                rollout_buffer.extras[env][turn] = hidden
             self.num_timesteps += env.num_envs * self.team.size
             callback.update_locals(locals())
             if not callback.on_step():

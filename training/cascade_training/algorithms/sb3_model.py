@@ -201,12 +201,17 @@ class SB3Model(MaskablePPO):
         if not isinstance(observation, Mapping):
             return super().predict(observation, state, episode_start, deterministic, action_masks)
         recipe, policy, observation = self.recipe, self.policy, observation["observation"]
+        if recipe.informed:
+            raise InputError(
+                "An informed model needs its opponents' styles, which no observation holds. Judge "
+                "model.checkpoint() in the arena."
+            )
         rows = np.ascontiguousarray(np.atleast_2d(observation), np.int8)
         if rows.shape[1:] != (SIZES[recipe.observation],):
             raise InputError(
                 f"This model learns from observation={recipe.observation!r}. Make its env so."
             )
-        features, choices, legal = encode(recipe.encoder, recipe.observation, rows)
+        features, choices, legal = encode(recipe.encoding, rows)
         features = np.pad(features, [(0, 0), (0, hidden_feature_size(recipe))])
         with evaluating(policy):
             state = None if state is None else state[0].clone()

@@ -1,14 +1,13 @@
 """Any torch module as the agent: making it, checking its shapes and running it over matches."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import torch
 from torch import nn
 
-from cascade_env.agents.encoders import plane_count
 from cascade_env.errors import InputError, plain, quoted
 from cascade_env.policies.torch_policy import evaluating
 from cascade_training.networks.shipped import Attention, Gru
@@ -17,7 +16,8 @@ from cascade_training.recipe import Recipe
 
 _CONTRACT = (
     "A network is made as Net(features, choices). Its forward(x) returns logits and a value; with "
-    "initial_state(batch), its forward(x, state) returns logits, a value and the next state."
+    "initial_state(batch), its forward(x, state) returns logits, a value and the next state. A "
+    "dict of extras may follow."
 )
 
 
@@ -28,7 +28,15 @@ class Passed(NamedTuple):
     value: torch.Tensor
     #: What its submodule `head` was given, if it has one.
     latent: torch.Tensor | None
+    #: The dict that it returned last, if it did.
+    extras: dict[str, torch.Tensor]
     state: torch.Tensor | None = None
+
+
+def split_extras(outputs: Any) -> tuple[Any, dict[str, Any]]:
+    """A network's outputs without the dict that may end them, and that dict."""
+    has_extras = isinstance(outputs, tuple | list) and outputs and isinstance(outputs[-1], Mapping)
+    return (outputs[:-1], dict(outputs[-1])) if has_extras else (outputs, {})
 
 
 def is_recurrent(network: nn.Module) -> bool:
@@ -40,7 +48,7 @@ def make_network(recipe: Recipe, features: int, choices: int) -> nn.Module:
     if recipe.network == "gru":
         return Gru(features, choices, recipe.hidden)
     if recipe.network == "attention":
-        return Attention(features, choices, recipe.hidden, planes=plane_count(recipe.observation))
+        return Attention(features, choices, recipe.hidden, planes=recipe.encoding.planes)
     maker, arguments = find("network", recipe.network)
     with blaming("network", recipe.network, _CONTRACT):
         is_made = isinstance(maker, nn.Module)
@@ -65,7 +73,14 @@ def check_shapes(network: Any, name: str, features: int, choices: int) -> None:
     for batch in 3, 1:
         with blaming("network", name, _CONTRACT), evaluating(network):
             state = [network.initial_state(batch)] if is_recurrent(network) else []
-            outputs = network(torch.zeros(batch, features), *state)
+            outputs, extras = split_extras(network(torch.zeros(batch, features), *state))
+        for key, extra in extras.items():
+            if not torch.is_tensor(extra) or extra.shape[:1] not in ((), (batch,)):
+                raise InputError(
+                    f"The extra {quoted(key)} of the network {plain(name)} is {_shapes(extra)} for "
+                    f"a batch of {batch}. Give a tensor with a row for each game, or with no axis. "
+                    "A loss finds weights in batch.network."
+                )
         found = _shapes(outputs)
         kept = [(batch, *getattr(one, "shape", ())[1:]) for one in state]
         wanted = [(batch, choices), (batch,), *kept]
@@ -96,7 +111,8 @@ def _check_routes(network: Any, name: str, features: int) -> None:
             "rows apart, as batch_first=True does in torch's attention and recurrent layers, and "
             "use no randomness or counters in eval mode."
         )
-    if not _alike(at_once[:2], by_turn[:2]):
+    is_whole = _shapes(at_once.extras) == _shapes(by_turn.extras)
+    if not (is_whole and _alike(at_once[:2], by_turn[:2])):
         raise InputError(
             f"The unroll of the network {plain(name)} gives other outputs than its forward "
             "does turn by turn. Mend it, or remove it."
@@ -149,6 +165,8 @@ def check_parameters(module: nn.Module, name: str) -> None:
 
 
 def _shapes(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _shapes(one) for key, one in value.items()}
     if isinstance(value, tuple | list):
         return list(map(_shapes, value))
     return tuple(value.shape) if isinstance(value, torch.Tensor) else type(value).__name__
@@ -168,10 +186,11 @@ def step(network: Any, features: torch.Tensor, state: torch.Tensor | None = None
     with ExitStack() as hooks:
         if isinstance(head := getattr(network, "head", None), nn.Module):
             hooks.enter_context(head.register_forward_pre_hook(lambda _, x: seen.extend(x[:1])))
-        logits, value, *after = forward(features) if state is None else forward(features, state)
+        outputs = forward(features) if state is None else forward(features, state)
+    (logits, value, *after), extras = split_extras(outputs)
     axes, latent = features.shape[:-1], seen[-1]
     fits = torch.is_tensor(latent) and latent.shape[: len(axes)] == axes
-    return Passed(logits, value, latent if fits else None, *after)
+    return Passed(logits, value, latent if fits else None, extras, *after)
 
 
 def _turn_by_turn(network: Any, features: torch.Tensor) -> Passed:
@@ -179,6 +198,10 @@ def _turn_by_turn(network: Any, features: torch.Tensor) -> Passed:
     for turn in features.unbind(1):
         turns.append(step(network, turn, state))
         state = turns[-1].state
-    logits, values, seen, _ = zip(*turns, strict=True)
+    logits, values, seen, given, _ = zip(*turns, strict=True)
+    by_turn = {key: [one[key] for one in given] for key in given[0]}
+    extras = {
+        k: torch.stack(v, 1) if v[0].ndim else torch.stack(v).mean() for k, v in by_turn.items()
+    }
     latent = None if seen[0] is None else torch.stack(seen, 1)
-    return Passed(torch.stack(logits, 1), torch.stack(values, 1), latent)
+    return Passed(torch.stack(logits, 1), torch.stack(values, 1), latent, extras)

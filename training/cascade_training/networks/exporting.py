@@ -19,7 +19,8 @@ from cascade_env.engine.batch import BatchEnv
 from cascade_env.errors import InputError, plain, require
 from cascade_env.game.rules import Rules
 from cascade_env.policies.torch_policy import evaluating
-from cascade_training.networks.contract import is_recurrent, step
+from cascade_env.styles import random_style
+from cascade_training.networks.contract import is_recurrent, split_extras, step
 
 _FIX = (
     "Use tensor operations only, with no Python branch on a tensor's values, and no randomness in "
@@ -37,7 +38,8 @@ class _Named(nn.Module):
         self.network = network
 
     def forward(self, features: torch.Tensor, state: torch.Tensor | None = None) -> Any:
-        return tuple(self.network(features) if state is None else self.network(features, state))
+        outputs = self.network(features) if state is None else self.network(features, state)
+        return tuple(split_extras(outputs)[0])
 
 
 class _Detaching(TorchFunctionMode):
@@ -141,8 +143,9 @@ def compare(checkpoint: Checkpoint, network: nn.Module) -> None:
     for players, games in (checkpoint.table_sizes[0], 8), (checkpoint.table_sizes[-1], 1):
         batch, state = BatchEnv.from_rules(Rules(players, deck=checkpoint.deck), games), None
         batch.start(0)
+        styles = np.array([[random_style(rng).row for _ in range(players)]] * games)
         while not batch.done:
-            found, encoded = player.outputs(batch.view(0))
+            found, encoded = player.outputs(batch.view(0).with_styles(styles))
             with evaluating(network):
                 passed = step(network, torch.from_numpy(encoded.features), state)
             # The last layer of `mlp` holds its values too.

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from cascade_env._support.files import PathLike
 from cascade_env.agents.checkpoint import Checkpoint
-from cascade_env.agents.encoders import ENCODERS, RAW, feature_size
+from cascade_env.agents.encoders import ENCODERS, RAW, Encoding
 from cascade_env.errors import InputError, check_choice, check_int, quoted
 from cascade_env.game.cards import FULL_DECK, NUM_CARDS
 from cascade_env.game.layouts import check_kind, observation_sections
@@ -17,7 +17,7 @@ from cascade_env.game.rules import MAX_PLAYERS, MIN_PLAYERS, Rules
 from cascade_env.policies.provenance import populations_met
 from cascade_env.policies.sb3 import SB3Policy, of_envs
 from cascade_env.policies.torch_policy import as_logits, as_tuple
-from cascade_training.networks.contract import check_shapes, is_recurrent
+from cascade_training.networks.contract import check_shapes, is_recurrent, split_extras
 from cascade_training.networks.exporting import compare, copy_to_cpu, trace, with_network
 
 #: A module tells nothing of the game that it learned.
@@ -81,7 +81,7 @@ def _checked(observation: Any, encoder: Any, sizes: Any, deck: Any, argmax: Any)
     if observation is not None:
         asked["observation"] = check_kind(observation)
     if encoder is not None:
-        asked["encoder"] = check_choice("encoder", encoder, [RAW, *ENCODERS])
+        asked["encoder"] = check_choice("encoder", encoder, ENCODERS)
     if sizes is not None:
         sizes = sizes if isinstance(sizes, Iterable) else [sizes]
         sizes = {check_int("A table size", size, MIN_PLAYERS, MAX_PLAYERS) for size in sizes}
@@ -117,9 +117,9 @@ def _game_of(model: BaseAlgorithm, policy: SB3Policy, has_deck: bool) -> dict[st
 def _exported(module: nn.Module, name: str, about: dict[str, Any]) -> Checkpoint:
     about = _DEFAULTS | about | {"network": name}
     network = _ByContract(copy_to_cpu(module).float())
-    features = feature_size(about["encoder"], about["observation"])
-    check_shapes(network, name, features, ENCODERS.get(about["encoder"], NUM_CARDS))
-    return with_network(about, network, trace(network, name, features))
+    encoding = Encoding(**{key: about[key] for key in Encoding._fields if key in about})
+    check_shapes(network, name, encoding.size, encoding.choices)
+    return with_network(about, network, trace(network, name, encoding.size))
 
 
 class _ByContract(nn.Module):
@@ -132,6 +132,6 @@ class _ByContract(nn.Module):
             self.initial_state = inner.initial_state
 
     def forward(self, x: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
-        logits, *more = as_tuple(self.inner(x, *state))
+        logits, *more = as_tuple(split_extras(self.inner(x, *state))[0])
         value, *after = more if len(more) > len(state) else (x[:, 0] * 0, *more)
         return as_logits(logits), value.squeeze(1) if value.ndim == 2 else value, *after

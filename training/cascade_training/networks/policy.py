@@ -13,7 +13,7 @@ from torch import nn
 
 from cascade_env._support.seeding import derive_seed
 from cascade_env.agents.checkpoint import EXTRA_OUTPUTS, Checkpoint
-from cascade_env.agents.encoders import ENCODERS, feature_size, round_features
+from cascade_env.agents.encoders import OFTEN_BLANK, Encoding
 from cascade_env.errors import InputError, plain
 from cascade_training.isolation import isolated
 from cascade_training.networks.contract import is_recurrent, make_network, step
@@ -35,10 +35,18 @@ class Outputs(NamedTuple):
     critic_value: torch.Tensor
     win_logit: torch.Tensor | None
     latent: torch.Tensor | None
+    extras: dict[str, torch.Tensor]
     state: torch.Tensor | None
 
     def map(self, change: Callable[[torch.Tensor], torch.Tensor]) -> "Outputs":
-        return Outputs._make(None if output is None else change(output) for output in self)
+        """With a change to each tensor that has rows."""
+
+        def changed(output: Any) -> Any:
+            if isinstance(output, dict):
+                return {key: changed(one) for key, one in output.items()}
+            return change(output) if output is not None and output.ndim else output
+
+        return Outputs._make(map(changed, self))
 
 
 class AgentPolicy(MaskableActorCriticPolicy):
@@ -55,9 +63,9 @@ class AgentPolicy(MaskableActorCriticPolicy):
 
     def _build(self, lr_schedule: Any) -> None:
         recipe = self.recipe
-        seed, choices = derive_seed(recipe.seed, "weights"), ENCODERS[recipe.encoder]
+        seed, choices = derive_seed(recipe.seed, "weights"), recipe.encoding.choices
         generator = torch.Generator().manual_seed(seed >> 65)
-        self.own_features = seen = feature_size(recipe.encoder, recipe.observation)
+        self.own_features = seen = recipe.encoding.size
         self.graph: bytes | None = None
         self.agent: Any
         if recipe.network == "mlp":
@@ -70,7 +78,9 @@ class AgentPolicy(MaskableActorCriticPolicy):
         if recipe.network in NETWORKS:
             # An agent that trains on single rounds then ignores the standings in a match.
             first = next(p for p in self.agent.parameters() if p.shape[-1] == self.own_features)
-            nn.init.zeros_(first[:, round_features(recipe.encoder, recipe.observation) :])
+            for name, columns in recipe.encoding.sections.items():
+                if name in OFTEN_BLANK:
+                    nn.init.zeros_(first[:, columns])
         self.critic = None
         if spare := hidden_feature_size(recipe):
             self.critic = Perceptron((seen + spare, *_CRITIC_HIDDEN), 1, generator)
@@ -90,7 +100,7 @@ class AgentPolicy(MaskableActorCriticPolicy):
         """The weights of the agent's linear and recurrent layers, less those that give outputs."""
         if isinstance(self.agent, Perceptron):
             return [p for p in self.agent.hidden.parameters() if p.ndim == 2]
-        choices = ENCODERS[self.recipe.encoder]
+        choices = self.recipe.encoding.choices
         kinds = nn.Linear, nn.RNNBase, nn.RNNCellBase, nn.MultiheadAttention
         layers = (module for module in self.agent.modules() if isinstance(module, kinds))
         found = dict.fromkeys(p for layer in layers for p in layer.parameters(recurse=False))
@@ -102,6 +112,7 @@ class AgentPolicy(MaskableActorCriticPolicy):
             flat = self.outputs(features.flatten(0, 1))
             return flat.map(lambda output: output.unflatten(0, features.shape[:2]))
         own, hidden = features[..., : self.own_features], features[..., self.own_features :]
+        extras: dict[str, torch.Tensor] = {}
         with _precision(self.recipe.precision, self.device):
             if isinstance(self.agent, Perceptron):
                 heads, latent = self.agent(own)
@@ -109,14 +120,15 @@ class AgentPolicy(MaskableActorCriticPolicy):
                 win, value = (column.squeeze(1) for column in estimates)
                 seen = latent.detach()
             else:
-                logits, value, latent, state = step(self.agent, own, state)
+                logits, value, latent, extras, state = step(self.agent, own, state)
                 logits, value, win, seen = logits.float(), value.float(), None, own
             corrected = value
             if self.critic is not None:
                 both = torch.cat([seen, hidden.to(seen.dtype)], -1)
                 corrected = value.detach() + self.critic(both)[0][..., 0]
         latent = latent if latent is None else latent.float()
-        return Outputs(logits, value, corrected, win, latent, state)
+        extras = {k: v.float() if v.dtype == torch.bfloat16 else v for k, v in extras.items()}
+        return Outputs(logits, value, corrected, win, latent, extras, state)
 
     @property
     def argmax(self) -> bool:
@@ -127,8 +139,7 @@ class AgentPolicy(MaskableActorCriticPolicy):
         """A frozen copy of the agent, which has `met` these populations."""
         recipe, rules = self.recipe, self.recipe.rules
         about: dict[str, Any] = {
-            "observation": recipe.observation,
-            "encoder": recipe.encoder,
+            **recipe.encoding._asdict(),
             "hidden": recipe.hidden,
             "table_sizes": recipe.sizes,
             "deck": rules.deck if recipe.deck else None,
@@ -146,23 +157,38 @@ class AgentPolicy(MaskableActorCriticPolicy):
         return Checkpoint(_arrays(self.agent.state_dict()), **about)
 
     def start_from(self, checkpoint: Checkpoint) -> None:
-        """Take its weights. It plays as before: they give new features and units the weight 0."""
+        """Take its weights. It plays as before: they give new features and units the weight 0.
+
+        A user's network may add layers to those of an `mlp`, and these stay as they are.
+        """
         weights = {name: torch.tensor(array) for name, array in checkpoint.weights.items()}
-        known = feature_size(checkpoint.encoder, checkpoint.observation)
-        for name, own in self.agent.state_dict().items():
-            given = weights.get(name, own)
-            more = isinstance(self.agent, Perceptron) and given.shape != own.shape
-            if more or (given.shape[-1:], own.shape[-1:]) == ((known,), (self.own_features,)):
+        known, own = checkpoint.encoding, self.agent.state_dict()
+        for name in weights.keys() & own.keys():
+            shapes = weights[name].shape[1:], own[name].shape[1:]
+            is_input = name == "hidden.0.weight" or bool(checkpoint.graph)
+            if is_input and shapes == ((known.size,), (self.own_features,)):
+                weights[name] = self._for_own_features(weights[name], known)
+            if isinstance(self.agent, Perceptron):
+                given = weights[name]
                 if given.ndim == 2:
-                    given = nn.functional.pad(given, (0, own.shape[1] - given.shape[1]))
-                weights[name] = torch.cat([given, own[len(given) :].cpu()])
+                    given = nn.functional.pad(given, (0, own[name].shape[1] - given.shape[1]))
+                weights[name] = torch.cat([given, own[name][len(given) :].cpu()])
         try:
-            self.agent.load_state_dict(weights)
+            self.agent.load_state_dict(weights if checkpoint.graph else own | weights)
         except RuntimeError as error:
             raise InputError(
                 f"init names weights of the network {plain(checkpoint.network)}, which do not fit "
                 f"{plain(self.recipe.network)}. Give --network the one that they came from."
             ) from error
+
+    def _for_own_features(self, weight: torch.Tensor, known: Encoding) -> torch.Tensor:
+        moved, ours = (
+            weight.new_zeros(len(weight), self.own_features),
+            self.recipe.encoding.sections,
+        )
+        for section, columns in known.sections.items():
+            moved[:, ours[section]] = weight[:, columns]
+        return moved
 
     def tensors(self) -> dict[str, np.ndarray]:
         """All that training changes: weights and buffers, and `name/key` for optimiser state."""

@@ -5,7 +5,9 @@ from itertools import pairwise
 import torch
 from torch import nn
 
-from cascade_env.agents.encoders import plane_count
+from cascade_env.agents.encoders import Encoding
+
+_USUAL_PLANES = Encoding().planes
 
 
 class Perceptron(nn.Module):
@@ -78,7 +80,7 @@ class Attention(nn.Module):
         hidden: tuple[int, ...] = (192, 192, 192),
         width: int = 32,
         heads: int = 2,
-        planes: int = plane_count("memory"),
+        planes: int = _USUAL_PLANES,
     ) -> None:
         super().__init__()
         self.choices, self.planes, self.heads = choices, planes, heads

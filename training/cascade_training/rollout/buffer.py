@@ -76,8 +76,9 @@ class Rollout(MaskableRolloutBuffer):
             "returns": take("returns"),
             "win_share": np.tile(env.final_shares, (env.turns, 1)),
         }
-        for name in extras[0] if extras else ():
-            arrays[name] = np.array([turn[name] for turn in extras])
+        if extras:
+            arrays |= {name: np.array([turn[name] for turn in extras]) for name in extras[0]}
+            arrays |= env.outcomes()
         return {k: torch.from_numpy(v).to(self.device).swapaxes(0, 1) for k, v in arrays.items()}
 
     def _part(self, env: LearnerEnv, name: str) -> np.ndarray:

@@ -10,8 +10,7 @@ from gymnasium import spaces
 
 from cascade_env._support.resources import check_memory, keep_freed_memory
 from cascade_env._support.seeding import derive_seed
-from cascade_env.agents.encoders import ENCODERS, feature_size
-from cascade_env.agents.features import court_order, encode, write_counts
+from cascade_env.agents.features import court_order, encode_view, write_counts
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.engine.bits import count
 from cascade_env.engine.dealing import left_of
@@ -26,6 +25,7 @@ from cascade_env.engine.scoring import (
 )
 from cascade_env.errors import InputError
 from cascade_env.game.cards import DIAMONDS
+from cascade_env.styles import style_features
 from cascade_training.recipe import Recipe, at
 from cascade_training.rollout.league import League
 from cascade_training.rollout.tables import Tables, learners_per_table
@@ -42,7 +42,7 @@ def hidden_feature_size(recipe: Recipe) -> int:
     """The columns that follow the agent's own features, for a critic that sees all cards."""
     if recipe.critic == "own":
         return 0
-    return (recipe.sizes[-1] - 1) * (2 * ENCODERS[recipe.encoder] + 4)
+    return (recipe.sizes[-1] - 1) * (2 * recipe.encoding.choices + 4)
 
 
 class LearnerEnv(SeatsVecEnv):
@@ -60,7 +60,7 @@ class LearnerEnv(SeatsVecEnv):
         self.tables = Tables(batch, mixed_share, recipe.learners)
         self._progress, self._bias = 0.0, np.array(recipe.bias_by_card, float)
         features = spaces.Box(-np.inf, np.inf, (_width(recipe),), np.float32)
-        super().__init__(self.tables.num_slots, features, spaces.Discrete(ENCODERS[recipe.encoder]))
+        super().__init__(self.tables.num_slots, features, spaces.Discrete(recipe.encoding.choices))
 
     def deal(self, seed: int, progress: float) -> np.ndarray:
         """Start a match among the league, with the reward schedules at `progress`."""
@@ -69,6 +69,7 @@ class LearnerEnv(SeatsVecEnv):
         self.tables.deal(seed)
         self._progress, self._points = progress, np.zeros(self.num_envs)
         self._returns = np.zeros(self.num_envs)
+        self._round_scores: list[np.ndarray] = []
         return self._observe()
 
     def play(self, choices: np.ndarray) -> Step:
@@ -80,7 +81,8 @@ class LearnerEnv(SeatsVecEnv):
         points = tables.play(cards)
         rewards = self._bias[cards] / POINTS_PER_WIN
         if round_ended := batch.done or batch.turn == 0:
-            lead = tables.of_slots(margins(batch.scores - totals))
+            self._round_scores.append(scores := batch.scores - totals)
+            lead = tables.of_slots(margins(scores))
             rewards += at(recipe.margin, self._progress) / POINTS_PER_WIN * lead
         else:
             points = own_points_of(tables.of_slots(batch.piles))
@@ -99,13 +101,21 @@ class LearnerEnv(SeatsVecEnv):
 
     def hidden(self) -> dict[str, np.ndarray]:
         """The fields of a `Batch` that tell what the opponents hold and who they are."""
-        tables, snapshot = self.tables, len(self.league.roles) - 1
+        tables, batch, snapshot = self.tables, self.tables.batch, len(self.league.roles) - 1
+        clock = batch.turn / batch.rules.hand_size, batch.round
         return {
             "choices": self._encoded.choices,
-            "hand_sets": tables.rivals(tables.batch.hands),
-            "pile_sets": tables.rivals(tables.batch.piles),
+            "hand_sets": tables.rivals(batch.hands),
+            "pile_sets": tables.rivals(batch.piles),
+            "rival_styles": style_features(tables.styles[:, 1:], *clock),
             "opponents": np.minimum(tables.rivals(tables.lineup) + 1, snapshot),
         }
+
+    def outcomes(self) -> dict[str, np.ndarray]:
+        """After a match: the fields of a `Batch` on its rounds, as (turns, slots, ...)."""
+        rounds = np.arange(self.turns) // self.recipe.rules.hand_size
+        scores = np.array(list(map(self.tables.from_own_seat, self._round_scores)), np.float32)
+        return {"round": np.tile(rounds[:, None], self.num_envs), "round_scores": scores[rounds]}
 
     def reset(self) -> np.ndarray:
         seed = derive_seed(self._seeds[0], "tables")
@@ -121,8 +131,7 @@ class LearnerEnv(SeatsVecEnv):
 
     def _observe(self) -> np.ndarray:
         recipe, batch, spare = self.recipe, self.tables.batch, hidden_feature_size(self.recipe)
-        rows = self.tables.view().observe(recipe.observation)
-        self._encoded = encode(recipe.encoder, recipe.observation, rows, spare)
+        self._encoded = encode_view(recipe.encoding, self.tables.view(recipe.informed), spare)
         features, choices, _ = self._encoded
         if spare:
             _write_hidden(features, spare, choices, self.tables.rows, batch.hands, batch.piles)
@@ -156,7 +165,7 @@ def make_envs(recipe: Recipe, league: League, ranks: int) -> list[LearnerEnv]:
     mixed = recipe.mixed_share if recipe.bots or recipe.opponents or recipe.snapshot_share else 0.0
     games = recipe.by_game()
     shares = ranks * len(games)
-    needed = 4 * recipe.rollout // ranks * (_width(recipe) + ENCODERS[recipe.encoder] + 16)
+    needed = 4 * recipe.rollout // ranks * (_width(recipe) + recipe.encoding.choices + 16)
     needed += 4 * min(recipe.rollout, recipe.minibatch) * (_width(recipe) + 3 * sum(recipe.hidden))
     check_memory(needed, f"A rollout of {recipe.rollout:,} steps", "Lower rollout.")
     keep_freed_memory(needed)
@@ -181,7 +190,7 @@ def make_envs(recipe: Recipe, league: League, ranks: int) -> list[LearnerEnv]:
 
 
 def _width(recipe: Recipe) -> int:
-    return feature_size(recipe.encoder, recipe.observation) + hidden_feature_size(recipe)
+    return recipe.encoding.size + hidden_feature_size(recipe)
 
 
 @kernel

@@ -1,5 +1,6 @@
 """A batch of games in which some seats learn and the others are played for them."""
 
+import functools
 import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -73,6 +74,7 @@ class Tables:
             self.seating = np.where(learning, OPEN, np.where(alike, drawn[:, :1], drawn))
         self.lineup_names = self.roster.names
         self.lineup = self.roster.draw(self.seating, rng.random)
+        vars(self).pop("styles", None)
         streams = (derive_rng(seed, "opponent", call) for call in itertools.count())
         self._seated = Seating.by_member(self.roster, self.lineup, streams)
 
@@ -80,19 +82,30 @@ class Tables:
         """(games, players, ...) -> (slots, ...), as a copy."""
         return array.reshape(-1, *array.shape[2:]).take(self.rows, axis=0)
 
-    def rivals(self, array: np.ndarray) -> np.ndarray:
-        """(games, players) -> (slots, players - 1): each slot's opponents, from its left."""
+    def from_own_seat(self, array: np.ndarray) -> np.ndarray:
+        """(games, players) -> (slots, players): each slot's own entry, then those to its left."""
         players = self.batch.num_players
         games, seats = np.divmod(self.rows[:, None], players)
-        return array[games, (seats + np.arange(1, players)) % players]
+        return array[games, (seats + np.arange(players)) % players]
 
-    def view(self) -> View:
-        """What the slots know."""
+    def rivals(self, array: np.ndarray) -> np.ndarray:
+        """The same without the slot's own entry."""
+        return self.from_own_seat(array)[:, 1:]
+
+    def view(self, informed: bool = False) -> View:
+        """What the slots know, and if they are `informed` the styles at their tables."""
         games, seats = np.divmod(self.rows, self.batch.num_players)
-        return self.batch.view(seats, games)
+        view = self.batch.view(seats, games)
+        return view.with_styles(self.styles) if informed else view
+
+    @functools.cached_property
+    def styles(self) -> np.ndarray:
+        """(slots, players, 18) the rows of the styles at each slot's table, from its own seat."""
+        return self.roster.styles[self.from_own_seat(self.lineup)]
 
     def play(self, cards: np.ndarray) -> np.ndarray:
         """Play the slots' cards beside the opponents' picks. Returns the slots' rewards."""
-        actions = self._seated.picks(self.batch)
+        #: (games, players) the cards of the last turn.
+        self.picks = actions = self._seated.picks(self.batch)
         actions.ravel()[self.rows] = cards
         return self.of_slots(self.batch.advance(actions))

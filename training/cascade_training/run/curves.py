@@ -22,7 +22,13 @@ def draw_curves(rows: list[dict[str, float]], sizes: Sequence[int], path: Path) 
     for key in rows[-1]:
         if key.startswith("win_share/"):
             name = plain(key.removeprefix("win_share/"))[-30:]
-            wins.plot(steps, [row[key] for row in rows], ".-", linewidth=1.3, label=f" {name}")
+            wins.plot(
+                steps,
+                [row.get(key, math.nan) for row in rows],
+                ".-",
+                linewidth=1.3,
+                label=f" {name}",
+            )
     worst = [row["worst"] for row in rows]
     wins.plot(steps, worst, color="black", alpha=0.18, linewidth=7, zorder=1, label=" worst case")
     wins.axhline(

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from cascade_env.agents.checkpoint import Checkpoint
-from cascade_env.agents.encoders import RAW
+from cascade_env.agents.encoders import Encoding
 from cascade_env.agents.network import NetworkPolicy, ShippedAgent
 from cascade_env.agents.shipped import shipped_files
 from cascade_env.engine.policy import Policy
@@ -28,10 +28,15 @@ def weights_of(policy: Policy, players: int) -> Checkpoint | None:
 
 def architecture(checkpoint: Checkpoint) -> dict[str, object]:
     """The recipe settings that a run must share with the checkpoint that it starts from."""
-    keys = ["observation", "encoder"]
+    keys = list(Encoding._fields)
     if checkpoint.network in NETWORKS:  # a file's word for any other must not make code run
         keys += ["network", "hidden"]
     return {key: getattr(checkpoint, key) for key in keys}
+
+
+def is_foreign(checkpoint: Checkpoint) -> bool:
+    """Whether `export` made it of a network that learned elsewhere."""
+    return bool(checkpoint.graph and not checkpoint.recipe)
 
 
 def _file(init: str) -> Path | str:
@@ -43,7 +48,7 @@ def load_init(spec: str, players: int) -> Checkpoint:
     checkpoint = weights_of(load_policy(_file(spec)), players)
     if checkpoint is None:
         raise InputError(f"init names {plain(spec)}, which has no weights. Name a checkpoint.")
-    if checkpoint.encoder == RAW:
+    if is_foreign(checkpoint):
         raise InputError(
             f"init names {plain(spec)}, which was exported. Name one that a run wrote."
         )
@@ -76,9 +81,11 @@ def read_inputs(recipe: Recipe) -> Start:
 def _extends(recipe: Recipe, key: str, old: Any) -> bool:
     """Whether the recipe's setting only adds to that of the weights that it starts from."""
     new = getattr(recipe, key)
+    if key in ("network", "hidden") and recipe.network not in NETWORKS:
+        return True  # whether the weights fit a user's network shows when they are loaded
     if key == "hidden" and recipe.network == "mlp":
         return len(new) == len(old) and all(map(operator.ge, new, old))
-    return (old, new) == ("memory", "match")
+    return (old, new) in (("memory", "match"), (False, True))
 
 
 def check_code(start: Start) -> None:

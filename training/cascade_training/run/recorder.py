@@ -20,7 +20,7 @@ from cascade_env.policies.population import Opponent
 from cascade_training.algorithms.learner import Learner
 from cascade_training.isolation import isolated
 from cascade_training.run.curves import draw_curves
-from cascade_training.run.evaluation import evaluate
+from cascade_training.run.evaluation import column_names, evaluate
 from cascade_training.run.folder import Progress, RunFolder, Start
 from cascade_training.run.runtime import compile_clock, quiet_write_errors
 
@@ -43,7 +43,8 @@ class Recorder(BaseCallback):
         logger: Logger | None,
     ) -> None:
         super().__init__()
-        self._folder, self._start, self._judges, self._stack = folder, start, judges, stack
+        self._folder, self._start, self._stack = folder, start, stack
+        self._judges = {name: judges[spec] for spec, name in column_names(judges).items()}
         self._recipe, self._metrics, self._show = start.recipe, start.progress.metrics, show
         self._outputs = logger.output_formats if logger else []
         self._recorded = start.progress.steps
@@ -128,14 +129,19 @@ class Recorder(BaseCallback):
         steps, agent = model.num_timesteps, NetworkPolicy(model.checkpoint())
         with isolated(derive_seed(recipe.seed, "selection")):
             by_size = {one.players: evaluate(agent, judges, one) for one in recipe.by_size()}
-        shares = {name: fmean(one[name] for one in by_size.values()) for name in judges}
+        shares = {name: fmean(one[name].match for one in by_size.values()) for name in judges}
         worst = min(shares.values())
         if all(worst >= row["worst"] for row in self._metrics):
             agent.checkpoint.save(self._folder.path / "best.safetensors")
         results = {"worst": worst} | {f"win_share/{name}": s for name, s in shares.items()}
         if len(by_size) > 1:
             for size, found in by_size.items():
-                results |= {f"win_share_{size}p/{name}": share for name, share in found.items()}
+                results |= {f"win_share_{size}p/{name}": one.match for name, one in found.items()}
+        if recipe.rounds > 1:
+            rounds = zip(
+                *(one.by_round for at in by_size.values() for one in at.values()), strict=True
+            )
+            results |= {f"round_share/{n}": fmean(round_) for n, round_ in enumerate(rounds, 1)}
         clock = {"steps": steps, "updates": model.updates, "seconds": round(self.seconds, 2)}
         self._metrics.append(clock | results | model.losses)
         self._folder.write_metrics(self._metrics)

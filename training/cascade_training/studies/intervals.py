@@ -7,7 +7,7 @@ from statistics import fmean
 import numpy as np
 from scipy.special import stdtrit
 
-from cascade_env.arena.intervals import TAIL, Estimate, Sample
+from cascade_env.arena.intervals import TAIL, Estimate, Sample, with_luck
 
 
 def mean(values: Sequence[float]) -> Estimate:
@@ -27,21 +27,10 @@ def iqm(values: Sequence[float]) -> Estimate:
 
 
 def with_deals(over_runs: Estimate, by_deal: np.ndarray, most: float) -> Estimate:
-    """Add the luck of the deals, which runs that play the same deals cannot show by differing.
-
-    Each end's distance from the estimate is the root of the sum of two squares: that of
-    `over_runs`, and that of the arena's interval for the runs' mean on each deal.
-
-    Args:
-        over_runs: The estimate from the runs' own means.
-        by_deal: (runs, deals) results, from 0 to `most`.
-        most: The largest result that a deal can have.
-    """
-    means, centre = by_deal.mean(axis=0), over_runs.mean
-    luck = Sample(len(means), means.sum(), means @ means).bounded(0, most)
-    low = centre - math.hypot(centre - over_runs.low, luck.mean - luck.low)
-    high = centre + math.hypot(over_runs.high - centre, luck.high - luck.mean)
-    return Estimate(centre, *np.clip([low, high], 0, most).tolist())
+    """`with_luck`, from the runs' (runs, deals) results, which lie from 0 to `most`."""
+    means = by_deal.mean(axis=0)
+    both = with_luck(over_runs, Sample.of(means).bounded(0, most))
+    return Estimate(both.mean, *np.clip([both.low, both.high], 0, most).tolist())
 
 
 def _trimmed(values: Sequence[float], cut: int) -> Estimate:

@@ -1,6 +1,5 @@
 """A study's TOML file."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -11,6 +10,9 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, StrictBool
 
 from cascade_env._support.files import PathLike
+from cascade_env.arena import Result, benchmark, compare
+from cascade_env.arena.entrants import MAX_ENTRANTS
+from cascade_env.arena.seeds import Study, folder_name
 from cascade_env.errors import CascadeError, InputError, plain
 from cascade_env.exact.size import check_size
 from cascade_training.recipe import DEFAULTS, FORMAT_VERSION, Names, Recipe, Text, load_recipe
@@ -45,8 +47,12 @@ class Plan:
     #: CPU seconds for each run, in place of the recipes' steps; 0 for none.
     seconds: Whole = Field(0, ge=0)
     against: Names[Text] = Field(("greedy", "heuristic"), min_length=1)
-    deals: Whole = Field(1000, ge=2, le=10**9)
-    arena_seed: Seed = 1
+    #: The arena's contest over all variants and seeds: a benchmark, a population, or both.
+    benchmark: Annotated[Whole, Field(ge=0, le=2)] | None = None
+    among: Text = ""
+    #: None for the defaults, which differ between `against` and the contest.
+    deals: Annotated[Whole, Field(ge=2, le=10**9)] | None = None
+    arena_seed: Seed | None = None
     nash_conv: StrictBool = False
     base: Section = Field(default_factory=dict)
     variants: dict[str, Section] = Field(default_factory=dict)
@@ -69,6 +75,35 @@ class Plan:
                 )
         if self.nash_conv:
             check_size(self.game.rules)
+        if self.among and self.benchmark in (0, 1):
+            raise InputError(f"Benchmark {self.benchmark} has fixed opponents. Leave among out.")
+        if self.benchmark and self.game.deck:
+            raise InputError(f"Benchmark {self.benchmark} plays the whole deck. Use among instead.")
+        if (self.among or self.benchmark is not None) and len(self.variants) > MAX_ENTRANTS:
+            raise InputError(f"The arena compares at most {MAX_ENTRANTS} variants. Drop some.")
+
+    @property
+    def tables(self) -> dict[str, int]:
+        """The deals and the seed of the tables of `against`."""
+        return {
+            "deals": self.deals or 1000,
+            "seed": 1 if self.arena_seed is None else self.arena_seed,
+        }
+
+    def contest(self, study: Study, **options: Any) -> Result | None:
+        """Play the runs through the `benchmark` or `among` the population, if either is named.
+
+        A benchmark's own opponents are played in its standard setting, unless a key changes that.
+        """
+        game, is_standard = self.game, not self.among and self.arena_seed is None
+        options |= {"deals": self.deals, "seed": 0 if is_standard else self.tables["seed"]}
+        options |= {"num_players": game.sizes, "among": self.among or None}
+        if not self.benchmark:
+            options |= {"rounds": game.rounds, "deck": game.deck or None}
+        entrants: Any = [study]
+        if self.benchmark is not None:
+            return benchmark(entrants, version=self.benchmark, **options)
+        return compare(entrants, **options) if self.among else None
 
     @cached_property
     def recipes(self) -> dict[str, Recipe]:
@@ -115,10 +150,6 @@ def load_plan(source: PathLike) -> Plan:
             f"{min(misplaced)} is a recipe's key, so it goes under [base] or [variants.NAME]."
         )
     return Plan(**given)
-
-
-def folder_name(variant: str) -> str:
-    return re.sub(r"\W+", "-", variant.lower()).strip("-")[:100] or "variant"
 
 
 @contextmanager

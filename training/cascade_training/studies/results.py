@@ -1,28 +1,30 @@
-"""A study's runs compared, as data, as Markdown and as a picture."""
+"""A study's runs compared, as data, Markdown and LaTeX."""
 
-import io
 import json
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, astuple, dataclass, field
 from statistics import fmean
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 from tabulate import tabulate
 
 import cascade_env
-from cascade_env.arena import Estimate, load
+from cascade_env.arena import Estimate, Result, load
+from cascade_env.arena.report.text import Grid
 from cascade_env.arena.results.frames import Row, Tabular
-from cascade_env.errors import plain
+from cascade_env.errors import check_choice, plain
+from cascade_training.run.evaluation import column_names
+from cascade_training.studies.curves import AXES, FORMATS, Curves, draw
 from cascade_training.studies.intervals import iqm, mean, with_deals
 from cascade_training.studies.plan import Plan
 
 FORMAT, FORMAT_VERSION = "cascade-study", 2
 #: What Markdown reads as markup. An underscore between letters or digits is none.
 _MARKUP = re.compile(r"[\\|<&`*\[~$]|(?<![^\W_])_|_(?![^\W_])")
+_BULKY = "by_deal", "metrics"
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,8 @@ class Judged:
     curve: list[tuple[float, float]]
     #: `times_par` on each deal, as a row for each opponent.
     by_deal: Sequence[Sequence[float]] = field(default=(), repr=False)
+    #: The rows of its metrics.csv.
+    metrics: Sequence[dict[str, float]] = field(default=(), repr=False)
 
     @property
     def score(self) -> float:
@@ -53,6 +57,8 @@ class StudyResult(Tabular):
     plan: Plan
     #: Each variant's runs, in the order of the seeds.
     runs: dict[str, list[Judged]]
+    #: The result of the study's `benchmark` or `among`, over the seeds.
+    arena: Result | None = None
 
     def summary(self, variant: str) -> dict[str, Any]:
         """Sum up a variant's runs.
@@ -99,14 +105,18 @@ class StudyResult(Tabular):
             "format_version": FORMAT_VERSION,
             "cascade_env": cascade_env.__version__,
             **{k: v for k, v in asdict(plan).items() if k not in ("recipe", "base", "variants")},
+            "deals": plan.tables["deals"],
+            "arena_seed": plan.tables["seed"],
+            "arena": self.arena and self.arena.to_dict(),
             "game": {"table_sizes": game.sizes, "rounds": game.rounds, "deck": game.deck},
         }
         data["variants"] = {
             name: {
                 "recipe": plan.recipes[name].as_dict(),
+                "informed": plan.recipes[name].informed,
                 **self.summary(name),
                 "chance_to_beat": {o: self.chance_to_beat(name, o) for o in self.runs if o != name},
-                "runs": [{k: v for k, v in vars(run).items() if k != "by_deal"} for run in runs],
+                "runs": [{k: v for k, v in vars(run).items() if k not in _BULKY} for run in runs],
             }
             for name, runs in self.runs.items()
         }
@@ -120,57 +130,81 @@ class StudyResult(Tabular):
         return load(self.to_dict())._rows()
 
     def __str__(self) -> str:
-        plan, names, seeds = self.plan, list(self.runs), len(self.plan.seeds)
-        means = ["Mean", "IQM"] if seeds >= 4 else ["Mean"]
-        head = [
-            "Variant",
-            "Steps",
-            "Seconds",
-            *plan.against,
-            *means,
-            *["NashConv"] * plan.nash_conv,
-        ]
-        figures, chances = [head], [["Beats", *names]]
-        for name, runs in self.runs.items():
-            found = self.summary(name)
-            estimates = [
-                *found["times_par"].values(),
-                *[found["score"], found["iqm"]][: len(means)],
+        names, figures = list(self.runs), self._figures()
+        chances = [
+            [
+                name,
+                *(f"{self.chance_to_beat(name, other):.0%}" * (other != name) for other in names),
             ]
-            cells = [name, f"{runs[0].steps:,}", f"{fmean(run.seconds for run in runs):.0f}"]
-            cells += [cell(estimate, 2) for estimate in estimates]
-            figures.append([*cells, cell(found["nash_conv"], 3)] if plan.nash_conv else cells)
-            beats = (f"{self.chance_to_beat(name, other):.0%}" * (other != name) for other in names)
-            chances.append([name, *beats])
+            for name in names
+        ]
+        parts = [
+            self._conditions(),
+            _table([figures.header, *figures.rows]),
+            "The share of pairs of runs in which the row's mean is higher than the column's:",
+            _table([["Beats", *names], *chances]),
+        ]
+        if self.arena:
+            parts.append(_escaped(" ".join([f"{self.arena._title()}.", *self.arena._conditions()])))
+            for grid in (one for one in self.arena._summary() if isinstance(one, Grid)):
+                parts += [f"{grid.title}:", _table([grid.header, *grid.rows])]
+        return "\n\n".join(parts)
+
+    def _conditions(self) -> str:
+        plan, seeds = self.plan, len(self.plan.seeds)
         spread = f"means over {seeds} seeds, with 95% intervals for seeds and deals together"
         return (
-            f"Multiples of par for one seat against copies of each opponent, on {plan.deals:,} "
-            f"deals ({plan.game_in_words}).\nThe figures are "
-            f"{spread if seeds > 1 else 'from one seed, which gives no interval'}.\n\n"
-            f"{_table(figures)}\n\nThe share of pairs of runs in which the row's mean is higher "
-            f"than the column's:\n\n{_table(chances)}"
+            "Multiples of par for one seat against copies of each opponent, on "
+            f"{plan.tables['deals']:,} deals ({plan.game_in_words}).\nThe figures are "
+            f"{spread if seeds > 1 else 'from one seed, which gives no interval'}."
         )
 
-    def curves(self) -> bytes:
-        """A PNG of the runs' own evaluations. Variants share a panel only if those are alike."""
-        panels: dict[object, list[str]] = {}
-        for name, one in self.plan.recipes.items():
-            panels.setdefault((one.sizes, one.rules, frozenset(one.eval_against)), []).append(name)
-        figure = Figure(figsize=(8, 1.6 + 3 * min(len(panels), 30)), dpi=120, layout="constrained")
-        for number, names in enumerate(panels.values(), 1):
-            axes = figure.add_subplot(len(panels), 1, number)
-            for name in names:
-                seconds, worst = np.array([run.curve for run in self.runs[name]]).T
-                middle, *band = np.transpose([astuple(mean(row)) for row in worst])
-                (line,) = axes.plot(seconds.mean(1), middle, ".-", label=f" {plain(name)[-40:]}")
-                axes.fill_between(seconds.mean(1), *band, color=line.get_color(), alpha=0.2, lw=0)
-            axes.axhline(1, color="grey", linestyle="--", linewidth=1)
-            axes.set(xlabel="seconds", ylabel="worst result of the run's evaluation, × par", ylim=0)
-            axes.spines[["top", "right"]].set_visible(False)
-            for label in axes.legend(loc=(1.02, 0), frameon=False).get_texts():
-                label.set_parse_math(False)
-        figure.savefig(stream := io.BytesIO(), format="png")
-        return stream.getvalue()
+    def _figures(self) -> Grid:
+        plan, rows = self.plan, []
+        means = ["Mean", "IQM"] if len(plan.seeds) >= 4 else ["Mean"]
+        for name, runs in self.runs.items():
+            found = self.summary(name)
+            shares = *found["times_par"].values(), *[found["score"], found["iqm"]][: len(means)]
+            cost = f"{runs[0].steps:,}", f"{fmean(run.seconds for run in runs):.0f}"
+            exact = [cell(found["nash_conv"], 3)] if plan.nash_conv else []
+            rows.append([self._label(name), *cost, *(cell(one, 2) for one in shares), *exact])
+        figures = *column_names(plan.against).values(), *means, *["NashConv"] * plan.nash_conv
+        return Grid("Win share", ["Variant", "Steps", "Seconds", *figures], rows)
+
+    def to_latex(self) -> str:
+        """The main figures for a paper: those of `arena`, if the study has that.
+
+        Returns:
+            LaTeX tables, which need the package booktabs.
+        """
+        return self.arena.to_latex() if self.arena else self._figures().latex(self._conditions())
+
+    def curves(self, by: str | None = None, format: str = "png") -> bytes:
+        """Draw the runs' own evaluations, with a panel for each opponent.
+
+        Args:
+            by: "steps" or "seconds". The default is the one in which the budget is given.
+            format: "png", "svg" or "pdf".
+
+        Returns:
+            The picture's file.
+        """
+        by = ("seconds" if self.plan.seconds else "steps") if by is None else by
+        axis, kind = (
+            check_choice("by", by, AXES),
+            check_choice("A picture's format", format, FORMATS),
+        )
+        variants = [
+            Curves(self._label(name), self.plan.recipes[name], [run.metrics for run in runs])
+            for name, runs in self.runs.items()
+        ]
+        return draw(variants, axis, kind)
+
+    def _informed(self) -> Collection[str]:
+        return [name for name, recipe in self.plan.recipes.items() if recipe.informed]
+
+    def _label(self, variant: str) -> str:
+        return variant + " (informed)" * (variant in self._informed())
 
 
 def cell(estimate: Estimate, digits: int) -> str:
@@ -179,11 +213,15 @@ def cell(estimate: Estimate, digits: int) -> str:
     return middle if math.isnan(estimate.low) else f"{middle} ({low}–{high})"
 
 
-def _table(rows: list[list[str]]) -> str:
-    """Markdown in which every cell stays text. Not every reader takes a backslash before `<`."""
+def _escaped(text: str) -> str:
+    """Markdown that stays text. Not every reader takes a backslash before `<`."""
 
     def escaped(found: re.Match[str]) -> str:
         return f"&#{ord(found[0])};" if found[0] in "<&~$" else f"\\{found[0]}"
 
-    cells = [[_MARKUP.sub(escaped, plain(text)) for text in row] for row in rows]
+    return _MARKUP.sub(escaped, plain(text))
+
+
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    cells = [list(map(_escaped, row)) for row in rows]
     return tabulate(cells, "firstrow", "github", disable_numparse=True)

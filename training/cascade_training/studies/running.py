@@ -19,6 +19,7 @@ from cascade_env._support.files import PathLike, user_path
 from cascade_env._support.workers import Outcome, Task, check_workers, map_in_workers
 from cascade_env.agents.shipped import shipped_files
 from cascade_env.arena import play_table
+from cascade_env.arena.seeds import Study, folder_name
 from cascade_env.errors import InputError, plain
 from cascade_env.exact import nash_conv
 from cascade_env.policies import Spec, check_rules
@@ -28,7 +29,7 @@ from cascade_training.run.folder import claim
 from cascade_training.run.inputs import read_inputs
 from cascade_training.run.trainer import resume, train
 from cascade_training.studies import folder
-from cascade_training.studies.plan import Plan, folder_name, load_plan, naming
+from cascade_training.studies.plan import Plan, load_plan, naming
 from cascade_training.studies.results import Judged, StudyResult
 
 #: With a budget in seconds: how long a variant is timed, and its evaluations and snapshots.
@@ -57,9 +58,10 @@ def study(
         with closing(map_in_workers(work, tasks, min(workers, len(tasks)))) as outcomes:
             return list(tqdm(outcomes, label, len(tasks), leave=False, disable=not progress))
 
-    with naming("against"):
-        for opponent, game in product(map(load_opponent, plan.against), plan.game.by_size()):
-            check_rules(opponent, game.rules)
+    for key, specs in ("against", plan.against), ("among", filter(None, [plan.among])):
+        with naming(key):
+            for opponent, game in product(map(load_opponent, specs), plan.game.by_size()):
+                check_rules(opponent, game.rules)
     variants = {name: _Variant.checked(plan, name, root) for name in plan.variants}
     folder.check_results(root)
     with claim(root, "study"):
@@ -72,7 +74,11 @@ def study(
         judged = each(lambda task: _Variant.train_and_judge(*task), tasks, "Training")
         for name, variant in variants.items():
             variant.record(steps[name])  # a folder of format 1 has no digests yet
-        result = StudyResult(plan, {n: judged[i :: len(variants)] for i, n in enumerate(variants)})
+        runs = {name: judged[place :: len(variants)] for place, name in enumerate(variants)}
+        contest = plan.contest(
+            Study(root, list(runs), plan.seeds), workers=workers, progress=progress
+        )
+        result = StudyResult(plan, runs, contest)
         folder.save_results(result, root)
     return result
 
@@ -136,7 +142,7 @@ class _Variant:
             if not run.finished:
                 raise InputError("A signal stopped the run. The same command continues it.")
             self._check_unedited()
-            tables = game.sizes, game.rounds, game.deck, plan.deals, plan.arena_seed
+            tables = game.sizes, game.rounds, game.deck, *plan.tables.values()
             by_deal = folder.remembered(
                 path / "arena.json",
                 [run.steps, plan.against, self.judges, tables],
@@ -152,7 +158,7 @@ class _Variant:
         scores = dict(zip(plan.against, map(fmean, by_deal), strict=True))
         par = fmean(1 / size for size in recipe.sizes)
         curve = [(row["seconds"], row["worst"] / par) for row in run.metrics]
-        return Judged(seed, run.steps, curve[-1][0], scores, exact, curve, by_deal)
+        return Judged(seed, run.steps, curve[-1][0], scores, exact, curve, by_deal, run.metrics)
 
     def _check_settings(self, was: Recipe, now: Recipe, seconds: int, path: Path) -> None:
         before = vars(was.without_unused()) | {"seconds": seconds}
@@ -213,12 +219,12 @@ def _digests(recipe: Recipe) -> dict[str, str]:
 
 def _results_by_deal(agent: Path, opponent: str, plan: Plan) -> list[float]:
     """Multiples of par: a deal's win shares summed over its rotations, as a mean over sizes."""
-    game, results = plan.game, np.zeros(plan.deals)
+    game, results = plan.game, np.zeros(plan.tables["deals"])
     for size in game.sizes:
         play_table(
             [replace(Spec.parse(agent), label="agent"), *[opponent] * (size - 1)],
-            deals=plan.deals,
-            seed=plan.arena_seed,
+            deals=len(results),
+            seed=plan.tables["seed"],
             rounds=game.rounds,
             deck=game.deck or None,
             workers=1,

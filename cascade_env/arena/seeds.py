@@ -1,0 +1,154 @@
+"""A study's folder as entrants: one contest for each training seed, and their mean."""
+
+import contextlib
+import hashlib
+import json
+import math
+import os
+import re
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from cascade_env._support.files import read_text, user_path, write_atomic
+from cascade_env.arena.intervals import Estimate, Sample, with_luck
+from cascade_env.arena.journal import cache_folder, own_code
+from cascade_env.arena.loading import load
+from cascade_env.arena.sizes import SIZES
+from cascade_env.errors import InputError, plain
+from cascade_env.policies import Spec
+
+#: Plays a list of entrants with some keyword arguments, and returns a `Result`.
+Contest = Callable[..., Any]
+_MAX_BYTES = 1 << 30
+
+
+class Study(NamedTuple):
+    """The finished runs in a study's folder."""
+
+    folder: Path
+    variants: Sequence[str]
+    seeds: Sequence[int]
+
+    @classmethod
+    def named_by(cls, entrant: object) -> "Study | None":
+        """The study whose folder this entrant is, if it is a folder."""
+        if isinstance(entrant, Study):
+            return entrant
+        folder = user_path(entrant) if isinstance(entrant, str | os.PathLike) else None
+        if folder is None or not (os.path.isdir(folder) and any(folder.glob("*/budget.json"))):  # noqa: PTH112
+            return None
+        if not (folder / "results.json").exists():
+            raise InputError(
+                f"The study in {plain(folder)} is unfinished. Run its cascade study command again."
+            )
+        found = load(folder / "results.json")
+        return cls(folder, list(found.variants), found.seeds)
+
+    def agents(self, seed: int) -> list[Spec]:
+        """Each variant's final checkpoint, under the variant's name."""
+        runs = (self.folder / folder_name(name) / f"seed-{seed}" for name in self.variants)
+        specs = (Spec.parse(run / "final.safetensors") for run in runs)
+        return [replace(one, label=name) for one, name in zip(specs, self.variants, strict=True)]
+
+
+def folder_name(variant: str) -> str:
+    return re.sub(r"\W+", "-", variant.lower()).strip("-")[:100] or "variant"
+
+
+def over_seeds(contest: Contest, entrants: Sequence[Any], settings: dict[str, Any]) -> Any:
+    """The mean of the contest over the seeds of the studies among the entrants, or else None."""
+    studies = list(map(Study.named_by, entrants))
+    if not (seed_lists := {tuple(study.seeds) for study in studies if study}):
+        return None
+    if len(set(map(frozenset, seed_lists))) > 1:
+        raise InputError("The studies have different seeds. Give each the same list of seeds.")
+    if settings.get("csv") is not None or settings.get("records") is not None:
+        raise InputError("A study's result is a mean over runs. For games, name its checkpoints.")
+    found = {}
+    for seed in min(seed_lists):
+        pairs = zip(entrants, studies, strict=True)
+        listed = [
+            one for given, study in pairs for one in (study.agents(seed) if study else [given])
+        ]
+        found[seed] = _remembered(contest, listed, settings)
+    merged, setups = _mean(list(found.values())), [one["setup"] for one in found.values()]
+    merged["setup"]["command"] = _command(setups[0]["command"], len(listed), entrants)
+    for place, entrant in enumerate(merged["setup"]["entrants"]):
+        entrant["sha256"] = {
+            k: v for s in setups for k, v in s["entrants"][place]["sha256"].items()
+        }
+    by_seed = {
+        seed: {entry["name"]: entry["overall"]["mean"] for entry in result["results"]}
+        for seed, result in found.items()
+    }
+    return load(merged | {"by_seed": by_seed})
+
+
+def _remembered(contest: Contest, entrants: list[Any], settings: dict[str, Any]) -> dict[str, Any]:
+    """One seed's result as data. It is kept in the user's cache where no user's code plays."""
+    among = [] if settings.get("among") is None else [settings["among"]]
+    specs = list(map(Spec.parse, [*entrants, *among]))
+    path = None
+    if all(spec.text and not any(part.runs_code for part in spec.parts) for spec in specs):
+        players = [(spec.text, spec.label, spec.digests(SIZES)) for spec in specs]
+        decisive = {k: v for k, v in settings.items() if k not in ("among", "workers", "progress")}
+        key = repr((contest.__name__, players, decisive, own_code()))
+        path = cache_folder() / f"{hashlib.sha256(key.encode()).hexdigest()}.json"
+        with contextlib.suppress(InputError, ValueError):
+            return json.loads(read_text(path, _MAX_BYTES, "result"))
+    try:
+        result = contest(entrants, **settings).to_dict()
+    except BaseException as error:
+        vars(error).pop("result", None)  # a part of one seed is no result of the study
+        raise
+    if path:
+        with contextlib.suppress(InputError, OSError):
+            write_atomic(path, json.dumps(result))
+    return result
+
+
+def _mean(runs: list[Any]) -> Any:
+    """Equally shaped results as one. Texts that differ, such as a worst bot's name, are joined."""
+    first = runs[0]
+    if isinstance(first, dict):
+        if first.keys() == {"mean", "low", "high"}:
+            return _estimate(runs)
+        merged = {key: _mean([_part(run, key) for run in runs]) for key in first if key != "sha256"}
+        return first | merged
+    if isinstance(first, list):
+        return list(map(_mean, map(list, zip(*runs, strict=False))))
+    if None in runs or all(run == first for run in runs):
+        return None if None in runs else first
+    if isinstance(first, str):
+        return " or ".join(dict.fromkeys(runs))
+    return fmean(runs) if float in map(type, runs) else round(fmean(runs))
+
+
+def _part(run: Mapping[str, Any], key: str) -> Any:
+    """Ratings are listed best first, so they are lined up by name."""
+    return sorted(run[key], key=lambda one: one["name"]) if key == "ratings" else run.get(key)
+
+
+def _estimate(runs: list[Any]) -> dict[str, float]:
+    means, lows, highs = (
+        [math.nan if run[key] is None else run[key] for run in runs]
+        for key in ("mean", "low", "high")
+    )
+    luck = Estimate(fmean(means), fmean(lows), fmean(highs))
+    return vars(with_luck(Sample.of(means).unbounded(), luck))
+
+
+def _command(of_one_seed: str | None, count: int, entrants: Sequence[Any]) -> str | None:
+    """One seed's command, with the folders in place of its `count` entrants."""
+    if of_one_seed is None:
+        return None
+    words = shlex.split(of_one_seed)
+    given = (getattr(one, "folder", one) for one in entrants)
+    words[2 : 2 + count] = (
+        str(one if isinstance(one, Path) else Spec.parse(one).text) for one in given
+    )
+    return shlex.join(words)
