@@ -16,10 +16,11 @@ from cascade_env.game.cards import (
     set_names,
     split_cards,
 )
-from cascade_env.game.rules import Rules
+from cascade_env.game.rules import STANDARD, TABLE_SIZES, Rules
 
 FORMAT = "cascade-record"
-FORMAT_VERSION = 1
+#: Version 2 added the variants. A standard game is still written as version 1.
+FORMAT_VERSION = 2
 #: A record of one round takes about 1 KB, and one of the longest match under 100 KB.
 MAX_RECORD_BYTES = 2_000_000
 MAX_NAME_LENGTH = 10_000
@@ -119,11 +120,11 @@ class Record:
         for key in "rules", "deals", "picks":
             if key not in data:
                 raise InputError(f'The record has no "{key}". It needs rules, deals and picks.')
-        options, known = data["rules"], Rules().options()
+        options, known = data["rules"], Rules().options() | STANDARD
         if not isinstance(options, dict) or "num_players" not in options or options.keys() - known:
             raise InputError(
-                'The record\'s "rules" must hold num_players, and may hold rounds, deck and '
-                f"version. It is {quoted(options)}."
+                'The record\'s "rules" must hold num_players, and may hold rounds, deck, version, '
+                f"max_hand and face_up. It is {quoted(options)}."
             )
         try:
             rules = Rules(**options)
@@ -134,9 +135,10 @@ class Record:
     def to_dict(self) -> dict[str, Any]:
         """The record as plain data, ready for `json.dumps`."""
         deck = None if self.rules.deck_set == FULL_DECK else set_names(self.rules.deck_set)
+        is_standard = self.rules.num_players in TABLE_SIZES and not self.rules.variant
         return {
             "format": FORMAT,
-            "format_version": FORMAT_VERSION,
+            "format_version": 1 if is_standard else FORMAT_VERSION,
             "rules": self.rules.options() | {"deck": deck},
             "players": list(self.players),
             "deals": [[_names(hand) for hand in deal] for deal in self.deals],

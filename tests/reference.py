@@ -77,16 +77,17 @@ class Match:
     deck: list
     deals: list
     picks: list
+    face_up: bool = False
 
     @classmethod
-    def random(cls, seed, players=4, rounds=1, deck=DECK):
-        rng, size = random.Random(seed), len(deck) // players
+    def random(cls, seed, players=4, rounds=1, deck=DECK, max_hand=17, face_up=False):
+        rng, size = random.Random(seed), min(len(deck) // players, max_hand)
         deals, picks = [], []
         for _ in range(rounds):
             cards = rng.sample(deck, len(deck))
             deals.append([cards[seat * size : (seat + 1) * size] for seat in range(players)])
             picks.append(picks_in_order(deals[-1]))
-        return cls(deck, deals, picks)
+        return cls(deck, deals, picks, face_up)
 
     @classmethod
     def from_piles(cls, piles, rounds=1):
@@ -113,7 +114,10 @@ class Match:
 
     @property
     def options(self):
-        return {"num_players": self.players, "rounds": len(self.deals), "deck": self.deck}
+        options = {"num_players": self.players, "rounds": len(self.deals), "deck": self.deck}
+        if self.hand_size < len(self.deck) // self.players:
+            options["max_hand"] = self.hand_size
+        return options | ({"face_up": True} if self.face_up else {})
 
     def clock(self, at):
         round_index = min(at // self.hand_size, len(self.deals) - 1)
@@ -185,6 +189,9 @@ class Match:
             "mean_openings": means(self.players),
         }
 
+    def face_up_sections(self, at, seat):
+        return {"rival_piles": _planes(self.rotated(-seat).piles(*self.clock(at))[1:], 5)}
+
     def state_sections(self, at):
         round_index, turn = self.clock(at)
         dealt = [card for hand in self.deals[round_index] for card in hand]
@@ -214,7 +221,7 @@ class Match:
             return [seats[(seat - by) % self.players] for seat in range(self.players)]
 
         picks = [[move(cards) for cards in played] for played in self.picks]
-        return Match(self.deck, [move(deal) for deal in self.deals], picks)
+        return Match(self.deck, [move(deal) for deal in self.deals], picks, self.face_up)
 
     def swapped(self, round_index, one, other):
         """The same match with two cards in each other's place for one round."""
@@ -222,7 +229,7 @@ class Match:
         deals, picks = list(self.deals), list(self.picks)
         for rounds in deals, picks:
             rounds[round_index] = [[swap.get(c, c) for c in row] for row in rounds[round_index]]
-        return Match(self.deck, deals, picks)
+        return Match(self.deck, deals, picks, self.face_up)
 
 
 def picks_in_order(deal):

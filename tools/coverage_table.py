@@ -21,7 +21,7 @@ from tabulate import tabulate
 from cascade_env import Rules, load_policy
 from cascade_env._support.files import write_atomic
 from cascade_env.arena import comparing, paired
-from cascade_env.arena.benchmarks import BENCHMARK_BOTS, SIZES, overall, overall_lead
+from cascade_env.arena.benchmarks import BENCHMARK_BOTS, overall, overall_lead
 from cascade_env.arena.blocks import Block, Budget, Games, Matchup, play_block
 from cascade_env.arena.exploitability import DEFAULTS, OPTIONS, add_search, searched_share
 from cascade_env.arena.headlines import headline
@@ -32,6 +32,7 @@ from cascade_env.arena.ratings import fit_ratings
 from cascade_env.arena.run import Run
 from cascade_env.arena.sums import PARTS, Outcomes, Sums
 from cascade_env.engine.scoring import win_shares
+from cascade_env.game.rules import TABLE_SIZES as SIZES
 from cascade_env.policies.guided import DEPTH
 
 ROOT = Path(__file__).parents[1]

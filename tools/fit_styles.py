@@ -36,7 +36,7 @@ from cascade_env.engine.dealing import draw_hand, list_cards, random_unit, subst
 from cascade_env.engine.jit import kernel
 from cascade_env.engine.scoring import score_game, win_share
 from cascade_env.game.cards import FULL_DECK, NUM_CARDS
-from cascade_env.game.rules import MAX_PLAYERS, MIN_PLAYERS
+from cascade_env.game.rules import TABLE_SIZES
 
 SHARES = {"heuristic": 0.6, "greedy": 0.16, "random": 0.09} | dict.fromkeys(
     ("clubs", "diamonds", "hearts", "spades", "faces"), 0.03
@@ -268,7 +268,7 @@ def improve(
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
 def main(out: BinaryIO, games: int, steps: int, seed: int) -> None:
     fitted = {}
-    for players in range(MIN_PLAYERS, MAX_PLAYERS + 1):
+    for players in TABLE_SIZES:
         rng = derive_rng(seed, "fit styles", players)
         careful = imitate(players, games, steps, rng)
         both = np.array([careful, improve(players, careful, games // 5, steps, rng)])

@@ -24,11 +24,12 @@ from cascade_env.bots.simple import largest_gain
 from cascade_env.bots.specialists import chase
 from cascade_env.bots.terms import NUM_GROUPS, NUM_TERMS, TERMS, describe, make_scratch
 from cascade_env.engine.bits import count, nth
-from cascade_env.engine.dealing import draw_hand, left_of, list_cards, random_below, substream
+from cascade_env.engine.dealing import draw_hand, list_cards, random_below, substream
 from cascade_env.engine.jit import inline, kernel
+from cascade_env.engine.passing import left_of
 from cascade_env.engine.scoring import score_game, win_share
 from cascade_env.game.cards import CLUBS, COURTS, DIAMONDS, FULL_DECK, HEARTS, NUM_CARDS, SPADES
-from cascade_env.game.rules import MAX_PLAYERS, MIN_PLAYERS, Game
+from cascade_env.game.rules import MAX_PLAYERS, MAX_TURNS, MIN_PLAYERS, Game
 
 #: Where tuning starts: roughly the points that a card is worth.
 START: dict[str, dict[str, float]] = {
@@ -104,7 +105,7 @@ def play(
     for index in range(games):
         state = substream(np.uint64(key), index // 2)
         cards = list_cards(decks[index], stock)
-        size = cards // players
+        size = min(cards // players, MAX_TURNS)
         game = Game(players, size, decks[index])
         for seat in range(players):
             state, hands[seat, 0] = draw_hand(state, stock, cards - seat * size, size)

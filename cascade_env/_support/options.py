@@ -70,5 +70,7 @@ class GameOptions(Options):
     rounds = Fixed(lambda env: env._batch.rules.rounds)
     deck = Fixed(lambda env: env._batch.rules.deck)
     version = Fixed(lambda env: env._batch.rules.version)
+    max_hand = Fixed(lambda env: env._batch.rules.max_hand)
+    face_up = Fixed(lambda env: env._batch.rules.face_up)
     reward = Fixed(lambda env: env._batch.reward_kind)
     observation = Fixed(lambda env: env._batch.observation_kind)

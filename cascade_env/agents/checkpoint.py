@@ -21,19 +21,21 @@ from cascade_env.errors import (
 )
 from cascade_env.game.cards import FULL_DECK, card_set, set_names
 from cascade_env.game.layouts import check_kind
-from cascade_env.game.rules import Rules
+from cascade_env.game.rules import MAX_TURNS, STANDARD, Rules
 
-#: Format 2 added graphs and the checksum, and format 3 added `met` and `informed`.
+#: Format 2 added graphs and the checksum, and format 3 `met`, `informed` and the variants.
 FORMAT_VERSION = 3
 #: The `head` layer has one output per choice, then these.
 EXTRA_OUTPUTS = ("win", "return")
 #: The fields that a file's description holds under their own names.
 _LISTS = "table_sizes", "deck", "met"
-_DESCRIBED = *Encoding._fields, "game_version", "argmax", "recipe", "seed", "steps", *_LISTS
+_VALUES = "game_version", "max_hand", "argmax", "recipe", "seed", "steps"
+_DESCRIBED = *Encoding._fields, *_VALUES, *_LISTS
 #: What earlier formats lack.
-_ADDED = {"argmax": False, "met": None, "informed": False}
+_ADDED = {"argmax": False, "met": None, "informed": False, **STANDARD}
 #: The tensors of a file that are no weights.
 _GRAPH, _INITIAL_STATE = "cascade.graph", "cascade.initial_state"
+_ANY_SIZE = " To seat a file as it is, add :any-size to its path."
 
 Shapes = dict[str, tuple[int, ...]]
 
@@ -67,15 +69,20 @@ class Checkpoint:
     met: tuple[str, ...] | None = None
     #: Whether it must be shown its opponents' styles.
     informed: bool = False
+    #: The limit on the hands that it trained with.
+    max_hand: int = MAX_TURNS
+    #: Whether it reads its opponents' piles, and so plays only face-up games.
+    face_up: bool = False
 
     def __post_init__(self) -> None:
         if not self.table_sizes or not (self.hidden or self.graph):
             raise InputError("it lists no table size or no layer.")
         for players in self.table_sizes:
-            Rules(players, deck=self.deck, version=self.game_version)
+            self.rules(players)
         check_int("steps", self.steps, 0)
         self.__dict__["observation"] = check_kind(self.observation)
         self.__dict__["informed"] = check_flag("informed", self.informed)
+        self.__dict__["face_up"] = check_flag("face_up", self.face_up)
         self.__dict__["encoder"] = check_choice("encoder", self.encoder, ENCODERS)
         if self.graph:
             check_graph(self.graph, self.weights, recurrent=self.initial_state is not None)
@@ -95,21 +102,30 @@ class Checkpoint:
     def deck_set(self) -> int:
         return FULL_DECK if self.deck is None else card_set(self.deck)
 
+    def rules(self, players: int) -> Rules:
+        """A round of its own game, at a table size."""
+        return Rules(players, 1, self.deck, self.game_version, self.max_hand, self.face_up)
+
     def check_rules(self, rules: Rules, name: str, any_size: bool = False) -> None:
         """Raise `CheckpointError` for a game that the agent was not trained for.
 
         Args:
             rules: The game.
             name: What to call the agent in the message.
-            any_size: Accept every table size.
+            any_size: Accept every table size and hand size.
         """
         sizes, other_fix = self.table_sizes, ""
+        hand_size = min(len(rules.deck) // rules.num_players, self.max_hand)
         if rules.num_players not in sizes and not any_size:
-            other_fix = " To seat it as it is, add :any-size to its path."
+            other_fix = _ANY_SIZE
             trained = f"{' or '.join(map(str, sizes))} players, not {rules.num_players}"
         elif rules.deck_set != self.deck_set:
             deck = "the full deck" if self.deck_set == FULL_DECK else set_names(self.deck_set)
             trained = f"{deck}, not this deck of {len(rules.deck)} cards"
+        elif rules.hand_size != hand_size and not any_size:
+            trained, other_fix = f"hands of {hand_size} cards, not {rules.hand_size}", _ANY_SIZE
+        elif self.face_up and not rules.face_up:
+            trained = "face-up picks, and this game hides them"
         elif rules.version != self.game_version:
             trained = f"game version {self.game_version}, not {rules.version}"
         else:

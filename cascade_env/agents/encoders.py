@@ -7,7 +7,7 @@ import numpy as np
 
 from cascade_env.errors import check_choice, check_flag
 from cascade_env.game.cards import GROUPS, NUM_CARDS, NUM_KINDS, TASTES
-from cascade_env.game.layouts import LAYOUTS, Section, check_kind, slices
+from cascade_env.game.layouts import LAYOUTS, Section, check_kind, layout_of, slices
 from cascade_env.game.rules import MAX_PLAYERS, MAX_TURNS
 
 #: The observation itself, with a choice for each card.
@@ -41,6 +41,7 @@ class Encoding(NamedTuple):
     encoder: str = "kinds"
     observation: str = "memory"
     informed: bool = False
+    face_up: bool = False
 
     @property
     def choices(self) -> int:
@@ -64,7 +65,7 @@ class Encoding(NamedTuple):
 @functools.cache
 def _sections(encoding: Encoding) -> dict[str, slice]:
     is_raw = encoding.encoder == RAW
-    seen = LAYOUTS[encoding.observation] if is_raw else _encoded(encoding)
+    seen = layout_of(encoding.observation, encoding.face_up) if is_raw else _encoded(encoding)
     return slices((*seen, *[Section("styles", (RIVALS, STYLE_FEATURES))] * encoding.informed))
 
 
@@ -82,11 +83,15 @@ def _encoded(encoding: Encoding) -> list[Section]:
     if kind == "match":
         means = (one for one in LAYOUTS[kind] if one.name.startswith("mean_"))
         layout += [*planes(last_piles=MAX_PLAYERS), *means]
-    return layout
+    return layout + planes(rival_piles=RIVALS) * encoding.face_up
 
 
 def feature_sections(
-    encoder: str = "kinds", observation: str = "memory", *, informed: bool = False
+    encoder: str = "kinds",
+    observation: str = "memory",
+    *,
+    informed: bool = False,
+    face_up: bool = False,
 ) -> dict[str, slice]:
     """Where each part of a network's input is, as in `x[..., feature_sections()["hand"]]`.
 
@@ -94,10 +99,11 @@ def feature_sections(
         encoder: "kinds", "cards" or "raw".
         observation: "minimal", "memory", "history" or "match".
         informed: Whether the network is shown its opponents' styles.
+        face_up: Whether it is shown their piles.
 
     Returns:
         The slice of each section, by name.
     """
     encoder = check_choice("encoder", encoder, ENCODERS)
-    encoding = Encoding(encoder, check_kind(observation), check_flag("informed", informed))
-    return dict(encoding.sections)
+    flags = check_flag("informed", informed), check_flag("face_up", face_up)
+    return dict(Encoding(encoder, check_kind(observation), *flags).sections)

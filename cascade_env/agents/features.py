@@ -76,12 +76,14 @@ def encode(encoding: Encoding, rows: np.ndarray, spare: int = 0) -> Encoded:
     _encode(rows, encoding.planes - 1, *out)
     if encoding.observation == "match":
         _encode_past(rows, out.features, encoding.sections["last_piles"].start, out.choices)
+    if encoding.face_up:
+        _encode_piles(rows, out.features, encoding.sections["rival_piles"].start, out.choices)
     return out
 
 
 def encode_view(encoding: Encoding, view: View, spare: int = 0) -> Encoded:
     """Encode all that a network is given. An informed one needs `view.styles`."""
-    out = encode(encoding, view.observe(encoding.observation), spare)
+    out = encode(encoding, view._observe(encoding.observation, encoding.face_up), spare)
     if encoding.informed:
         styles = rival_styles(view).reshape(len(view), STYLE_FEATURES * (view.num_players - 1))
         columns = out.features[:, encoding.sections["styles"]]
@@ -190,7 +192,7 @@ def _total(rows: np.ndarray, row: int, place: int) -> int:
 
 @inline
 def _write_extras(
-    out: np.ndarray, row: int, at: int, rows: np.ndarray, pile: int, hand: int
+    out: np.ndarray, row: int, at: int, rows: np.ndarray, pile: int, hand: int, has_totals: bool
 ) -> None:
     flags = _steps(count(pile & HEARTS) % 2, 1) | (_steps(count(pile & CLUBS) % 3, 2) << 1)
     flags |= (_steps(count(pile & SPADES), 8) << 3) | (_steps(count(pile & DIAMONDS), 6) << 11)
@@ -204,7 +206,7 @@ def _write_extras(
     out[row, at + 1] = min(rows[row, ROUNDS_AT] - 1 - rows[row, ROUND_AT], 8) / 4
     for place in range(1, MAX_PLAYERS):
         lead = 0
-        if rows.shape[1] > TOTALS_AT and place < rows[row, PLAYERS_AT]:
+        if has_totals and place < rows[row, PLAYERS_AT]:
             lead = _total(rows, row, 0) - _total(rows, row, place)
         out[row, at + 1 + place] = lead / (abs(lead) + 30) * 2
 
@@ -256,7 +258,7 @@ def _encode(
         for choice in range(width):
             legal[row, choice] = (hand & choices[row, choice]) != 0
         _write_gains(out, row, num_planes * width, pile, hand, choices)
-        _write_extras(out, row, (num_planes + 1) * width, rows, pile, hand)
+        _write_extras(out, row, (num_planes + 1) * width, rows, pile, hand, num_planes > 2)
 
 
 @kernel
@@ -275,6 +277,17 @@ def _encode_past(rows: np.ndarray, out: np.ndarray, first: int, choices: np.ndar
             for group in range(groups):
                 excess = rows[row, MEANS_AT + start + group] - total * GROUP_SHARES[group]
                 out[row, at + start + group] = excess / (2 * TENTHS)
+
+
+@kernel
+def _encode_piles(rows: np.ndarray, out: np.ndarray, first: int, choices: np.ndarray) -> None:
+    """From column `first` on: the opponents' piles, with which face-up observations end."""
+    width = choices.shape[1]
+    for row in range(len(rows)):
+        order = court_order(choices, row)
+        for place in range(MAX_PLAYERS - 1):
+            at = (row + 1) * rows.shape[1] - (MAX_PLAYERS - 1 - place) * NUM_CARDS
+            write_counts(out, row, first + place * width, load_plane(rows, at), width, order)
 
 
 @kernel

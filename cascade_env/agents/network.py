@@ -57,7 +57,7 @@ class NetworkPolicy(Valued):
         checkpoint: The network.
         argmax: Take the likeliest choice instead of sampling. A network of Q-values always does.
         name: What to call it in results and messages.
-        any_size: Also play the other table sizes, at which its strength is unknown.
+        any_size: Also play other table sizes and hand sizes, at which its strength is unknown.
     """
 
     def __init__(

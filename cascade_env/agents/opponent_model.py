@@ -22,7 +22,7 @@ from cascade_env.engine.view import View
 from cascade_env.errors import CheckpointError, InputError, plain, quoted
 from cascade_env.game.cards import FULL_DECK, NUM_KINDS, TASTES, set_names
 from cascade_env.game.layouts import PLAYERS_AT
-from cascade_env.game.rules import MAX_PLAYERS, Rules
+from cascade_env.game.rules import MAX_PLAYERS, MAX_TURNS, Rules
 
 FORMAT, FORMAT_VERSION = "opponent model", 1
 #: What a belief calls any player that the model has no name for.
@@ -57,12 +57,14 @@ class OpponentModel:
     met: tuple[str, ...] = ()
     #: How it was fitted, with its `log_loss` on games that were held out.
     fitted: dict[str, Any] = field(default_factory=dict)
+    #: The limit on the hands of its games.
+    max_hand: int = MAX_TURNS
 
     def __post_init__(self) -> None:
         if not (self.table_sizes and self.hidden):
             raise InputError("it lists no table size or no layer.")
         for players in self.table_sizes:
-            Rules(players, deck=self.deck)
+            Rules(players, deck=self.deck, max_hand=self.max_hand)
         are_texts = all(isinstance(text, str) for text in (*self.names, *self.met))
         if not (are_texts and len({*self.names} - {STRANGER}) == len(self.names) <= MAX_NAMED):
             raise InputError(f"its names are {quoted(self.names)}.")
@@ -83,8 +85,10 @@ class OpponentModel:
         return f"<OpponentModel of {quoted([*self.names, STRANGER])}>"
 
     def covers(self, rules: Rules) -> bool:
-        """Whether it was fitted to games with this deck and table size."""
-        return rules.num_players in self.table_sizes and rules.deck == self.deck
+        """Whether it was fitted to games with this deck, table size and hand size."""
+        hand_size = min(len(self.deck) // rules.num_players, self.max_hand)
+        is_alike = (rules.deck, rules.hand_size) == (self.deck, hand_size)
+        return is_alike and rules.num_players in self.table_sizes
 
     def check_rules(self, rules: Rules) -> None:
         """Raise an `InputError` for a game that it does not cover."""
@@ -92,14 +96,15 @@ class OpponentModel:
             cards = Rules(self.table_sizes[0], deck=self.deck).deck_set
             raise InputError(
                 f"The opponent model was fitted for {' or '.join(map(str, self.table_sizes))} "
-                f"players with {'the full deck' if cards == FULL_DECK else set_names(cards)}, not "
-                f"for {rules.num_players} with {len(rules.deck)} cards. Play that game, or fit a "
+                f"players with {'the full deck' if cards == FULL_DECK else set_names(cards)} and "
+                f"hands of up to {self.max_hand}, not for {rules.num_players} with "
+                f"{len(rules.deck)} cards and hands of {rules.hand_size}. Play that game, or fit a "
                 "model to games of this one."
             )
 
     def by_place(self, view: View, heads: np.ndarray, temperatures: np.ndarray) -> np.ndarray:
         """(M, B, cards in hand) the chances of (M, B) heads at these temperatures, in one pass."""
-        features, choices, _ = inputs(view.observe("memory"))
+        features, choices, _ = inputs(view._observe("memory", face_up=False))
         weight, bias = self.weights["head.weight"], self.weights["head.bias"]
         out = np.empty((len(heads), len(view), view.rules.hand_size - view.turn))
         _heads(self._trunk(features), weight, bias, choices, view.hand, heads, temperatures, out)
@@ -129,7 +134,7 @@ class OpponentModel:
             path: The file, which is replaced if it exists.
         """
         about = {"format": FORMAT, "format_version": FORMAT_VERSION, "fitted": self.fitted}
-        about |= {key: getattr(self, key) for key in _LISTS}
+        about |= {key: getattr(self, key) for key in (*_LISTS, "max_hand")}
         write_tensors(path, self.weights | {"strangers": self.strangers}, about)
 
     @staticmethod
@@ -150,6 +155,7 @@ class OpponentModel:
             if "sha256" not in about:  # which `read_tensors` allows in any format's version 1
                 raise InputError("it has no checksum.")
             lists: dict[str, Any] = {key: tuple(about[key]) for key in _LISTS}
+            lists["max_hand"] = about.get("max_hand", MAX_TURNS)
             strangers = weights.pop("strangers")
             return OpponentModel(weights, strangers=strangers, fitted={**about["fitted"]}, **lists)
         except (ValueError, KeyError, TypeError) as error:

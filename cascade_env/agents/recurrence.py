@@ -62,10 +62,14 @@ def _digest(view: View, step: int) -> bytes:
     current = index == view.round
     hands = view.hands if current else view.past_hands[:, index]
     picks = view.picks if current else view.past_picks[:, index]
-    earlier = (view.past_hands, view.past_picks, view.past_piles) if index else ()
+    table = view.table_picks if current else view.past_table_picks[:, index]
+    earlier = (
+        (view.past_hands, view.past_picks, view.past_piles, view.past_table_picks) if index else ()
+    )
     for array in (
         hands[:, : turn + 1],
         picks[:, :turn],
+        table[:, :turn],
         view.past_scores[:, :index],
         *(past[:, :index] for past in earlier),
     ):

@@ -4,6 +4,8 @@ import re
 from pathlib import Path
 
 from cascade_env._support.files import PathLike, shipped_folder, user_path
+from cascade_env.errors import CheckpointError
+from cascade_env.game.rules import TABLE_SIZES, Rules
 
 #: The populations whose members are networks of their own. A name's members never change.
 POPULATIONS = {
@@ -36,6 +38,13 @@ SEARCHES = {"adaptive-v1": "guided:rivals=rivals-v1:options=4:depth=1:ppo-v1"}
 _FLAG = re.compile(r"(.*):(argmax|any[-_]size)", re.DOTALL | re.IGNORECASE)
 
 
+def default_agent(rules: Rules) -> str | None:
+    """The default agent, if it can play this game."""
+    standard = Rules(rules.num_players)
+    is_alike = (rules.deck, rules.hand_size) == (standard.deck, standard.hand_size)
+    return DEFAULT_AGENT if is_alike and rules.num_players in TABLE_SIZES else None
+
+
 def split_flags(text: str) -> tuple[str, dict[str, bool]]:
     """A network's name or path, and the options `:argmax` and `:any-size` that follow it."""
     flags = {}
@@ -61,4 +70,9 @@ def _folder() -> Path:
 
 def agent_path(name: str, num_players: int) -> Path:
     """The checkpoint that a shipped agent uses at this table size."""
+    if name not in MEMBERS and num_players not in TABLE_SIZES:
+        raise CheckpointError(
+            f"The agent {name} was trained for three to six players, not {num_players}. Use "
+            "heuristic, or train an agent with `cascade train --players 2`."
+        )
     return shipped_files()[name if name in MEMBERS else f"{AGENTS[name]}-{num_players}p"]

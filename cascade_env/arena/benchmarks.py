@@ -20,10 +20,10 @@ from cascade_env.arena.results.benchmarks import BenchmarkResult, CardResult
 from cascade_env.arena.results.comparisons import Comparison, JointResult
 from cascade_env.arena.run import Run
 from cascade_env.arena.seeds import over_seeds
-from cascade_env.arena.sizes import SIZES, Sizes, choose_sizes, reusable
+from cascade_env.arena.sizes import Sizes, choose_sizes, reusable
 from cascade_env.bots import LADDER, SPECIALISTS
 from cascade_env.errors import InputError, check_choice, check_int
-from cascade_env.game.rules import MIN_PLAYERS, Rules
+from cascade_env.game.rules import MIN_PLAYERS, TABLE_SIZES, Rules
 from cascade_env.policies.population import Opponent
 from cascade_env.policies.provenance import populations_met
 
@@ -138,7 +138,7 @@ class _Plan:
         self.settings: list[object] = []
         if version and asked != list(STANDARD):
             self.settings += [word for name in asked for word in ("--scenario", name)]
-        if len(self._sizes) + len(self._unsupported) < len(SIZES):
+        if {*self._sizes, *self._unsupported} != set(TABLE_SIZES):
             self.settings += [word for size in self._sizes for word in ("--players", size)]
         self.settings += [] if self._deals == DEALS else ["--deals", self._deals]
         flags = ["--benchmark", version] * version
@@ -148,11 +148,12 @@ class _Plan:
     def result(self) -> BenchmarkResult:
         run, setup, tables, asked = self.run, self._setup, self._tables, self._asked
         changed = {
-            "players": len(self._sizes) < len(SIZES),
+            "players": self._sizes != list(TABLE_SIZES),
             "deals": self._deals != DEALS,
             "seed": setup.seed != 0,
             "rounds": setup.rounds != 1,
             "deck": setup.deck is not None,
+            **dict.fromkeys(setup.variant, True),
             "scenarios": self._version and not set(asked) >= set(STANDARD),
             f"knows {HELD_OUT}": self._knows,
             "informed": run.entrants[0].informed,
@@ -213,7 +214,9 @@ def overall(rows: Mapping[str, Estimate]) -> Estimate:
 def _check_scenarios(run: Run, scenarios: Names) -> list[str]:
     """The scenarios of benchmark 1 to play, in their order."""
     if run.rules(MIN_PLAYERS) != Rules(MIN_PLAYERS):
-        raise InputError("Benchmark 1 sets its own rounds and deck. Leave them out.")
+        raise InputError(
+            "Benchmark 1 sets its own rounds and deck, and has no variants. Leave them out."
+        )
     if isinstance(scenarios, str) or not isinstance(scenarios, Iterable):
         scenarios = ["standard"] if scenarios is None else str(scenarios).split(",")
     names = {check_choice("A scenario", name, ["standard", *SCENARIOS]) for name in scenarios}

@@ -10,15 +10,15 @@ from cascade_env.arena.blocks import Matchup
 from cascade_env.arena.entrants import MAX_ENTRANTS, Entrant, check_list
 from cascade_env.arena.findings import Entry, Lead
 from cascade_env.arena.intervals import mean_of
-from cascade_env.arena.options import Options
+from cascade_env.arena.options import Options, rules_of
 from cascade_env.arena.paired import Cell, Cells
 from cascade_env.arena.results.comparisons import Comparison
 from cascade_env.arena.run import Run
 from cascade_env.arena.seeds import over_seeds
-from cascade_env.arena.sizes import SIZES, Sizes, choose_sizes, reusable
+from cascade_env.arena.sizes import Sizes, choose_sizes, reusable
 from cascade_env.engine.policy import traits_of
 from cascade_env.errors import InputError
-from cascade_env.game.rules import MIN_PLAYERS, Rules
+from cascade_env.game.rules import MIN_PLAYERS, TABLE_SIZES, Rules
 from cascade_env.policies.population import Opponent
 from cascade_env.policies.provenance import populations_met
 
@@ -60,8 +60,10 @@ def benchmark_2(
 ) -> Comparison:
     """Five-round matches, which each entrant plays again with the finished rounds withheld."""
     options = Options(rounds=ROUNDS) | options
-    if Rules(MIN_PLAYERS, options["rounds"], options.get("deck")) != Rules(MIN_PLAYERS, ROUNDS):
-        raise InputError("Benchmark 2 sets its own rounds and deck. Leave them out.")
+    if rules_of(options, MIN_PLAYERS) != Rules(MIN_PLAYERS, ROUNDS):
+        raise InputError(
+            "Benchmark 2 sets its own rounds and deck, and has no variants. Leave them out."
+        )
     return _play(entrants, HALVES if among is None else {"": among}, sizes, options, version=2)
 
 
@@ -186,7 +188,7 @@ class _Plan:
         options = self._run.options
         settings = {
             "among": "" in self._pools,
-            "players": len(self.sizes) < len(SIZES),
+            "players": self.sizes != list(TABLE_SIZES),
             "deals": options["deals"] not in (None, self._usual_deals),
             "seed": options["seed"] != 0,
             **{f"knows {name}": name in self._met for name in _HELD_OUT},

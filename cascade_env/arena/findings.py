@@ -1,6 +1,7 @@
 """The parts that results are made of, as plain data."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from cascade_env.arena.entrants import Identity
 from cascade_env.arena.intervals import Estimate, Number
@@ -90,6 +91,8 @@ class Setup:
     deck: str | None
     entrants: list[Identity]
     versions: dict[str, str | int]
+    #: `max_hand` and `face_up`, where they are not the defaults.
+    variant: dict[str, Any] = field(default_factory=dict, metadata={"omitted_if_false": True})
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ that the policy would have made too add exactly nothing, which is where the vari
 
 import numpy as np
 
+from cascade_env.engine.passing import picked_from_deals
 from cascade_env.engine.policy import Policy
 from cascade_env.engine.position import Position
 from cascade_env.engine.scoring import win_shares
@@ -21,7 +22,8 @@ def gains(played: Position, policy: Policy, playouts: int, rng: np.random.Genera
 
     An advantage is the mean of `playouts` pairs of fresh playouts. They start from the true
     hidden cards as far as the seat had evidence of them, and draw the rest anew from its exact
-    distribution. Nothing that the search believed or played out enters.
+    distribution. In a face-up game they start from the true deal. Nothing that the search believed
+    or played out enters.
     """
     rules, size = played.rules, played.rules.hand_size
     games = np.arange(len(played)).repeat(playouts)
@@ -30,7 +32,7 @@ def gains(played: Position, policy: Policy, playouts: int, rng: np.random.Genera
     who = np.full((len(games), rules.num_players), OWN)
     for first in range(0, rules.length, size):
         turns = picks[first : first + size]
-        deals = np.sum([1 << np.roll(cards, -t, axis=1) for t, cards in enumerate(turns)], axis=0)
+        deals = picked_from_deals(turns)
         for turn in range(size - 1):
             evidence = Evidence(rules, games, picks[:first], deals, turns[:turn])
             lines = Lines.given(evidence, models, who, draw_keys(rng, len(games)))

@@ -29,10 +29,10 @@ _COLUMNS = (
 )
 
 
-def csv_header(rounds: int) -> bytes:
-    """The first line for a run whose longest matches have this many rounds."""
+def csv_header(rounds: int, variant: Iterable[str] = ()) -> bytes:
+    """The first line for a run whose longest matches have this many rounds, and its switches."""
     scores = (f"round_{number}" for number in range(1, rounds + 1))
-    return (",".join([*_COLUMNS, *scores]) + "\n").encode()
+    return (",".join([*_COLUMNS, *scores, *variant]) + "\n").encode()
 
 
 def csv_rows(
@@ -56,7 +56,7 @@ def csv_rows(
     last = setup.seed, table.rules.rounds, setup.deck, *map(setup.versions.get, _VERSIONS)
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(
-        (*first, *row, *last, members[who], *played, *unplayed)
+        (*first, *row, *last, members[who], *played, *unplayed, *setup.variant.values())
         for row, who, played in zip(rows, drawn, by_round, strict=True)
     )
     return text.getvalue().encode()

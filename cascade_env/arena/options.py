@@ -9,7 +9,7 @@ from typing import IO, TypedDict
 from cascade_env._support.files import PathLike
 from cascade_env._support.workers import check_workers
 from cascade_env.errors import InputError, check_int, plain, quoted, suggestion
-from cascade_env.game.rules import MIN_PLAYERS, Rules
+from cascade_env.game.rules import MAX_TURNS, MIN_PLAYERS, Rules
 
 #: Default deals at a table, and at a table where a player searches.
 DEALS, SEARCH_DEALS = 1000, 125
@@ -25,6 +25,8 @@ class Options(TypedDict, total=False):
         seed: Fixes the deals, the line-ups and the policies' generators. The default is 0.
         rounds: Rounds in a match. The default is 1.
         deck: A named deck or a list of cards. The default is all 52.
+        max_hand: The most cards in a hand. The default is 17.
+        face_up: Whether each turn's picks are shown. The default is False.
         workers: Processes, which change no result. The default is one for each core.
         progress: Whether to show a bar on standard error.
         csv: A path or a binary file that gets every game.
@@ -36,11 +38,19 @@ class Options(TypedDict, total=False):
     seed: int
     rounds: int
     deck: str | Iterable[int | str] | None
+    max_hand: int
+    face_up: bool
     workers: int | None
     progress: bool
     csv: PathLike | IO[bytes] | None
     records: PathLike | None
     record_deals: int
+
+
+def rules_of(options: Options, players: int) -> Rules:
+    """The game that these options ask for, at a table size."""
+    variant = options.get("max_hand", MAX_TURNS), options.get("face_up", False)
+    return Rules(players, options.get("rounds", 1), options.get("deck"), 0, *variant)
 
 
 def check_options(given: Options) -> Options:
@@ -59,12 +69,14 @@ def check_options(given: Options) -> Options:
         raise InputError(f"csv must be a path or a binary file, not {quoted(csv)}.")
     if not isinstance(records := given.get("records"), str | os.PathLike | None):
         raise InputError(f"records must be the path of a folder, not {quoted(records)}.")
-    rules = Rules(MIN_PLAYERS, given.get("rounds", 1), given.get("deck"))
+    rules = rules_of(given, MIN_PLAYERS)
     return Options(
         deals=None if deals is None else check_int("deals", deals, 1, MAX_DEALS),
         seed=check_int("seed", given.get("seed", 0), 0),
         rounds=rules.rounds,
         deck=rules.deck,
+        max_hand=rules.max_hand,
+        face_up=rules.face_up,
         workers=None if workers is None else check_workers(workers),
         progress=given.get("progress", False),
         csv=csv,

@@ -12,7 +12,7 @@ import numpy as np
 
 from cascade_env._support.workers import NotPortableError, check_workers, map_in_workers
 from cascade_env.agents.opponent_model import OpponentModel
-from cascade_env.agents.shipped import DEFAULT_AGENT
+from cascade_env.agents.shipped import default_agent
 from cascade_env.arena.blocks import Block, Games, Matchup, play_block
 from cascade_env.arena.entrants import Entrant, load_entrants
 from cascade_env.arena.findings import Setup
@@ -21,7 +21,6 @@ from cascade_env.arena.logs import RecordFolder, csv_rows
 from cascade_env.arena.sums import Sums
 from cascade_env.engine.policy import Policy
 from cascade_env.engine.position import Position
-from cascade_env.game.cards import FULL_DECK
 from cascade_env.policies import Spec, load_policy
 from cascade_env.search import Guided
 
@@ -84,7 +83,7 @@ def searcher(table: Matchup, policy: Policy) -> Guided:
     if table.imitation:
         model = OpponentModel.load(table.imitation)
         rival = model.policy(model.names[-1])
-        guide = load_policy(DEFAULT_AGENT) if table.rules.deck_set == FULL_DECK else rival
+        guide = load_policy(default_agent(table.rules) or rival)
     return Guided(guide, [rival], **table.budget._asdict())
 
 

@@ -21,7 +21,7 @@ from cascade_env.arena.entrants import load_entrants
 from cascade_env.arena.findings import Pairing, Setup
 from cascade_env.arena.journal import Journal, Progress
 from cascade_env.arena.logs import CsvFile, RecordFolder, Written, csv_header
-from cascade_env.arena.options import DEALS, SEARCH_DEALS, Options, check_options
+from cascade_env.arena.options import DEALS, SEARCH_DEALS, Options, check_options, rules_of
 from cascade_env.arena.playing import Job, Played, play_blocks
 from cascade_env.arena.ratings import RESAMPLES
 from cascade_env.arena.sums import Sums
@@ -58,7 +58,7 @@ class Run:
         return self.stop is not None
 
     def rules(self, players: int) -> Rules:
-        return Rules(players, self.options["rounds"], self.options["deck"])
+        return rules_of(self.options, players)
 
     def add(
         self,
@@ -159,6 +159,8 @@ class Run:
         words = ["cascade", "arena", *arguments, "--seed", seed]
         words += ["--rounds", rules.rounds] if rules.rounds > 1 else []
         words += ["--deck", deck] if deck else []
+        words += ["--max-hand", rules.max_hand] * ("max_hand" in rules.variant)
+        words += ["--face-up"] * rules.face_up
         versions: dict[str, str | int] = {
             "cascade_env": __version__,
             "game": rules.version,
@@ -168,7 +170,7 @@ class Run:
         }
         identities = [entrant.identity(sizes) for entrant in self.entrants]
         command = shlex.join(map(str, words)) if all(one.spec for one in identities) else None
-        return Setup(command, seed, rules.rounds, deck, identities, versions)
+        return Setup(command, seed, rules.rounds, deck, identities, versions, rules.variant)
 
 
 class _Playing:
@@ -179,7 +181,7 @@ class _Playing:
         is_named = all(entrant.spec.text for entrant in run.entrants)
         self._journal, deals = Journal(setup, run.tables, is_named), run.options["record_deals"]
         rounds = 0 if csv is None else max(table.rules.rounds for table in run.tables)
-        self._header = csv_header(rounds)
+        self._header = csv_header(rounds, setup.variant)
         key, logged = self._journal.key[:8], [table for table in run.tables if not table.budget]
         self._file = CsvFile(csv, key, self._header) if isinstance(csv, str | os.PathLike) else None
         self._stream = None if isinstance(csv, str | os.PathLike) else csv

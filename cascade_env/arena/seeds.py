@@ -17,8 +17,8 @@ from cascade_env._support.files import read_text, user_path, write_atomic
 from cascade_env.arena.intervals import Estimate, Sample, with_luck
 from cascade_env.arena.journal import cache_folder, own_code
 from cascade_env.arena.loading import load
-from cascade_env.arena.sizes import SIZES
 from cascade_env.errors import InputError, plain
+from cascade_env.game.rules import TABLE_SIZES
 from cascade_env.policies import Spec
 
 #: Plays a list of entrants with some keyword arguments, and returns a `Result`.
@@ -94,7 +94,7 @@ def _remembered(contest: Contest, entrants: list[Any], settings: dict[str, Any])
     specs = list(map(Spec.parse, [*entrants, *among]))
     path = None
     if all(spec.text and not any(part.runs_code for part in spec.parts) for spec in specs):
-        players = [(spec.text, spec.label, spec.digests(SIZES)) for spec in specs]
+        players = [(spec.text, spec.label, spec.digests(TABLE_SIZES)) for spec in specs]
         decisive = {k: v for k, v in settings.items() if k not in ("among", "workers", "progress")}
         key = repr((contest.__name__, players, decisive, own_code()))
         path = cache_folder() / f"{hashlib.sha256(key.encode()).hexdigest()}.json"

@@ -11,8 +11,7 @@ from cascade_env.bots.terms import NUM_GROUPS, NUM_TERMS, TERMS, describe, make_
 from cascade_env.engine.history import check_round, game_of
 from cascade_env.engine.jit import inline, kernel
 from cascade_env.engine.view import View
-from cascade_env.game.cards import NUM_CARDS
-from cascade_env.game.rules import Game
+from cascade_env.game.rules import Game, Rules
 
 #: Written by tools/tune_heuristic.py: table size -> group -> term -> [first turn, last turn].
 WEIGHTS_FILE = Path(__file__).with_name("heuristic.json")
@@ -31,7 +30,7 @@ class HeuristicBot(ScriptedBot):
 
 def earliness(players: int) -> np.ndarray:
     """By cards in hand: 1 for a full hand of the full deck, down to 0 for the last card."""
-    full = NUM_CARDS // players
+    full = Rules(players).hand_size
     return (np.arange(full + 1) - 1) / (full - 1)
 
 

@@ -11,11 +11,10 @@ from click.core import ParameterSource
 
 from cascade_env._support.files import check_writable, user_path, write_atomic
 from cascade_env.cli.options import (
-    deck_option,
     echo_json,
+    game_options,
     json_option,
     latex_option,
-    rounds_option,
     seed_option,
 )
 from cascade_env.cli.running import showing_what_is_finished
@@ -58,8 +57,7 @@ if TYPE_CHECKING:
     "cascade exploit.  [default: 1000, or 125 where a player searches; benchmark 2: 2400 or 100]",
 )
 @seed_option
-@rounds_option
-@deck_option
+@game_options
 @click.option("--workers", type=int, help="Processes; changes no result.  [default: all cores]")
 @json_option
 @click.option("--csv", metavar="FILE", help="Write every game as CSV; - for standard output.")

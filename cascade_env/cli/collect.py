@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from cascade_env.cli.options import deck_option, rounds_option, seed_option
+from cascade_env.cli.options import game_options, seed_option
 from cascade_env.cli.running import stopping_cleanly
 from cascade_env.errors import plain
 
@@ -16,8 +16,7 @@ from cascade_env.errors import plain
 @click.option("--out", metavar="FILE", default="games.safetensors", show_default=True)
 @click.option("--overwrite", is_flag=True, help="Replace the file if it exists.")
 @seed_option
-@rounds_option
-@deck_option
+@game_options
 @click.option("--workers", type=int, help="Processes; changes no game.  [default: all cores]")
 def command(lineup: tuple[str, ...], out: str, **options: Any) -> None:
     """Play games and save them as data, for `cascade_env.Games.load`.
@@ -25,7 +24,7 @@ def command(lineup: tuple[str, ...], out: str, **options: Any) -> None:
     \b
     cascade collect ppo-v1 train-v1 train-v1 train-v1 --games 100000
 
-    LINEUP has a policy or a population for each of 3 to 6 seats, named as in `cascade arena`. After
+    LINEUP has a policy or a population for each of 2 to 6 seats, named as in `cascade arena`. After
     Ctrl-C or a player's failure, the finished games are saved under a name with `.partial`.
     """
     from cascade_env.datasets.collecting import collect

@@ -1,20 +1,32 @@
 """Options that several commands share."""
 
 import json
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import click
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 seed_option = click.option(
     "--seed", type=click.IntRange(min=0), default=0, show_default=True, help="Seed of the run."
 )
-rounds_option = click.option(
-    "--rounds", type=int, default=1, show_default=True, help="Rounds in a match."
-)
-deck_option = click.option(
-    "--deck", help="A named deck, or cards such as '2C 3C JH ...'.  [default: all 52]"
+_GAME = (
+    click.option("--rounds", type=int, default=1, show_default=True, help="Rounds in a match."),
+    click.option(
+        "--deck", help="A named deck, or cards such as '2C 3C JH ...'.  [default: all 52]"
+    ),
+    click.option("--max-hand", default=17, show_default=True, help="The most cards in a hand."),
+    click.option("--face-up", is_flag=True, help="Show each turn's picks."),
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+
+
+def game_options(command: F) -> F:
+    """Add the options `rounds`, `deck`, `max_hand` and `face_up`."""
+    for option in reversed(_GAME):
+        command = option(command)
+    return command
 
 
 def echo_json(result: Any) -> None:

@@ -13,14 +13,15 @@ import numpy as np
 
 from cascade_env._support.files import check_writable, user_path
 from cascade_env._support.seeding import derive_rng
-from cascade_env.cli.options import deck_option, rounds_option
+from cascade_env.agents.shipped import DEFAULT_AGENT, default_agent
+from cascade_env.cli.options import game_options
 from cascade_env.cli.running import INTERRUPTED
-from cascade_env.display.advice import DEFAULT_AGENT, Adviser, default_agent
+from cascade_env.display.advice import Adviser
 from cascade_env.display.console import Console, PlayerLeft
 from cascade_env.display.scene import scene_of
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.errors import InputError, PolicyError, check_int, plain
-from cascade_env.game.rules import Rules
+from cascade_env.game.rules import MAX_PLAYERS, MIN_PLAYERS, Rules
 from cascade_env.policies import Spec, load_policy, policy_name
 from cascade_env.policies.seating import OPEN, Roster, Seating, ask
 from cascade_env.records import Record
@@ -29,8 +30,7 @@ from cascade_env.records import Record
 @click.command()
 @click.argument("opponents", nargs=-1, metavar="[OPPONENT]...")
 @click.option("--players", type=int, help="Table size.  [default: 4, or you and the opponents]")
-@rounds_option
-@deck_option
+@game_options
 @click.option("--seed", type=click.IntRange(min=0), help="Repeat a game.  [default: a new deal]")
 @click.option("--seat", type=int, default=0, show_default=True, help="Your seat, from 0.")
 @click.option("--name", default="you", show_default=True, help="Your name at the table.")
@@ -43,6 +43,8 @@ def command(
     players: int | None,
     rounds: int,
     deck: str | None,
+    max_hand: int,
+    face_up: bool,
     seed: int | None,
     seat: int,
     name: str,
@@ -53,11 +55,12 @@ def command(
 
     Name one OPPONENT for all other seats, or one for each, in seat order. An opponent is a bot,
     an agent, a checkpoint, module:attribute or a population. Opponents and hints default to
-    ppo-v1, and to heuristic with a reduced deck.
+    ppo-v1, and to heuristic in a game that ppo-v1 does not play.
     """
     if players is None:
         players = len(opponents) + 1 if len(opponents) > 1 else 4
-    rules = Rules(check_int("The number of players", players, 3, 6), rounds, deck)
+    check_int("The number of players", players, MIN_PLAYERS, MAX_PLAYERS)
+    rules = Rules(players, rounds, deck, max_hand=max_hand, face_up=face_up)
     check_int("--seat", seat, 0, players - 1)
     if len(opponents) not in (0, 1, players - 1):
         raise InputError(
@@ -89,7 +92,7 @@ def command(
     console = Console(seat, _distinct(names), adviser, sys.stdin or io.StringIO(), sys.stdout)
     status = 0
     try:
-        console.welcome()
+        console.welcome(rules)
         while not batch.done:
             card = console.pick(batch.view(seat))
             cards = seating.picks(batch)

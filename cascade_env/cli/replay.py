@@ -5,7 +5,8 @@ from pathlib import Path
 import click
 
 from cascade_env._support.files import user_path, write_atomic
-from cascade_env.display.advice import DEFAULT_AGENT, Adviser, default_agent
+from cascade_env.agents.shipped import DEFAULT_AGENT, default_agent
+from cascade_env.display.advice import Adviser
 from cascade_env.display.replay import is_replay_page, replay_page
 from cascade_env.errors import InputError, plain
 from cascade_env.records import Record
@@ -34,7 +35,7 @@ def command(record: Path, out: Path | None, agent: str | None, no_agent: bool) -
     if out.is_file() and not is_replay_page(out):
         raise InputError(f"{plain(out)} exists, and is no replay page. Give --out a new file.")
     if agent is None and not no_agent and (agent := default_agent(game.rules)) is None:
-        note = f"{DEFAULT_AGENT} does not play this deck. For probabilities, add --agent POLICY."
+        note = f"{DEFAULT_AGENT} does not play this game. For probabilities, add --agent POLICY."
         click.echo(note, err=True)
     adviser = None if agent is None else Adviser.load(agent, game.rules)
     write_atomic(out, replay_page(game, adviser, record.name))

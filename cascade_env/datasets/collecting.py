@@ -17,7 +17,7 @@ from cascade_env.engine.batch import BatchEnv
 from cascade_env.engine.policy import traits_of
 from cascade_env.engine.position import Position
 from cascade_env.errors import InputError, check_int, is_interrupt, quoted
-from cascade_env.game.rules import MAX_PLAYERS, MIN_PLAYERS, Rules
+from cascade_env.game.rules import MAX_PLAYERS, MAX_TURNS, MIN_PLAYERS, Rules
 from cascade_env.policies import Population, Spec
 from cascade_env.policies.population import Opponent, distinct_names
 from cascade_env.policies.provenance import populations_met
@@ -34,6 +34,8 @@ def collect(
     seed: int = 0,
     rounds: int = 1,
     deck: str | Sequence[int | str] | None = None,
+    max_hand: int = MAX_TURNS,
+    face_up: bool = False,
     workers: int | None = 1,
     progress: bool = False,
     out: PathLike | None = None,
@@ -45,13 +47,15 @@ def collect(
     they are also saved beside that file, under a name with `.partial`.
 
     Args:
-        lineup: A policy or a population for each of 3 to 6 seats. A population's member is drawn
+        lineup: A policy or a population for each of 2 to 6 seats. A population's member is drawn
             for each seat of each game, and stays for all its rounds.
         num_games: The number of games, each a whole match.
         seed: Fixes the deals, the members and the policies' generators. No seed gives the deals of
             the arena or of an environment.
         rounds: The rounds of a match, from 1 to 100.
         deck: None for all 52 cards, the name of a small deck, or a list of cards.
+        max_hand: The most cards in a hand, from 1 to 17.
+        face_up: Whether each turn's picks are shown.
         workers: Processes, which change no game. None is one for each core.
         progress: Whether to show a bar on standard error.
         out: A file to save the games in. It is checked before any is played.
@@ -66,7 +70,8 @@ def collect(
             f"The line-up must list a policy or a population for each of {MIN_PLAYERS} to "
             f"{MAX_PLAYERS} seats, not {quoted(lineup)}."
         )
-    rules, seed = Rules(len(lineup), rounds, deck), check_int("seed", seed, 0)
+    rules = Rules(len(lineup), rounds, deck, max_hand=max_hand, face_up=face_up)
+    seed = check_int("seed", seed, 0)
     check_size(rules, num_games := check_int("num_games", num_games, 1))
     workers = check_workers(workers)
     check_out(out, overwrite)

@@ -9,15 +9,16 @@ from cascade_env._support.resources import check_memory, keep_freed_memory
 from cascade_env._support.seeding import derive_seed
 from cascade_env.engine._kernels import recall_round, score_round
 from cascade_env.engine._observing import SETS, write_observations, write_totals
-from cascade_env.engine._shown import count_shown, write_shown
-from cascade_env.engine.bits import highest, int64, uint64
+from cascade_env.engine._shown import count_shown, write_rival_piles, write_shown
+from cascade_env.engine.bits import highest, int64
 from cascade_env.engine.dealing import substream
 from cascade_env.engine.jit import kernel
+from cascade_env.engine.passing import follow_hand, left_of
 from cascade_env.engine.position import Position
 from cascade_env.engine.scoring import returns_of
 from cascade_env.errors import check_choice, check_int
 from cascade_env.game.cards import GROUPS, NUM_CARDS
-from cascade_env.game.layouts import HAND_AT, LAST_PILES_AT, SIZES, Clock, check_kind, make_clock
+from cascade_env.game.layouts import HAND_AT, LAST_PILES_AT, Clock, check_kind, make_clock, size_of
 from cascade_env.game.rules import REWARDS
 
 
@@ -68,12 +69,13 @@ class Batches:
     ) -> None:
         self._rules = rules = position.rules
         self._size, self._kind = check_int("size", size, 1), check_kind(observation)
+        self._width = size_of(self._kind, rules.face_up)
         self._reward = check_choice("reward", reward, REWARDS)
         self._key, self._shuffle = derive_seed(seed, "batches") >> 65, shuffle
         #: The seats to read, as the engine numbers its rows: `game * players + seat`.
         self._rows, self._players = np.flatnonzero(taken), players.ravel()
         self._count = len(self._rows) * rules.length
-        needed = 4 * SIZES[self._kind] * min(self._size, self._count)
+        needed = 4 * self._width * min(self._size, self._count)
         check_memory(needed, f"A batch of {self._size:,} transitions", "Lower its size.")
         keep_freed_memory(needed)
         self._picks = position.picks.reshape(rules.rounds, rules.hand_size, players.size)
@@ -120,10 +122,12 @@ class Batches:
 
     def _observe(self, rows: np.ndarray, times: np.ndarray) -> np.ndarray:
         """What these seats observed after `times` turns of the match."""
-        out = np.empty((len(rows), SIZES[self._kind]), np.int8)
+        out = np.empty((len(rows), self._width), np.int8)
         _write_rows(out, self._picks, self._totals, rows, times, make_clock(self._rules, 0, 0))
         if self._kind == "match":
             self._add_shown(out, rows, times // self._rules.hand_size)
+        if self._rules.face_up:
+            write_rival_piles(out, _piles_at(self._picks, rows, times, self._rules.num_players))
         return out
 
     def _add_shown(self, out: np.ndarray, rows: np.ndarray, finished: np.ndarray) -> None:
@@ -152,15 +156,10 @@ def _write_rows(
     _, size, players, _, rounds, deck = start
     hands, own = np.zeros((len(rows), size + 1), np.int64).T, np.empty((len(rows), size), np.int8).T
     for index, row in enumerate(rows):
-        current, seat = min(times[index] // size, rounds - 1), row % players
-        for last_seat in range(players):  # a hand is the cards that are later picked from it
-            hand, holder = 0, last_seat
-            for turn in range(size - 1, -1, -1):
-                card = picks[uint64(current), uint64(turn), uint64(row - seat + holder)]
-                hand |= 1 << int64(card)
-                if holder == seat:
-                    hands[turn, index], own[turn, index] = hand, card
-                holder = holder - 1 if holder else players - 1
+        current, (game, seat) = min(times[index] // size, rounds - 1), divmod(row, players)
+        for turn in range(min(times[index] - current * size + 1, size)):
+            hands[turn, index] = follow_hand(picks[current], game, players, seat, turn)[0]
+            own[turn, index] = picks[current, turn, row]
     sets = np.empty((SETS, 1), np.int64)
     for index, row in enumerate(rows):
         finished = times[index] // size
@@ -169,6 +168,20 @@ def _write_rows(
         sets[:] = 0
         write_observations(out, sets, hands, own, index, index + 1, clock)
         write_totals(out, index, totals[finished], row // players, row % players)
+
+
+@kernel
+def _piles_at(picks: np.ndarray, rows: np.ndarray, times: np.ndarray, players: int) -> np.ndarray:
+    """(rows, players) the piles after `times` turns, from the seat of each row leftwards."""
+    rounds, size, _ = picks.shape
+    piles = np.zeros((len(rows), players), np.int64)
+    for index, row in enumerate(rows):
+        current, (game, seat) = min(times[index] // size, rounds - 1), divmod(row, players)
+        for place in range(players):
+            for turn in range(times[index] - current * size):
+                piles[index, place] |= 1 << int64(picks[current, turn, game * players + seat])
+            seat = left_of(seat, players)
+    return piles
 
 
 @kernel

@@ -10,7 +10,7 @@ from cascade_env.agents.shipped import DEFAULT_AGENT
 from cascade_env.engine.policy import Policy
 from cascade_env.engine.view import View
 from cascade_env.errors import InputError, PolicyError, plain
-from cascade_env.game.cards import FULL_DECK, NUM_CARDS, TASTES, cards_in
+from cascade_env.game.cards import NUM_CARDS, TASTES, cards_in
 from cascade_env.game.rules import Rules
 from cascade_env.policies import PolicySpec, check_rules, load_policy, policy_name
 from cascade_env.search import Guided
@@ -26,11 +26,6 @@ _VALUES = {
 _WORTH_SHOWING = 0.1
 #: And so are tastes weaker than this, in nats.
 _MARKED = 1.5
-
-
-def default_agent(rules: Rules) -> str | None:
-    """The default agent, if it can play this game."""
-    return DEFAULT_AGENT if rules.deck_set == FULL_DECK else None
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,14 @@ from cascade_env.display.text import (
     hand_lines,
     points_lines,
     ranks_of,
+    rules_text,
     winner_lines,
 )
 from cascade_env.engine.scoring import SOURCES
 from cascade_env.engine.view import View
 from cascade_env.errors import InputError, PolicyError, suggestion
 from cascade_env.game.cards import CARD_NAMES, KIND_OF, parse_card, split_cards
+from cascade_env.game.rules import Rules, variant_in_words
 
 _COMMANDS = {
     "hint": "an agent's chance of picking each card, and what a search believes",
@@ -27,19 +29,6 @@ _COMMANDS = {
     "help": "this list",
     "quit": "leave the game",
 }
-_RULES = """\
-Everyone picks one card at once, lays it face down on their own pile, and
-passes the rest of the hand to the left. When the hands are empty, the piles
-are scored. The highest total over all rounds wins; level players share.
-
-  Jack, queen, king   1, 2 and 3 points
-  Ace                 triples your jack, queen and king of its suit
-  Hearts 2-10         5 points for each pair
-  Clubs 2-10          10 points for each three
-  Spades 2-10         their count, squared
-  Diamonds 2-10       the first of these that applies:
-                      none -5; most (or tied) +10; fewest (or tied) -5;
-                      second most, alone +5; otherwise 0"""
 
 
 class PlayerLeft(Exception):
@@ -65,8 +54,8 @@ class Console:
         """Write a paragraph."""
         self._write(*textwrap.wrap(self._ink.encodable(text), WIDTH, break_on_hyphens=False))
 
-    def welcome(self) -> None:
-        self._write(self._ink.bold("Cascade"), "")
+    def welcome(self, rules: Rules) -> None:
+        self._write(self._ink.bold(", ".join(["Cascade", *variant_in_words(**rules.variant)])), "")
         for seat, name in enumerate(self._players):
             step = (seat - self._seat) % len(self._players)
             notes = {0: "your seat", 1: "you pass to", len(self._players) - 1: "passes to you"}
@@ -93,7 +82,7 @@ class Console:
             elif command == "seen":
                 self._show_seen(scene)
             elif command == "rules":
-                self._write(_RULES)
+                self._write(rules_text(view.rules))
             elif command in ("help", "?", ""):
                 self._write("Type a card in your hand, as in 10H, TH or th, or:")
                 self._write(*(f"  {name:6} {does}" for name, does in _COMMANDS.items()))
@@ -147,7 +136,13 @@ class Console:
         if scene.turn:
             parts = (f"{s} {p}" for s, p in zip(SOURCES, own.points, strict=True) if p is not None)
             self._write(*card_lines("Your pile  ", own.pile, ink))
-            self._write(f"Points     {own.score} before diamonds ({', '.join(parts)})")
+            when = "so far" if scene.rules.face_up else "before diamonds"
+            self._write(f"Points     {own.score} {when} ({', '.join(parts)})")
+        for place in scene.places if scene.turn and scene.rules.face_up else ():
+            if place is not own:
+                self._write(
+                    f"Pile of {ink.name(place.name, 48)}", *card_lines("  ", place.pile, ink)
+                )
         if scene.round:
             best = max(place.total for place in scene.places if place is not own)
             self._write(f"Match      you have {own.total}, the best of the others {best}")
@@ -157,7 +152,8 @@ class Console:
         for step in range(1, size):
             place = scene.places[(self._seat + step) % size]
             self._write(f"Hand of {ink.name(place.name, 48)}", *hand_lines("  ", scene, place, ink))
-        self._write(*card_lines("Taken by others  ", scene.gone, ink))
+        if not scene.rules.face_up:
+            self._write(*card_lines("Taken by others  ", scene.gone, ink))
         self._write(*card_lines("Never seen       ", scene.unseen, ink))
 
     def _show_hint(self, view: View) -> None:

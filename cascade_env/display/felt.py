@@ -73,7 +73,11 @@ def _route(start: Mat, end: Mat) -> list[Point]:
 
 def _rise(left: int, near: Mat, far: Mat) -> list[Point]:
     x, top = _MARGIN + 56, far.bottom + 12
-    if left > x:  # a lone near seat, in the middle
+    if near.left == far.left > x:  # two lone seats, in the middle
+        return curve(
+            (left - 14, near.top + 96), (x, HEIGHT / 2), (left - 14, far.bottom - 96), steps=40
+        )
+    if left > x:  # a lone near seat
         return curve((left - 14, near.top + 96), (x, near.top + 96), (x, top), steps=40)
     return curve((x, near.top - 12), (x - 36, HEIGHT / 2), (x, top), steps=20)
 

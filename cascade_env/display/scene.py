@@ -57,9 +57,9 @@ class Scene:
     ended_round: int | None = None
     #: Empty where the viewer cannot see it.
     kitty: Cards = ()
-    #: Cards that the viewer has seen disappear into others' piles.
+    #: Cards that the viewer has seen disappear into others' face-down piles.
     gone: Cards = ()
-    #: Cards of the deck that the viewer has not held this round.
+    #: Cards of the deck that the viewer has neither held nor been shown this round.
     unseen: Cards = ()
 
     @property
@@ -134,24 +134,29 @@ def seat_scene(view: View, seat: int, players: Sequence[str] | None = None) -> S
     passed = [hand & ~(1 << card) for hand, card in zip(held, picks, strict=False)]
     # The player `step` places to the left now has the hand that we passed on `step` turns ago.
     hands = [held[-1], *(passed[-step] if step <= turn else 0 for step in range(1, size))]
-    finished = view.finished
+    shown = view.piles[0].tolist() if rules.face_up else [int(view.pile[0])] + [0] * (size - 1)
+    hands, finished = [hand & ~sum(shown) for hand in hands], view.finished
     ended_round = finished - 1 if finished and turn in (0, rules.hand_size) else None
-    if ended_round is None:
-        piles = [int(view.pile[0])] + [0] * (size - 1)
+    points: list[Points]
+    if ended_round is None and rules.face_up and turn:
+        piles, points = shown, [*pile_points(shown)]
+    elif ended_round is None:
+        piles = shown
         own = zip(SOURCES, pile_points(piles)[0], strict=True)
         points = [tuple(None if source == "diamonds" else value for source, value in own)]
         points += [_UNKNOWN] * (size - 1)
     else:
         piles = view.recent(1).piles[0, 0].tolist()
         points = list(pile_points(piles))
+    last = [] if turn in (0, rules.hand_size) else view.table_picks[0, -1].tolist() or picks[-1:]
     places = []
     for other in range(size):
         step = (other - seat) % size
         hand, pile, total = _cards(hands[step]), _cards(piles[step]), int(view.totals[0, step])
-        latest = picks[-1] if step == 0 and 0 < turn < rules.hand_size else None
+        latest = last[step] if step < len(last) else None
         places.append(Place(str(players[other]), hand, pile, points[step], total, latest))
     gone = sum(left & ~back for left, back in zip(passed, held[size:], strict=False))
-    unseen = rules.deck_set - sum(held[:size])
+    gone, unseen = gone & ~sum(shown), rules.deck_set & ~sum(held[:size]) & ~sum(shown)
     scene = Scene(
         rules, view.round, turn, seat, tuple(places), ended_round, (), _cards(gone), _cards(unseen)
     )

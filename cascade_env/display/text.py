@@ -13,10 +13,24 @@ from cascade_env.display.scene import Place, Scene
 from cascade_env.engine.scoring import SOURCES
 from cascade_env.errors import plain
 from cascade_env.game.cards import RANKS, SUIT_LETTERS, SUIT_SYMBOLS
+from cascade_env.game.rules import Rules
 
 WIDTH = 80
 _NAME_WIDTH = 24
 _RED_SUITS = 1, 2
+_RULES = """\
+Everyone picks one card at once, lays it face {side} on their own pile, and
+passes the rest of the hand to the left. When the hands are empty, the piles
+are scored. The highest total over all rounds wins; level players share.
+
+  Jack, queen, king   1, 2 and 3 points
+  Ace                 triples your jack, queen and king of its suit
+  Hearts 2-10         5 points for each pair
+  Clubs 2-10          10 points for each three
+  Spades 2-10         their count, squared
+  Diamonds 2-10       the first of these that applies:
+                      none -5; most (or tied) +10; fewest (or tied) -5;
+                      second most, alone +5; otherwise 0"""
 
 
 @dataclass(frozen=True)
@@ -60,6 +74,11 @@ def _cut(text: str, width: int) -> str:
     while columns(text) > width:
         text = text[:-1]
     return text
+
+
+def rules_text(rules: Rules) -> str:
+    """How to play and score."""
+    return _RULES.format(side="up" if rules.face_up else "down")
 
 
 def ranks_of(cards: Iterable[int], suit: int) -> str:

@@ -1,16 +1,15 @@
 """The engine's compiled loops. Each works on games `first` to `last`, so threads can share a batch.
 
-A row is one seat of one game, `game * players + seat`. Histories hold each turn's rows side by
-side: `hands` is (hand_size + 1, rows) card sets and `picks` (hand_size, rows) cards. `fields` are a
-`Clock`'s.
+Rows and histories are as in `passing`. `fields` are a `Clock`'s.
 """
 
 import numpy as np
 
 from cascade_env.engine._observing import BLOCK, SETS, write_observations, write_totals
 from cascade_env.engine.bits import int64, nth, store_plane, uint64
-from cascade_env.engine.dealing import draw_hand, left_of, list_cards, substream
+from cascade_env.engine.dealing import draw_hand, list_cards, substream
 from cascade_env.engine.jit import inline, kernel
+from cascade_env.engine.passing import follow_hand, left_of, pick_and_pass
 from cascade_env.engine.scoring import score_game
 from cascade_env.game.cards import NUM_CARDS
 from cascade_env.game.layouts import Clock
@@ -49,28 +48,6 @@ def _pile(picks: np.ndarray, row: int, turn: int) -> int:
 
 
 @inline
-def _play(
-    first: int, last: int, hands: np.ndarray, picks: np.ndarray, cards: np.ndarray, turn: int
-) -> bool:
-    """Pick and pass; False if a pick is illegal.
-
-    Only slots past `turn` are written, so nothing has happened until the caller moves its clock.
-    """
-    players, now, faults = cards.shape[1], uint64(turn), 0
-    held, passed, flat = hands[now], hands[now + uint64(1)], cards.flat
-    start, stop = uint64(first * players), uint64(last * players)
-    for row in range(start, stop):
-        faults |= (flat[row] >> 6) | (~(held[row] >> (flat[row] & 63)) & 1)
-        picks[now, row] = flat[row]
-    for row in range(start, stop - uint64(1)):
-        passed[row + uint64(1)] = held[row] & ~(1 << (flat[row] & 63))
-    for game in range(first, last):  # the last seat passes to the first
-        row = uint64((game + 1) * players - 1)
-        passed[uint64(game * players)] = held[row] & ~(1 << (flat[row] & 63))
-    return faults == 0
-
-
-@inline
 def _observe(
     first: int,
     last: int,
@@ -99,7 +76,7 @@ def play(
     """Play (games, players) cards; False if one is illegal."""
     legal = True
     for start in range(first, last, 8 * BLOCK):
-        legal &= _play(start, min(start + 8 * BLOCK, last), hands, picks, cards, turn)
+        legal &= pick_and_pass(start, min(start + 8 * BLOCK, last), hands, picks, cards, turn)
     return legal
 
 
@@ -158,7 +135,7 @@ def play_one_game(
         cards[0, seat] = (packed >> (6 * seat)) & 63
     clock = Clock(turn, len(hands) - 1, cards.shape[1], round_index, len(rounds), deck)
     picks, sets = rounds[round_index], np.zeros((SETS, cards.shape[1]), np.int64)
-    legal = _play(0, 1, hands, picks, cards, turn - 1)
+    legal = pick_and_pass(0, 1, hands, picks, cards, turn - 1)
     _observe(0, 1, hands, picks, totals, clock, out, masks, sets)
     return legal
 
@@ -222,14 +199,17 @@ def copy_view(
     return own_hands, own_picks, own_totals
 
 
-@inline
-def _hand_held(picks: np.ndarray, game: int, players: int, seat: int, turn: int) -> int:
-    """A hand is the cards later picked from it, so finished rounds keep only their picks."""
-    hand = 0
-    for later in range(turn, len(picks)):
-        hand |= 1 << int64(picks[later, game * players + seat])
-        seat = left_of(seat, players)
-    return hand
+@kernel
+def copy_table(picks: np.ndarray, rows: np.ndarray, players: int) -> np.ndarray:
+    """(rows, turns, players) everyone's picks, from the seat of each of these rows leftwards."""
+    out = np.empty((len(rows), len(picks), players), np.int64)
+    for index, row in enumerate(rows):
+        game, seat = divmod(row, players)
+        for place in range(players):
+            for turn in range(len(picks)):
+                out[index, turn, place] = picks[turn, game * players + seat]
+            seat = left_of(seat, players)
+    return out
 
 
 @kernel
@@ -243,25 +223,10 @@ def recall_round(picks: np.ndarray, scores: np.ndarray, rows: np.ndarray) -> tup
     for index, row in enumerate(rows):
         game, seat = divmod(row, players)
         for turn in range(hand_size):
-            own_hands[index, turn] = _hand_held(picks, game, players, seat, turn)
+            own_hands[index, turn] = follow_hand(picks, game, players, seat, turn)[0]
             own_picks[index, turn] = picks[turn, row]
         for place in range(players):
             piles[index, place] = _pile(picks, game * players + seat, hand_size)
             own_scores[index, place] = scores[game, seat]
             seat = left_of(seat, players)
     return own_hands, own_picks, piles, own_scores
-
-
-@kernel
-def load_hands(held: np.ndarray, picks: np.ndarray, now: int, hands: np.ndarray) -> None:
-    """Fill in a round's hands, backwards from the (games, players) sets `held` at turn `now`."""
-    games, players = held.shape
-    for game in range(games):
-        for last_seat in range(players):
-            seat, hand = last_seat, held[game, last_seat]
-            hands[now, uint64(game * players + seat)] = hand
-            for turn in range(now - 1, -1, -1):
-                seat = seat - 1 if seat else players - 1
-                row = np.uint64(game * players + seat)
-                hand |= 1 << int64(picks[uint64(turn), row])
-                hands[uint64(turn), row] = hand

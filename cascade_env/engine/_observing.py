@@ -3,14 +3,16 @@
 import numpy as np
 
 from cascade_env.engine.bits import int64, store_bytes, store_plane, store_wide, uint64
-from cascade_env.engine.dealing import left_of
 from cascade_env.engine.jit import inline, kernel
+from cascade_env.engine.passing import left_of
 from cascade_env.game.cards import NUM_CARDS
 from cascade_env.game.layouts import (
     CLOCK_AT,
     HAND_AT,
     HELD_AT,
+    HISTORY_FACE_UP,
     HISTORY_SIZE,
+    MINIMAL_FACE_UP,
     PASSED_AT,
     PICKED_AT,
     PILE_AT,
@@ -27,6 +29,11 @@ BLOCK = 32
 #: The rows of a block's sets: the pile, all cards seen, and then the hands passed on.
 _PILE, _SEEN, _PASSED = range(3)
 SETS = _PASSED + MAX_PLAYERS - 1
+
+
+@inline
+def _is_minimal(out: np.ndarray) -> bool:
+    return out.shape[1] in (TOTALS_AT, MINIMAL_FACE_UP)
 
 
 @inline
@@ -63,7 +70,7 @@ def write_observations(
     """Fill these rows of `out`, whose width tells the kind, from (turns, rows) histories.
 
     `sets` is (SETS, last - first) to work in, zeroed before its first use. The totals are written
-    as zero, and what finished rounds showed is left unwritten. Stores run from left to right,
+    as zero, and the piles that were shown are left unwritten. Stores run from left to right,
     since the wide ones spill into the next section.
     """
     _gather_sets(sets, hands, picks, first, last, clock)
@@ -74,7 +81,7 @@ def write_observations(
         row = uint64(first) + index  # unsigned indices need no wrap-around check
         at, hand, pile = int64(row) * width, hands[now, row], sets[_PILE, index]
         store_wide(out, at + HAND_AT, hand)
-        if width == TOTALS_AT:
+        if _is_minimal(out):
             store_bytes(out, at + TOTALS_AT - 8, entries << 24)
             store_plane(out, at + PILE_AT, pile)
             continue
@@ -88,7 +95,7 @@ def write_observations(
             store_wide(out, at + PASSED_AT + back * NUM_CARDS, passed)
         store_wide(out, at + TAKEN_AT, seen & ~placed)
         store_plane(out, at + UNSEEN_AT, clock.deck & ~seen)
-        if width == HISTORY_SIZE:
+        if width in (HISTORY_SIZE, HISTORY_FACE_UP):
             for past in range(MAX_TURNS):
                 held = hands[past, row] if past <= clock.turn else 0
                 picked = 1 << int64(picks[past, row]) if past < clock.turn else 0
@@ -99,7 +106,7 @@ def write_observations(
 @inline
 def write_totals(out: np.ndarray, row: int, totals: np.ndarray, game: int, seat: int) -> None:
     """Into `out[row]`, where the kind has them. The seat's own total is `totals[game, seat]`."""
-    if out.shape[1] > TOTALS_AT:
+    if not _is_minimal(out):
         for place in range(totals.shape[1]):
             total, at = totals[uint64(game), uint64(seat)], TOTALS_AT + 2 * place
             out[uint64(row), uint64(at)] = total // TOTAL_BASE

@@ -1,4 +1,4 @@
-"""What finished rounds showed of each seat: the sections that "match" adds to "memory".
+"""The piles that a seat was shown: the sections that "match" and a face-up game add.
 
 Running counts are all that is carried from round to round, so every round costs the same.
 """
@@ -50,3 +50,12 @@ def write_shown(out: np.ndarray, counts: np.ndarray, piles: np.ndarray, finished
                 for group in range(groups):
                     tenths = TENTHS * counts[row, part, place, group]
                     out[row, at + group] = (tenths + finished // 2) // finished
+
+
+@kernel
+def write_rival_piles(out: np.ndarray, piles: np.ndarray) -> None:
+    """End (rows, features) observations with (rows, players) piles, which start with the own."""
+    for row in range(len(out)):
+        for place in range(1, MAX_PLAYERS):
+            at = (row + 1) * out.shape[1] - (MAX_PLAYERS - place) * NUM_CARDS
+            store_plane(out, at, piles[row, place] if place < piles.shape[1] else 0)

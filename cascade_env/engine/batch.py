@@ -9,10 +9,11 @@ from cascade_env._support.options import Fixed, Options
 from cascade_env._support.resources import check_memory, keep_freed_memory, run_split
 from cascade_env._support.seeding import derive_seed
 from cascade_env.engine import _kernels as loops
-from cascade_env.engine._shown import count_shown, write_shown
+from cascade_env.engine._shown import count_shown, write_rival_piles, write_shown
 from cascade_env.engine.arguments import check_deals, check_indices, check_out
+from cascade_env.engine.passing import load_hands, picked_from_deals
 from cascade_env.engine.position import Position
-from cascade_env.engine.recall import NOTHING, Past, Recalls
+from cascade_env.engine.recall import NOTHING, Past, Recalls, Round
 from cascade_env.engine.scoring import margins, win_shares
 from cascade_env.engine.state import encode_state
 from cascade_env.engine.view import View
@@ -25,8 +26,8 @@ from cascade_env.errors import (
     quoted,
 )
 from cascade_env.game.cards import CARD_NAMES, NUM_CARDS, as_cards, held_cards, set_names
-from cascade_env.game.layouts import LAST_PILES_AT, SIZES, check_kind, clock_fields, make_clock
-from cascade_env.game.rules import REWARDS, Rules
+from cascade_env.game.layouts import LAST_PILES_AT, check_kind, clock_fields, make_clock, size_of
+from cascade_env.game.rules import MAX_TURNS, REWARDS, Rules
 
 MAX_THREADS = 256
 #: Picking or playing this many rows takes about twice as long as waking a thread.
@@ -57,7 +58,7 @@ class BatchEnv(Options):
 
     Args:
         num_games: The number of games.
-        num_players: The number of players in each, from 3 to 6.
+        num_players: The number of players in each, from 2 to 6.
         rounds: The rounds of a match, from 1 to 100.
         deck: None for all 52 cards, the name of a small deck, or a list of cards.
         reward: "win" pays each seat's share of the win when the match ends. "score" pays each
@@ -65,11 +66,15 @@ class BatchEnv(Options):
         observation: "minimal", "memory", "history" or "match".
         version: The version of the rules.
         threads: How many threads share the work. It changes no result.
+        max_hand: The most cards in a hand, from 1 to 17.
+        face_up: Whether each turn's picks are shown, so that observations end with the piles.
     """
 
     rounds = Fixed(lambda batch: batch.rules.rounds)
     deck = Fixed(lambda batch: batch.rules.deck)
     version = Fixed(lambda batch: batch.rules.version)
+    max_hand = Fixed(lambda batch: batch.rules.max_hand)
+    face_up = Fixed(lambda batch: batch.rules.face_up)
     reward = Fixed(lambda batch: batch._reward)
     observation = Fixed(lambda batch: batch._observation)
     threads = Fixed(lambda batch: batch._threads)
@@ -90,8 +95,10 @@ class BatchEnv(Options):
         observation: str = "memory",
         version: int = 0,
         threads: int = 1,
+        max_hand: int = MAX_TURNS,
+        face_up: bool = False,
     ) -> None:
-        rules = Rules(num_players, rounds, deck, version)
+        rules = Rules(num_players, rounds, deck, version, max_hand, face_up)
         self._set_up(rules, num_games, reward, observation, threads)
 
     @classmethod
@@ -149,7 +156,7 @@ class BatchEnv(Options):
         if position.scores is not None:
             batch._round_scores[: position.scores.shape[1]] = position.scores.swapaxes(0, 1)
             batch._totals[:], batch._scores_given = position.scores.sum(axis=1), True
-        loops.load_hands(position.hands, batch._played[batch._round], batch._turn, batch._held)
+        load_hands(position.hands, batch._played[batch._round], batch._turn, batch._held)
         return batch
 
     def _set_up(
@@ -159,10 +166,13 @@ class BatchEnv(Options):
         self._games = games = check_int("num_games", num_games, 1)
         self._reward = check_choice("reward", reward, REWARDS)
         self._observation = check_kind(observation)
+        self._width = size_of(self._observation, rules.face_up)
+        #: Whether observations have sections that `_add_shown` writes.
+        self._shows = rules.face_up or self._observation == "match"
         self._threads = min(check_int("threads", threads, 1, MAX_THREADS), games)
         rows, turns = games * rules.num_players, rules.hand_size
         state_bytes = 8 * (turns + 2) + rules.rounds * (turns + 2)
-        step_bytes = SIZES[self._observation] + NUM_CARDS + 32
+        step_bytes = self._width + NUM_CARDS + 32
         check_memory(
             rows * (state_bytes + 2 * step_bytes),  # a caller holds one step while it takes another
             f"A batch of {games:,} games",
@@ -249,7 +259,7 @@ class BatchEnv(Options):
             The first observations and masks, with rewards of 0.
         """
         if out is not None:
-            check_out(out, *self._totals.shape, SIZES[self._observation])
+            check_out(out, *self._totals.shape, self._width)
         self.start(seed, options)
         return self._report(self._no_reward(), out)
 
@@ -269,7 +279,7 @@ class BatchEnv(Options):
         """
         turn = self._turn + 1
         if out is not None:
-            check_out(out, *self._totals.shape, SIZES[self._observation])
+            check_out(out, *self._totals.shape, self._width)
         if out is not None or turn >= self._rules.hand_size:
             return self._report(self.advance(actions), out)
         cards = self._check_actions(actions)
@@ -279,7 +289,7 @@ class BatchEnv(Options):
         if not self._run(loops.play_and_observe, *history, cards, self._totals, clock, rows, masks):
             self._refuse(np.asarray(actions))
         self._turn = turn
-        if self._observation == "match":
+        if self._shows:
             self._add_shown(rows)
         return self._package(rows, masks, self._no_reward())
 
@@ -291,13 +301,13 @@ class BatchEnv(Options):
         rules, turn = self._rules, self._turn + 1
         if turn >= rules.hand_size or self._key is None:
             return None
-        rows = np.empty((rules.num_players, SIZES[self._observation]), _INT8)
+        rows = np.empty((rules.num_players, self._width), _INT8)
         masks = np.empty((rules.num_players, NUM_CARDS), _INT8)
         state, deck = (self._held, self._played, self._totals), rules.deck_set
         if not loops.play_one_game(*state, rows, masks, packed, self._round, turn, deck):
             return None
         self._turn = turn
-        if self._observation == "match":
+        if self._shows:
             self._add_shown(rows)
         return rows, masks
 
@@ -384,19 +394,23 @@ class BatchEnv(Options):
         if finished := self._round + self.done:
             self._recalls = self._recalls or Recalls(2 * self._totals.size)
 
-            def read(old: int) -> Past:
-                return Past(*loops.recall_round(self._played[old], self._round_scores[old], rows))
+            def read(old: int) -> Round:
+                played = self._played[old]
+                past = loops.recall_round(played, self._round_scores[old], rows)
+                table = loops.copy_table(played, rows, players) if self.face_up else np.empty(0)
+                return Round._make([*past, table.astype(np.int8)])
 
             recall = self._recalls.of(rows, finished, read)
-        hands, picks, totals = self._this_round(rows)
-        return View._unchecked(
-            self._rules, self._round, recall, hands=hands, picks=picks, totals=totals
-        )
+        return View._unchecked(self._rules, self._round, recall, **self._this_round(rows))
 
-    def _this_round(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """A view's hands, picks and totals, for the seats `game * players + seat`."""
+    def _this_round(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """A view's arrays of the current round, for the seats `game * players + seat`."""
         played = self._played[self._round]
-        return loops.copy_view(self._held, played, self._totals, rows, self._turn)
+        hands, picks, totals = loops.copy_view(self._held, played, self._totals, rows, self._turn)
+        arrays = {"hands": hands, "picks": picks, "totals": totals}
+        if self._rules.face_up:
+            arrays["table_picks"] = loops.copy_table(played[: self._turn], rows, self.num_players)
+        return arrays
 
     def position(self) -> Position:
         """All games as they stand, hidden cards included, as a value for `from_position`."""
@@ -441,14 +455,8 @@ class BatchEnv(Options):
         players = self.num_players
         first = check_int("game", game, 0, self._games - 1) * players
         rows = slice(first, first + players)
-        picks = [self._played[past, :, rows].tolist() for past in range(self._round)]
-        deals = [
-            [
-                sum(1 << cards[(seat + turn) % players] for turn, cards in enumerate(played))
-                for seat in range(players)
-            ]
-            for played in picks
-        ]
+        finished = self._played[: self._round, :, rows]
+        picks, deals = finished.tolist(), picked_from_deals(finished.swapaxes(0, 1).copy()).tolist()
         deals.append(self._held[0, rows].tolist())
         picks.append(self._played[self._round, : self._turn, rows].tolist())
         return deals, picks
@@ -496,7 +504,7 @@ class BatchEnv(Options):
     def _new_arrays(self) -> tuple[np.ndarray, np.ndarray]:
         """Observations and masks, with one row for each seat of each game."""
         rows = self._totals.size
-        return np.empty((rows, SIZES[self._observation]), _INT8), np.empty((rows, NUM_CARDS), _INT8)
+        return np.empty((rows, self._width), _INT8), np.empty((rows, NUM_CARDS), _INT8)
 
     def _observe_rows(self, *arrays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`_new_arrays`, or these two of their shapes, filled in."""
@@ -504,7 +512,7 @@ class BatchEnv(Options):
         clock = clock_fields(self._rules, self._round, self._turn)
         history = self._held, self._played[self._round]
         self._run(loops.observe, *history, self._totals, clock, rows, masks)
-        if self._observation == "match":
+        if self._shows:
             self._add_shown(rows)
         return rows, masks
 
@@ -520,9 +528,14 @@ class BatchEnv(Options):
         return Step(rows.reshape(shape), masks.reshape(shape), reward, scores, self.done)
 
     def _add_shown(self, rows: np.ndarray) -> None:
-        rows[:, LAST_PILES_AT:] = 0
+        if self._observation == "match":
+            rows[:, LAST_PILES_AT:] = 0
         if self._shown:
             write_shown(rows, *self._shown, self._round + self.done)
+        if self._rules.face_up:
+            seats = np.arange(self.num_players)
+            piles = self.piles.take(seats[:, None] + seats, axis=1, mode="wrap")
+            write_rival_piles(rows, piles.reshape(len(rows), -1))
 
     def _check_actions(self, actions: Any) -> np.ndarray:
         """The right shape and type. The kernel that plays checks the values."""

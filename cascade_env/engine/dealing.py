@@ -1,16 +1,10 @@
-"""Shuffling, dealing and passing, for use inside kernels."""
+"""Shuffling and dealing, for use inside kernels."""
 
 import numpy as np
 
 from cascade_env.engine.bits import int64, lowest
 from cascade_env.engine.jit import inline
 from cascade_env.game.cards import NUM_CARDS
-
-
-@inline
-def left_of(seat: int, players: int) -> int:
-    """The seat that `seat` passes to."""
-    return seat + 1 if seat + 1 < players else 0
 
 
 @inline

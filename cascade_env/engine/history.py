@@ -22,6 +22,7 @@ _FAULTS = (
     "the hand has a card that was seen in another hand",
     "the hand came back with a card that was not passed on in it",
     "the shown piles do not match the hand and the pick",
+    "the picks that were shown cannot have come from the hands",
 )
 
 
@@ -90,6 +91,24 @@ def _piles_fault(
     return 0, 0, 0
 
 
+@kernel
+def _table_fault(
+    hands: np.ndarray, picks: np.ndarray, table: np.ndarray, game: Game
+) -> tuple[int, int, int]:
+    """The same for the picks that a face-up game showed, where the own history is possible."""
+    for row in range(len(hands)):
+        unseen, unpicked = game.deck & ~seen_cards(hands, row), game.deck
+        for turn in range(table.shape[1]):
+            for place in range(table.shape[2]):
+                possible = 1 << picks[row, turn] if place == 0 else unseen
+                if 0 < place <= turn:
+                    possible = lost_from(hands, picks, row, turn - place, game.players)
+                if not holds(possible & unpicked, table[row, turn, place]):
+                    return row, turn, 7
+                unpicked ^= 1 << table[row, turn, place]
+    return 0, 0, 0
+
+
 def game_of(view: View) -> Game:
     return Game(view.num_players, view.rules.hand_size, view.rules.deck_set)
 
@@ -109,6 +128,8 @@ def _report(round_index: int, row: int, turn: int, fault: int) -> None:
 def check_round(view: View) -> None:
     """Raise an `InputError` unless some deal and picks give the view's current round."""
     _report(view.round, *_round_fault(view.hands, view.picks, game_of(view)))
+    if view.rules.face_up:
+        _report(view.round, *_table_fault(view.hands, view.picks, view.table_picks, game_of(view)))
 
 
 def check_view(view: View) -> None:
@@ -133,6 +154,10 @@ def _check_finished_round(view: View, old: int) -> None:
     hands, picks, piles = (np.ascontiguousarray(array[:, old]) for array in arrays)
     _report(old, *_round_fault(hands, picks, game_of(view)))
     _report(old, *_piles_fault(hands, picks, piles, game_of(view)))
+    if view.rules.face_up:
+        table = np.ascontiguousarray(view.past_table_picks[:, old])
+        _report(old, *_table_fault(hands, picks, table, game_of(view)))
+        _require_equal(np.bitwise_or.reduce(1 << table, 1), piles, f"round {old}'s picks and piles")
     scores = points_by_source(piles).sum(-1)
     _require_equal(view.past_scores[:, old], scores, f"round {old}'s scores and piles")
 

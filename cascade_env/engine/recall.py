@@ -24,11 +24,27 @@ class Past(NamedTuple):
     scores: np.ndarray
 
 
+class Round(NamedTuple):
+    """One finished round: the fields of `Past` without the axis of rounds, and one more."""
+
+    hands: np.ndarray
+    picks: np.ndarray
+    piles: np.ndarray
+    scores: np.ndarray
+    table_picks: np.ndarray
+
+
+def shape_of(field: str, rules: Rules) -> tuple[int, ...]:
+    """The shape of a field of `Round` for one game."""
+    if field == "table_picks":
+        return rules.hand_size, rules.num_players * rules.face_up
+    return (rules.hand_size if field in ("hands", "picks") else rules.num_players,)
+
+
 class Recall(NamedTuple):
     """The finished rounds of a view's games."""
 
-    #: One entry per round, without the axis of rounds.
-    rounds: tuple[Past, ...] = ()
+    rounds: tuple[Round, ...] = ()
     #: The totals after these rounds, if there are any.
     totals: np.ndarray | None = None
     #: The rows of these arrays that are the view's games.
@@ -37,9 +53,8 @@ class Recall(NamedTuple):
     shown: np.ndarray | None = None
 
     def read(self, field: str, rules: Rules, games: int, last: int) -> np.ndarray:
-        """A new int64 array of one field of `Past`, for the `last` rounds."""
-        width = rules.hand_size if field in ("hands", "picks") else rules.num_players
-        out = np.empty((games, last, width), np.int64)
+        """A new int64 array of one field of `Round`, for the `last` rounds."""
+        out = np.empty((games, last, *shape_of(field, rules)), np.int64)
         for index, past in enumerate(self.rounds[len(self.rounds) - last :]):
             out[:, index] = getattr(past, field)[self.rows]
         return out
@@ -47,10 +62,11 @@ class Recall(NamedTuple):
     def select(self, rows: np.ndarray) -> "Recall":
         return self._replace(rows=rows if isinstance(self.rows, slice) else self.rows[rows])
 
-    def extended(self, past: Past) -> "Recall":
+    def extended(self, past: Round) -> "Recall":
         totals = past.scores.astype(np.int64) + (0 if self.totals is None else self.totals)
         shown = count_shown(past.hands, past.piles) + (0 if self.shown is None else self.shown)
-        return Recall((*self.rounds, Past(*map(frozen, past))), frozen(totals), shown=frozen(shown))
+        rounds = *self.rounds, Round(*map(frozen, past))
+        return Recall(rounds, frozen(totals), shown=frozen(shown))
 
 
 NOTHING = Recall()
@@ -62,7 +78,7 @@ class Recalls:
     def __init__(self, limit: int) -> None:
         self._kept: LRUCache[bytes, tuple[Recall, int]] = LRUCache(limit, itemgetter(1))
 
-    def of(self, rows: np.ndarray, finished: int, read: Callable[[int], Past]) -> Recall:
+    def of(self, rows: np.ndarray, finished: int, read: Callable[[int], Round]) -> Recall:
         """The first `finished` rounds of these int64 `rows`. `read` gives a round by number."""
         key = rows.tobytes()
         recall, _ = self._kept.get(key, (NOTHING, 0))

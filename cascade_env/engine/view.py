@@ -1,18 +1,24 @@
 """What one seat knows."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from cascade_env.engine._observing import observe_rows
-from cascade_env.engine._shown import count_shown, write_shown
+from cascade_env.engine._shown import count_shown, write_rival_piles, write_shown
 from cascade_env.engine.bits import to_planes
-from cascade_env.engine.recall import NOTHING, Past, Recall
+from cascade_env.engine.recall import NOTHING, Past, Recall, Round, shape_of
 from cascade_env.errors import InputError, StateError, check_int, quoted
 from cascade_env.game.cards import FULL_DECK
-from cascade_env.game.layouts import LAST_PILES_AT, SIZES, check_kind, make_clock
+from cascade_env.game.layouts import LAST_PILES_AT, check_kind, make_clock, size_of
 from cascade_env.game.rules import Rules
+
+_NO_PICKS = np.empty(0, np.int64)
+
+
+class _HiddenError(InputError, AttributeError):
+    """Also an `AttributeError`, so that `hasattr(view, "piles")` tells a face-up game."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +51,11 @@ class View:
     past_piles: np.ndarray
     #: (B, R, players) scores of finished rounds.
     past_scores: np.ndarray
+    #: (B, turn, players) everyone's picks this round. In a face-down game it has no columns, and
+    #: may be left out. A plain default would keep `__getattr__` from supplying it.
+    table_picks: np.ndarray = field(default_factory=lambda: _NO_PICKS)
+    #: (B, R, hand_size, players) the same for finished rounds.
+    past_table_picks: np.ndarray = field(default_factory=lambda: _NO_PICKS)
 
     #: Whether the finished rounds' cards are withheld, as by `without_past`.
     withheld: ClassVar[bool] = False
@@ -60,10 +71,14 @@ class View:
         check_int("A view's turn", turn, 0, rules.hand_size)
         self.__dict__["round"] = check_int("A view's round", self.round, 0, rules.rounds - 1)
         finished = self.round + (turn == rules.hand_size)
-        own, table = (games, finished, rules.hand_size), (games, finished, rules.num_players)
-        shapes = (games, turn + 1), (games, turn), (games, rules.num_players)
-        for name, shape in zip(_ARRAYS, (*shapes, own, own, table, table), strict=True):
-            array = np.asarray(getattr(self, name))
+        shapes = {name: (games, finished, *shape_of(name[5:], rules)) for name in _PAST}
+        shapes |= {"hands": (games, turn + 1), "picks": (games, turn)}
+        shapes["totals"] = games, rules.num_players
+        shapes["table_picks"] = games, turn, rules.num_players * rules.face_up
+        for name in _ARRAYS:
+            array, shape = np.asarray(getattr(self, name)), shapes[name]
+            if name.endswith("table_picks") and not array.size and 0 in shape:
+                array = array.reshape(shape)
             if array.shape != shape or (array.dtype.kind not in "iu" and array.size):
                 raise InputError(
                     f"A view's {name} must be integers of shape {shape}, not {array.dtype} of "
@@ -72,13 +87,14 @@ class View:
             self.__dict__[name] = np.ascontiguousarray(array, np.int64)
 
     @classmethod
-    def first_round(cls, rules: Rules, hands: Any, picks: Any) -> "View":
+    def first_round(cls, rules: Rules, hands: Any, picks: Any, table_picks: Any = ()) -> "View":
         """A view during a match's first round.
 
         Args:
             rules: The game.
             hands: (B, turn + 1) the card sets held so far.
             picks: (B, turn) the cards picked from them.
+            table_picks: In a face-up game, (B, turn, players) everyone's picks.
 
         Returns:
             The view, with no finished rounds.
@@ -87,7 +103,8 @@ class View:
         own = np.zeros((games, 0, rules.hand_size), np.int64)
         table = np.zeros((games, 0, rules.num_players), np.int64)
         totals = np.zeros((games, rules.num_players), np.int64)
-        return cls(rules, 0, np.array(hands), np.array(picks), totals, own, own, table, table)
+        now = np.array(hands), np.array(picks), totals
+        return cls(rules, 0, *now, own, own, table, table, np.array(table_picks))
 
     @classmethod
     def _unchecked(
@@ -100,19 +117,25 @@ class View:
             view.__dict__["_recall"] = recall
         elif "past_hands" not in arrays:
             own, table = ((len(view), 0, size) for size in (rules.hand_size, rules.num_players))
-            for name, shape in zip(_PAST, (own, own, table, table), strict=True):
+            for name, shape in zip(_PAST[:-1], (own, own, table, table), strict=True):
                 view.__dict__[name] = np.empty(shape, np.int64)
         return view
 
     if not TYPE_CHECKING:  # or they would accept any attribute
 
         def __getattr__(self, name: str) -> np.ndarray:
+            if name == "piles":  # whose property has raised
+                raise _HiddenError(_FACE_DOWN)
+            if name == "table_picks":  # which a face-up view always holds
+                return np.empty((len(self), self.turn, 0), np.int64)
+            if name == "past_table_picks" and not (self.rules.face_up and self.finished):
+                return NOTHING.read("table_picks", self.rules, len(self), self.finished)
             if name not in _PAST or "_recall" not in self.__dict__:
                 raise AttributeError(f"'View' object has no attribute {name!r}")
             return self.__dict__.setdefault(name, self._last(name, self.finished))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)} | self._marks()
+        return {one.name: getattr(self, one.name) for one in fields(self)} | self._marks()
 
     def __len__(self) -> int:
         return len(self.hands)
@@ -159,6 +182,13 @@ class View:
         return np.bitwise_or.reduce(1 << self.picks, axis=1)
 
     @property
+    def piles(self) -> np.ndarray:
+        """(B, players) everyone's pile as a card set. Only a face-up game's view has them."""
+        if not self.rules.face_up:
+            raise _HiddenError(_FACE_DOWN)
+        return np.bitwise_or.reduce(1 << self.table_picks, axis=1)
+
+    @property
     def action_mask(self) -> np.ndarray:
         """(B, 52) int8: 1 for the cards in hand."""
         return to_planes(self.hand)
@@ -172,13 +202,18 @@ class View:
         Returns:
             (B, features) int8.
         """
+        return self._observe(check_kind(kind), self.rules.face_up)
+
+    def _observe(self, kind: str, face_up: bool) -> np.ndarray:
+        """Without `face_up`, it is what the same seat would observe in a face-down game."""
         clock = make_clock(self.rules, self.round, self.turn)
-        kind = check_kind(kind)
-        out = observe_rows(self.hands, self.picks, self.totals, clock, SIZES[kind])
+        out = observe_rows(self.hands, self.picks, self.totals, clock, size_of(kind, face_up))
         if kind == "match":
             out[:, LAST_PILES_AT:] = 0
             if self.finished:
                 write_shown(out, self._shown(), self._last("past_piles", 1)[:, 0], self.finished)
+        if face_up:
+            write_rival_piles(out, self.piles)
         return out
 
     def recent(self, rounds: int) -> Past:
@@ -191,7 +226,7 @@ class View:
             Copies of the `past_` arrays for those rounds, oldest first.
         """
         last = min(check_int("rounds", rounds, 0), 0 if self.withheld else self.finished)
-        return Past(*(self._last(name, last) for name in _PAST))
+        return Past(*(self._last(name, last) for name in _PAST[:-1]))
 
     def earlier(self, turns: int) -> "View":
         """What the seat knew earlier in the match.
@@ -211,20 +246,21 @@ class View:
         picks = (self.picks if current else self.past_picks[:, index])[:, :turn].copy()
         past = {name: getattr(self, name)[:, :index].copy() for name in _PAST}
         totals = past["past_scores"].sum(axis=1)
-        arrays = {"hands": hands, "picks": picks, "totals": totals} | past
+        table = (self.table_picks if current else self.past_table_picks[:, index])[:, :turn].copy()
+        arrays = {"hands": hands, "picks": picks, "totals": totals, "table_picks": table} | past
         return self._unchecked(self.rules, index, **arrays, **self._marks())
 
     def without_past(self) -> "View":
         """The view with the finished rounds' cards withheld, and their scores kept.
 
         Returns:
-            A copy whose `past_hands`, `past_picks` and `past_piles` are 0, whose `recent` gives no
+            A copy whose `past_` arrays, but for the scores, are 0, whose `recent` gives no
             rounds, and whose `withheld` is true. In a match's first round it is a plain copy.
         """
         self.require_pick()
         view = self[:]
         if self.round:
-            blanks = {name: 0 * getattr(self, name) for name in _PAST[:-1]}
+            blanks = {name: 0 * getattr(self, name) for name in _PAST}
             vars(view).update(blanks, past_scores=view.past_scores, withheld=True)
             vars(view).pop("_recall", None)
         return view
@@ -249,8 +285,9 @@ class View:
     def _last(self, name: str, rounds: int) -> np.ndarray:
         if name in self.__dict__:
             return self.__dict__[name][:, self.finished - rounds :].copy()
-        field = name.removeprefix("past_")
-        return self.__dict__["_recall"].read(field, self.rules, len(self), rounds)
+        return self.__dict__["_recall"].read(
+            name.removeprefix("past_"), self.rules, len(self), rounds
+        )
 
     def _shown(self) -> np.ndarray:
         """`count_shown` over the finished rounds: the engine's, unless they may have changed."""
@@ -263,12 +300,13 @@ class View:
         counts = count_shown(hands, piles)
         return counts.reshape(len(self), self.finished, *counts.shape[1:]).sum(1, np.int16)
 
-    def _elsewhere(self, rows: np.ndarray, hands: np.ndarray, picks: np.ndarray) -> "View":
-        """These rows of a batch's view, had the current round gone as `hands` and `picks` say."""
-        recall, totals = self.__dict__.get("_recall", NOTHING).select(rows), self.totals[rows]
-        return self._unchecked(
-            self.rules, self.round, recall, hands=hands, picks=picks, totals=totals
+    def _elsewhere(self, rows: np.ndarray, **now: np.ndarray) -> "View":
+        """These rows of a batch's view, had the current round gone as these arrays say."""
+        recall, now["totals"] = (
+            self.__dict__.get("_recall", NOTHING).select(rows),
+            self.totals[rows],
         )
+        return self._unchecked(self.rules, self.round, recall, **now)
 
     def _engines_totals(self) -> np.ndarray | None:
         """The totals as the engine recorded them, if nobody can have changed a finished round."""
@@ -290,5 +328,9 @@ class View:
             )
 
 
-_ARRAYS = tuple(field.name for field in fields(View))[2:]
-_PAST = tuple(f"past_{name}" for name in Past._fields)
+_ARRAYS = tuple(one.name for one in fields(View))[2:]
+_PAST = tuple(f"past_{name}" for name in Round._fields)
+_FACE_DOWN = (
+    "The picks of this game are face down, so a view has only its own pile. Read view.pile, or "
+    "play with face_up=True."
+)

@@ -6,10 +6,11 @@ import numpy as np
 
 from cascade_env._support.resources import check_memory
 from cascade_env._support.seeding import check_rng
-from cascade_env.engine.bits import count, nth
-from cascade_env.engine.dealing import left_of, list_cards, random_below, substream
+from cascade_env.engine.bits import count, nth, to_planes
+from cascade_env.engine.dealing import list_cards, random_below, substream
 from cascade_env.engine.history import check_view, game_of, lost_from, seen_cards
 from cascade_env.engine.jit import inline, kernel
+from cascade_env.engine.passing import left_of, picked_from_deals
 from cascade_env.engine.position import Position
 from cascade_env.engine.view import View
 from cascade_env.errors import check_int
@@ -81,14 +82,13 @@ def sample_worlds(view: View, samples: int, rng: np.random.Generator) -> Worlds:
     for index in range(made_up):
         played = _any_round(view.rules, size, rng)
         picks[index * hand_size : (index + 1) * hand_size] = played
-        by_hand = [np.roll(cards, -turn, axis=1) for turn, cards in enumerate(played)]
-        deals[index] = np.sort(np.stack(by_hand, axis=2))
+        deals[index].flat = to_planes(picked_from_deals(played).ravel()).nonzero()[1]
     for index in range(made_up, rounds):
         if index < view.finished:
-            arrays = view.past_hands, view.past_picks, view.past_piles
+            arrays = view.past_hands, view.past_picks, view.past_piles, view.past_table_picks
             known = tuple(np.ascontiguousarray(array[:, index]) for array in arrays)
         else:
-            known = view.hands, view.picks, np.empty((len(view), 0), np.int64)
+            known = view.hands, view.picks, np.empty((len(view), 0), np.int64), view.table_picks
         played = picks[index * hand_size : (index + 1) * hand_size]
         _sample_round(draw_keys(rng, len(view)), *known, game, deals[index], played, hands, piles)
     scores = view.past_scores.repeat(samples, axis=0) if view.withheld else None
@@ -119,13 +119,15 @@ def _sample_round(
     held: np.ndarray,
     own_picks: np.ndarray,
     shown_piles: np.ndarray,
+    table: np.ndarray,
     game: Game,
     deals: np.ndarray,
     picks: np.ndarray,
     hands: np.ndarray,
     piles: np.ndarray,
 ) -> None:
-    """Fill in one round. `shown_piles` has no columns unless the round is finished.
+    """Fill in one round. `shown_piles` has no columns unless the round is finished, and the
+    `table` of picks has none unless they were face up.
 
     Follows each dealt hand on its way. A rival's pick from it is an unseen card until seat 0 first
     holds it, and after that one of the cards that did not come back.
@@ -136,6 +138,8 @@ def _sample_round(
         row = world // samples
         state = substream(np.uint64(keys[row]), world % samples)
         unseen = deck & ~seen_cards(held, row)
+        for shown in table[row].flat:
+            unseen &= ~(1 << shown)
         piles[world] = 0
         for dealt_to in range(players):
             seat, met, lost, taken = dealt_to, False, 0, 0
@@ -147,6 +151,8 @@ def _sample_round(
                     possible = lost if met else unseen
                     if shown_piles.shape[1]:
                         possible &= shown_piles[row, seat]
+                    if table.shape[2]:
+                        possible = 1 << table[row, turn, seat]
                     state, card = _draw(state, possible)
                     lost &= ~(1 << card)
                     unseen &= ~(1 << card)

@@ -64,10 +64,10 @@ class BaseEnv(GameOptions, Rendered):
             render_seat = check_int("render_seat", render_seat, 0, batch.num_players - 1)
         self._render_seat = render_seat
         self._set_render_mode(render_mode)
-        self.state_space = spaces.state_space()
+        self.state_space = spaces.state_space(batch.num_players)
 
     def _observation_space(self) -> Any:
-        both = spaces.observation_space(self._batch.observation_kind)
+        both = spaces.observation_space(self._batch.observation_kind, self.rules)
         return both["observation"] if self._plain else both
 
     @property

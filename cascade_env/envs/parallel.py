@@ -22,7 +22,7 @@ class CascadeParallelEnv(PettingZooBase, ParallelEnv):
     Returned arrays are the caller's to keep or change.
 
     Args:
-        num_players: The table size, from 3 to 6.
+        num_players: The table size, from 2 to 6.
         rounds: The rounds of a match.
         deck: None for all 52 cards, a list of cards, or the name of a small deck.
         reward: "win", "score" or "margin".
@@ -35,6 +35,8 @@ class CascadeParallelEnv(PettingZooBase, ParallelEnv):
         version: The version of the game.
         mask_in: "observation" gives a dict of features and mask. "info" gives the features
             alone, and puts the mask into the info.
+        max_hand: The most cards in a hand, from 1 to 17.
+        face_up: Whether each turn's picks are shown, so that observations end with the piles.
     """
 
     def reset(

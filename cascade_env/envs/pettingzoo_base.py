@@ -9,7 +9,7 @@ from cascade_env.engine.view import View
 from cascade_env.envs import spaces
 from cascade_env.envs.base import BaseEnv
 from cascade_env.errors import InputError, quoted
-from cascade_env.game.rules import Rules
+from cascade_env.game.rules import MAX_TURNS, Rules
 from cascade_env.records import Record
 
 
@@ -31,8 +31,10 @@ class PettingZooBase(BaseEnv):
         render_seat: int | None = None,
         version: int = 0,
         mask_in: str = "observation",
+        max_hand: int = MAX_TURNS,
+        face_up: bool = False,
     ) -> None:
-        rules = Rules(num_players, rounds, deck, version)
+        rules = Rules(num_players, rounds, deck, version, max_hand, face_up)
         batch = BatchEnv.from_rules(rules, 1, reward=reward, observation=observation)
         super().__init__(batch, on_illegal, render_mode, render_seat, mask_in)
         # Private, since callers and wrappers write into the public lists.

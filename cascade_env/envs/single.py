@@ -8,7 +8,7 @@ from cascade_env.engine.batch import BatchEnv
 from cascade_env.envs import spaces
 from cascade_env.envs.base import Observation, check_action
 from cascade_env.envs.gymnasium_base import GymnasiumBase, Opponents
-from cascade_env.game.rules import Rules
+from cascade_env.game.rules import MAX_TURNS, Rules
 
 
 class CascadeEnv(GymnasiumBase, gymnasium.Env):
@@ -18,7 +18,7 @@ class CascadeEnv(GymnasiumBase, gymnasium.Env):
     Returned arrays are the caller's to keep or change.
 
     Args:
-        num_players: The table size, from 3 to 6.
+        num_players: The table size, from 2 to 6.
         opponents: One policy or `Population` for all other seats, or a list with one for each.
         rounds: The rounds of a match.
         deck: None for all 52 cards, a list of cards, or the name of a small deck.
@@ -32,6 +32,8 @@ class CascadeEnv(GymnasiumBase, gymnasium.Env):
         version: The version of the game.
         mask_in: "observation" gives a dict of features and mask. "info" gives the features
             alone, and puts the mask into the info.
+        max_hand: The most cards in a hand, from 1 to 17.
+        face_up: Whether each turn's picks are shown, so that observations end with the piles.
     """
 
     def __init__(
@@ -48,8 +50,10 @@ class CascadeEnv(GymnasiumBase, gymnasium.Env):
         render_seat: int | None = None,
         version: int = 0,
         mask_in: str = "observation",
+        max_hand: int = MAX_TURNS,
+        face_up: bool = False,
     ) -> None:
-        rules = Rules(num_players, rounds, deck, version)
+        rules = Rules(num_players, rounds, deck, version, max_hand, face_up)
         batch = BatchEnv.from_rules(rules, 1, reward=reward, observation=observation)
         super().__init__(batch, on_illegal, render_mode, render_seat, mask_in)
         self._set_up(opponents)

@@ -13,7 +13,7 @@ from cascade_env.envs.base import Observation, check_action
 from cascade_env.envs.gymnasium_base import GymnasiumBase, Opponents
 from cascade_env.errors import InputError, check_choice, check_int
 from cascade_env.game.cards import NUM_CARDS, as_cards, held_cards
-from cascade_env.game.rules import Rules
+from cascade_env.game.rules import MAX_TURNS, Rules
 
 _MODES = {mode.name.lower(): mode for mode in AutoresetMode}
 _SPELLINGS = {mode.value.lower(): mode for mode in AutoresetMode}
@@ -53,9 +53,11 @@ class CascadeVectorEnv(GymnasiumBase, VectorEnv):
         version: int = 0,
         autoreset_mode: str | AutoresetMode = "next_step",
         mask_in: str = "observation",
+        max_hand: int = MAX_TURNS,
+        face_up: bool = False,
     ) -> None:
         num_envs = check_int("num_envs", num_envs, 1)
-        rules = Rules(num_players, rounds, deck, version)
+        rules = Rules(num_players, rounds, deck, version, max_hand, face_up)
         batch = BatchEnv.from_rules(rules, num_envs, reward=reward, observation=observation)
         super().__init__(batch, on_illegal, render_mode, render_seat, mask_in)
         self._set_up(opponents)

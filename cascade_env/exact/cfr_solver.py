@@ -9,16 +9,18 @@ from cascade_env._support.resources import check_memory
 from cascade_env.engine.batch import REWARDS
 from cascade_env.errors import check_choice, check_int
 from cascade_env.exact.plays import list_plays
-from cascade_env.exact.size import MAX_CFR_PLAYS, check_size, count_plays
+from cascade_env.exact.size import MAX_CFR_PLAYS, check_size, count_plays, small_game
 from cascade_env.exact.tabular import TablePolicy
 from cascade_env.exact.tree import Tree
-from cascade_env.game.rules import Rules
+from cascade_env.game.rules import MAX_TURNS
 
 
 def cfr(
     deck: Any = "small",
     *,
-    num_players: int = 3,
+    num_players: int | None = None,
+    max_hand: int = MAX_TURNS,
+    face_up: bool = False,
     reward: str = "win",
     iterations: int = 1000,
     progress: bool = False,
@@ -26,12 +28,14 @@ def cfr(
     """Counterfactual regret minimisation in self-play, for one round with a small deck.
 
     It uses regret matching+, linear averaging and simultaneous updates, so all seats share one
-    table. Nothing is sampled. With three or more players CFR promises no equilibrium: measure
-    the result with `nash_conv`.
+    table. Nothing is sampled. CFR approaches an equilibrium at two players, unless the reward is
+    "score". Otherwise it promises none: measure the result with `nash_conv`.
 
     Args:
         deck: The name of a small deck, or a list of cards.
-        num_players: The number of players.
+        num_players: The number of players. The default is 3, or 2 for the deck "duel".
+        max_hand: The most cards in a hand.
+        face_up: Whether each turn's picks are shown.
         reward: "win", "score" or "margin".
         iterations: The number of passes over the whole tree.
         progress: Whether to show a progress bar in a terminal.
@@ -39,7 +43,7 @@ def cfr(
     Returns:
         The average policy.
     """
-    rules = Rules(num_players, deck=deck)
+    rules = small_game(deck, num_players, max_hand=max_hand, face_up=face_up)
     reward = check_choice("reward", reward, REWARDS)
     iterations = check_int("iterations", iterations, 1)
     check_size(rules, MAX_CFR_PLAYS)

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cascade_env.engine.dealing import left_of
+from cascade_env.engine.bits import lowest
 from cascade_env.engine.jit import kernel
+from cascade_env.engine.passing import left_of
 from cascade_env.engine.scoring import returns_of, score_game
-from cascade_env.exact.tree import Index, Tree, state_after
+from cascade_env.exact.tree import Index, Tree, shown_code, state_after
 
 _BLOCK = 1 << 16
 
@@ -75,11 +76,12 @@ def _play_out(
     piles = np.zeros((turns + 1, players), np.int64)
     states = np.zeros((turns, players), np.int64)
     tried = np.zeros((turns, players), np.int64)  # the sequence that each seat is on
+    cards = np.zeros((turns, players), np.int64)
     size = 0
     for deal in range(len(deals)):
         for seat in range(players):
             hands[0, seat] = deals[deal, seat]
-            states[0, seat] = state_after(index, 0, deals[deal, seat])
+            states[0, seat] = state_after(index, 0, deals[deal, seat], 0)
         turn = seat = 0
         tried[0, 0] = index.first[states[0, 0]] - 1
         while turn >= 0:
@@ -92,14 +94,15 @@ def _play_out(
                 continue
             alike = hands[turn, seat] & index.group[sequence]
             picked = alike & -alike
+            cards[turn, seat] = lowest(picked)
             piles[turn + 1, seat] = piles[turn, seat] | picked
             hands[turn + 1, left_of(seat, players)] = hands[turn, seat] ^ picked
             if seat + 1 < players:
                 seat += 1
             elif turn + 1 < turns:
                 for other in range(players):
-                    arrives = hands[turn + 1, other]
-                    states[turn + 1, other] = state_after(index, tried[turn, other], arrives)
+                    arrives, seen = hands[turn + 1, other], shown_code(index, cards[turn], other)
+                    states[turn + 1, other] = state_after(index, tried[turn, other], arrives, seen)
                 turn, seat = turn + 1, 0
             else:
                 for other in range(players):

@@ -38,12 +38,15 @@ def read_strategy(policy: Policy, name: str, tree: Tree, progress: bool) -> np.n
 def _view(tree: Tree, card: np.ndarray, states: np.ndarray, turn: int) -> View:
     hands = np.empty((len(states), turn + 1), np.int64)
     picks = np.empty((len(states), turn), np.int64)
+    table = np.empty((len(states), turn, tree.rules.num_players * tree.rules.face_up), np.int64)
     hands[:, turn] = tree.hand[states]
     for past in reversed(range(turn)):
+        table[:, past, 1:] = tree.shown[states]
         sequences = tree.parent[states]
         states = tree.owner[sequences]
         hands[:, past], picks[:, past] = tree.hand[states], card[sequences]
-    return View.first_round(tree.rules, hands, picks)
+    table[..., :1] = picks[..., None]
+    return View.first_round(tree.rules, hands, picks, table)
 
 
 def merge_strategy(strategy: np.ndarray, tree: Tree, merged: Tree) -> np.ndarray | None:
@@ -52,13 +55,19 @@ def merge_strategy(strategy: np.ndarray, tree: Tree, merged: Tree) -> np.ndarray
     Equal chances for each *kind* would not do: a seat that always takes its lowest heart gives
     away, by the hearts that it passes on, whether it took one.
     """
-    lows, highs = _ranges(strategy, tree.index, tree.parent, tree.hand, merged.index)
+    shown = tree.shown_codes(merged.index.shown)
+    lows, highs = _ranges(strategy, tree.index, tree.parent, tree.hand, shown, merged.index)
     return None if (highs - lows).max() > TOLERANCE else merged.normalise(highs)
 
 
 @kernel
 def _ranges(
-    strategy: np.ndarray, index: Index, parent: np.ndarray, hand: np.ndarray, merged: Index
+    strategy: np.ndarray,
+    index: Index,
+    parent: np.ndarray,
+    hand: np.ndarray,
+    shown: np.ndarray,
+    merged: Index,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The least and the most that any one card implies for the chance of each merged pick."""
     lows, highs = np.full(len(merged.group), np.inf), np.zeros(len(merged.group))
@@ -66,7 +75,7 @@ def _ranges(
     for state in range(len(parent)):
         if strategy[parent[state]] == 0:
             continue
-        twin = state_after(merged, image[parent[state]], hand[state])
+        twin = state_after(merged, image[parent[state]], hand[state], shown[state])
         for sequence in range(index.first[state], index.first[state + 1]):
             pick = image[sequence] = sequence_of(merged, twin, lowest(index.group[sequence]))
             chance = strategy[sequence] * count(hand[state] & merged.group[pick])

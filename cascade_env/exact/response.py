@@ -15,7 +15,7 @@ from cascade_env.exact.plays import list_plays
 from cascade_env.exact.reading import merge_strategy, read_strategy
 from cascade_env.exact.tabular import TablePolicy
 from cascade_env.exact.tree import Tree
-from cascade_env.game.rules import Rules
+from cascade_env.game.rules import MAX_TURNS, Rules
 from cascade_env.policies import PolicySpec, check_rules, load_policy, policy_name
 
 
@@ -41,7 +41,9 @@ def nash_conv(
     policy: PolicySpec,
     deck: Any = "small",
     *,
-    num_players: int = 3,
+    num_players: int | None = None,
+    max_hand: int = MAX_TURNS,
+    face_up: bool = False,
     reward: str = "win",
     progress: bool = False,
 ) -> NashConv:
@@ -50,7 +52,9 @@ def nash_conv(
     Args:
         policy: Anything that `load_policy` takes. It needs `probabilities`.
         deck: The name of a small deck, or a list of cards.
-        num_players: The number of players.
+        num_players: The number of players. The default is 3, or 2 for the deck "duel".
+        max_hand: The most cards in a hand.
+        face_up: Whether each turn's picks are shown.
         reward: "win", "score" or "margin".
         progress: Whether to show a progress bar in a terminal.
 
@@ -60,7 +64,7 @@ def nash_conv(
     Raises:
         InputError: The game is too large. The message gives its size.
     """
-    rules = Rules(num_players, deck=deck)
+    rules = size.small_game(deck, num_players, max_hand=max_hand, face_up=face_up)
     reward = check_choice("reward", reward, REWARDS)
     size.check_size(rules)
     name, loaded = policy_name(policy), load_policy(policy)

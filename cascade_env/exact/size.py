@@ -2,19 +2,27 @@
 
 import math
 from decimal import Decimal
+from typing import Any
 
 from cascade_env.errors import InputError
 from cascade_env.game.cards import KIND_CARDS
-from cascade_env.game.decks import DECKS
+from cascade_env.game.decks import SOLVED
 from cascade_env.game.rules import Rules
 
 MAX_PLAYS = 10**9
 #: CFR keeps its plays in memory and visits them at every iteration.
 MAX_CFR_PLAYS = 50_000_000
-#: Under this limit no hand comes back to a seat that still has a choice, which `Tree` relies on.
 MAX_STATES = 12_000_000
 
-USE_A_SMALL_DECK = f"Use three players, one round and one of the decks {', '.join(DECKS)}."
+_GAMES = (f"{deck} with {players} players" for deck, players in SOLVED.items())
+USE_A_SMALL_DECK = f"Use one round and one of the decks {', '.join(_GAMES)}, or shorter hands."
+
+
+def small_game(deck: Any, players: int | None, **options: Any) -> Rules:
+    """The rules for a deck. By default a named one has its own table size, and any other three."""
+    if players is None:
+        players = SOLVED.get(deck.strip().lower(), 3) if isinstance(deck, str) else 3
+    return Rules(players, deck=deck, **options)
 
 
 def card_groups(rules: Rules, merged: bool) -> list[int]:
@@ -43,9 +51,15 @@ def count_states(rules: Rules) -> int:
     """One seat's information states with a choice in a single round, no cards merged."""
     unseen, sequences, total = len(rules.deck), 1, 0
     for size in range(rules.hand_size, 1, -1):
-        if rules.hand_size - size < rules.num_players:
+        turn = rules.hand_size - size
+        for place in range(1, rules.num_players if rules.face_up and turn else 0):
+            sequences *= size + 1 if place < turn else unseen  # the last pick of that opponent
+            unseen -= place >= turn
+        if turn < rules.num_players:
             states = sequences * math.comb(unseen, size)
             unseen -= size
+        elif rules.face_up:
+            states = sequences
         else:  # part of the hand that the seat passed on a lap ago
             states = sequences * math.comb(size + rules.num_players - 1, size)
         total += states

@@ -8,9 +8,9 @@ from cascade_env.engine.jit import kernel
 from cascade_env.engine.sampling import sample_rows
 from cascade_env.engine.view import View
 from cascade_env.errors import InputError
-from cascade_env.exact.tree import Index, Tree, sequence_of, state_after
+from cascade_env.exact.tree import Index, Tree, sequence_of, shown_code, state_after
 from cascade_env.game.cards import NUM_CARDS, set_names
-from cascade_env.game.rules import Rules
+from cascade_env.game.rules import Rules, variant_in_words
 
 
 class TablePolicy:
@@ -25,10 +25,12 @@ class TablePolicy:
 
     def check_rules(self, rules: Rules) -> None:
         own = self._rules
-        if (rules.num_players, rules.deck) != (own.num_players, own.deck):
+        game, own_game = ((one.num_players, one.deck, one.hand_size) for one in (rules, own))
+        if game != own_game or own.face_up > rules.face_up:
+            deck = ", ".join([set_names(own.deck_set), *variant_in_words(**own.variant)])
             raise InputError(
                 f"The policy {self.name} was solved for {own.num_players} players and the deck "
-                f"{set_names(own.deck_set)}. Play that game, or solve the one that you want."
+                f"{deck}. Play that game, or solve the one that you want."
             )
 
     def probabilities(self, view: View) -> np.ndarray:
@@ -45,7 +47,7 @@ class TablePolicy:
         if view.turn == view.rules.hand_size - 1:
             return view.action_mask.astype(np.float64)
         out = np.zeros((len(view), NUM_CARDS))
-        row = _look_up(self._index, self._strategy, view.hands, view.picks, out)
+        row = _look_up(self._index, self._strategy, view.hands, view.picks, view.table_picks, out)
         if row >= 0:
             raise InputError(
                 f"The hands and picks in game {row} of this view cannot occur with its deck. "
@@ -59,16 +61,22 @@ class TablePolicy:
 
 @kernel
 def _look_up(
-    index: Index, strategy: np.ndarray, hands: np.ndarray, picks: np.ndarray, out: np.ndarray
+    index: Index,
+    strategy: np.ndarray,
+    hands: np.ndarray,
+    picks: np.ndarray,
+    table: np.ndarray,
+    out: np.ndarray,
 ) -> int:
     """Share each pick's chance among its cards. Returns a row that is not in the tree, or -1."""
     for row in range(len(hands)):
-        state = state_after(index, 0, hands[row, 0])
+        state = state_after(index, 0, hands[row, 0], 0)
         for turn in range(picks.shape[1]):
             if state < 0 or not holds(hands[row, turn], picks[row, turn]):
                 return row
             sequence = sequence_of(index, state, picks[row, turn])
-            state = state_after(index, sequence, hands[row, turn + 1])
+            shown = shown_code(index, table[row, turn], 0)
+            state = state_after(index, sequence, hands[row, turn + 1], shown)
         if state < 0:
             return row
         for sequence in range(index.first[state], index.first[state + 1]):

@@ -1,10 +1,10 @@
 """Everything that one seat can know and do in a round.
 
-A *state* is an information state: the hands held so far and the picks made from them. A
-*sequence* is a state and a pick from its hand; sequence 0 is the empty one before the deal. A
-*strategy* holds, for each sequence, the chance of its last pick. The forced pick that ends a
-round is left out. In a merged tree, cards of one kind are one pick, and hands that hold the same
-kinds are one hand.
+A *state* is an information state: the hands held so far, the picks made from them, and in a
+face-up game the opponents' picks. A *sequence* is a state and a pick from its hand; sequence 0 is
+the empty one before the deal. A *strategy* holds, for each sequence, the chance of its last pick.
+The forced pick that ends a round is left out. In a merged tree, cards of one kind are one pick, and
+hands that hold the same kinds are one hand.
 """
 
 import itertools
@@ -16,11 +16,12 @@ import numpy as np
 from cascade_env._support.resources import check_memory
 from cascade_env.engine.bits import lowest
 from cascade_env.engine.jit import inline, kernel
+from cascade_env.engine.passing import left_of
 from cascade_env.exact.size import card_groups, count_states
 from cascade_env.game.cards import cards_in
 from cascade_env.game.rules import Rules
 
-_PEAK_BYTES_PER_STATE = 200
+_PEAK_BYTES_PER_STATE = 240
 
 
 class Index(NamedTuple):
@@ -28,7 +29,9 @@ class Index(NamedTuple):
 
     #: (64,) what each card adds to a hand's code. Hands with equal codes are one hand.
     worth: np.ndarray
-    #: (states,) the code of each state's hand, rising among the states that share a parent.
+    #: (opponents, 64) what each one's last pick adds to a state's code; no rows if face down.
+    shown: np.ndarray
+    #: (states,) the code of each state, rising among the states that share a parent.
     code: np.ndarray
     #: States `below[q]` to `below[q + 1]` follow sequence `q`.
     below: np.ndarray
@@ -50,28 +53,45 @@ class Tree:
         self._worth = np.full(64, math.prod(sizes))  # a card from outside the deck fits no code
         for place, group in enumerate(self._groups):
             self._worth[cards_in(group)] = math.prod(sizes[:place])
+        # Picks count for more than any hand. Where they matter, the size limit keeps codes small.
+        shown = np.full((rules.num_players - 1 if rules.face_up else 0, 64), len(sizes))
+        for place, group in enumerate(self._groups):
+            shown[:, cards_in(group)] = place
+        steps = (len(sizes) + 1) ** np.arange(len(shown))[::-1, None] * (rules.hand_size > 2)
+        shown *= steps * math.prod(sizes) * rules.hand_size
 
         #: The states of each turn.
         self.turns: list[slice] = []
-        parents, hands, owners, groups = [], [], [np.zeros(1, np.int32)], [np.zeros(1, np.int64)]
-        seen, states, sequences = np.zeros(1, np.int64), 0, 0
-        for turn in range(max(rules.hand_size - 1, 1)):
-            rows, held, _ = self.draw(seen, rules.hand_size - turn)
+        parents, hands, picks = [], [], []
+        owners, groups = [np.zeros(1, np.int32)], [np.zeros(1, np.int64)]
+        # For each sequence so far: the cards seen, and each seat's hand as it was last seen.
+        seen, table = np.zeros(1, np.int64), np.zeros((1, rules.num_players), np.int64)
+        states = sequences = 0
+        for turn in range(turns := max(rules.hand_size - 1, 1)):
+            earlier = len(seen)
+            rows, seen, table, last_picks = self._arrivals(seen, table, turn)
+            held = table[:, 0].copy()
             owner, chosen = np.stack([(held & cards) != 0 for cards in self._groups], 1).nonzero()
             parents.append((sequences + rows).astype(np.int32))
             hands.append(held)
+            picks.append(last_picks)
             owners.append((states + owner).astype(np.int32))
             groups.append(np.array(self._groups)[chosen])
             self.turns.append(slice(states, states + len(held)))
-            states, sequences = states + len(held), sequences + len(seen)
-            seen = (seen[rows] | held)[owner]
+            states, sequences = states + len(held), sequences + earlier
+            if turn + 1 < turns:
+                seen, table, alike = seen[owner], table[owner], held[owner] & groups[-1]
+                table[:, 0] ^= alike & -alike
+        #: (states, opponents) the picks that were shown last. It has no columns if face down.
+        self.shown = np.concatenate(picks)
         #: (states,) the sequence that leads to each state, and a hand that stands for it.
         self.parent, self.hand = np.concatenate(parents), np.concatenate(hands)
         #: (sequences,) the state that each sequence picks in.
         self.owner = np.concatenate(owners)
         self.index = Index(
             self._worth,
-            _codes(self._worth, self.hand),
+            shown,
+            _codes(self._worth, self.hand) + self.shown_codes(shown),
             np.searchsorted(self.parent, np.arange(sequences + 1, dtype=np.int32)),
             1 + np.searchsorted(self.owner[1:], np.arange(states + 1, dtype=np.int32)),
             np.concatenate(groups),
@@ -84,6 +104,28 @@ class Tree:
     @property
     def num_sequences(self) -> int:
         return len(self.owner)
+
+    def shown_codes(self, worth: np.ndarray) -> np.ndarray:
+        """(states,) each state's `shown_code`, given the `shown` of this or another `Index`."""
+        codes = worth[np.arange(len(worth)), self.shown].sum(axis=1)
+        codes[self.turns[0]] = 0
+        return codes
+
+    def _arrivals(self, seen: np.ndarray, table: np.ndarray, turn: int) -> tuple[np.ndarray, ...]:
+        """All that can follow the rows by this turn: each one's row, seen, table and shown."""
+        rules, rows = self.rules, np.arange(len(seen))
+        shown = np.zeros((len(rows), rules.num_players - 1 if rules.face_up else 0), np.int8)
+        for place in range(1, shown.shape[1] + 1 if turn else 0):
+            some, cards, _ = self.draw(~table[:, place] if place < turn else seen, 1)
+            rows, seen, table, shown = rows[some], seen[some] | cards, table[some], shown[some]
+            table[:, place] &= ~cards
+            shown[:, place - 1] = np.bitwise_count(cards - 1)
+        table = np.roll(table, 1, axis=1)
+        outside = ~table[:, 0] if turn >= rules.num_players else seen
+        some, held, _ = self.draw(outside, rules.hand_size - turn)
+        table = table[some]
+        table[:, 0] = held
+        return rows[some], seen[some] | held, table, shown[some]
 
     def draw(self, seen: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Every distinct hand of `size` cards outside each of the card sets `seen`.
@@ -170,9 +212,19 @@ def _codes(worth: np.ndarray, hands: np.ndarray) -> np.ndarray:
 
 
 @inline
-def state_after(index: Index, sequence: int, hand: int) -> int:
-    """The state in which `hand` arrives after `sequence`; -1 if it cannot."""
-    code = _code(index.worth, hand)
+def shown_code(index: Index, cards: np.ndarray, seat: int) -> int:
+    """What `seat` is shown of a turn's picks, of which `cards` has one for each seat."""
+    code = 0
+    for place in range(len(index.shown)):
+        seat = left_of(seat, len(cards))
+        code += index.shown[place, cards[seat] & 63]
+    return code
+
+
+@inline
+def state_after(index: Index, sequence: int, hand: int, shown: int) -> int:
+    """The state in which `hand` arrives after `sequence` and a `shown_code`; -1 if it cannot."""
+    code = _code(index.worth, hand) + shown
     low, high = index.below[sequence], index.below[sequence + 1] - 1
     while low < high:
         middle = (low + high) >> 1

@@ -1,7 +1,8 @@
 """The layouts of observations and of the state: int8, the same shape at every table size.
 
 An observation is seat-relative. "memory" extends "minimal", and "history" and "match" each extend
-"memory", so a section stands at the same place in every kind that has it.
+"memory", so a section stands at the same place in every kind that has it. In a face-up game the
+opponents' piles follow the last section of any kind.
 """
 
 from dataclasses import dataclass
@@ -9,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cascade_env.errors import check_choice
+from cascade_env.errors import check_choice, check_flag
 from cascade_env.game.cards import GROUPS, NUM_CARDS
-from cascade_env.game.rules import MAX_PLAYERS, MAX_ROUNDS, MAX_TURNS, MIN_PLAYERS, Rules
+from cascade_env.game.rules import MAX_PLAYERS, MAX_ROUNDS, MAX_TURNS, TABLE_SIZES, Rules
 
 #: A total is `TOTAL_BASE * high + low`.
 TOTAL_BASE = 128
@@ -34,7 +35,7 @@ class Section:
 CLOCK = (
     Section("turn", (1,), 0, MAX_TURNS),
     Section("hand_size", (1,), 1, MAX_TURNS),
-    Section("num_players", (1,), MIN_PLAYERS, MAX_PLAYERS),
+    Section("num_players", (1,), TABLE_SIZES[0], MAX_PLAYERS),
     Section("round", (1,), 0, MAX_ROUNDS - 1),
     Section("rounds", (1,), 1, MAX_ROUNDS),
 )
@@ -66,6 +67,7 @@ LAYOUTS: dict[str, tuple[Section, ...]] = {
     "history": _HISTORY,
     "match": _MATCH,
 }
+RIVAL_PILES = Section("rival_piles", (MAX_PLAYERS - 1, NUM_CARDS))
 #: The whole position, in absolute seat order.
 STATE_LAYOUT = (
     Section("hands", (MAX_PLAYERS, NUM_CARDS)),
@@ -82,27 +84,38 @@ def slices(layout: tuple[Section, ...]) -> dict[str, slice]:
     return {s.name: slice(end - s.size, end) for s, end in zip(layout, ends, strict=True)}
 
 
-def bounds(layout: tuple[Section, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """The lowest and highest value of every entry of a layout, as int8."""
+def bounds(
+    layout: tuple[Section, ...], players: int = MAX_PLAYERS
+) -> tuple[np.ndarray, np.ndarray]:
+    """The lowest and highest value of every entry, as int8. Two `players` widen `num_players`."""
     sizes = [section.size for section in layout]
     low, high = np.repeat([[s.low for s in layout], [s.high for s in layout]], sizes, axis=1)
-    return low.astype(np.int8), high.astype(np.int8)
+    return np.minimum(low, players).astype(np.int8), high.astype(np.int8)
 
 
 def check_kind(kind: object) -> str:
     return check_choice("observation", kind, LAYOUTS)
 
 
-def observation_sections(kind: str = "memory") -> dict[str, slice]:
+def layout_of(kind: str, face_up: bool) -> tuple[Section, ...]:
+    return LAYOUTS[kind] + (RIVAL_PILES,) * face_up
+
+
+def size_of(kind: str, face_up: bool) -> int:
+    return SIZES[kind] + _RIVALS_SIZE * face_up
+
+
+def observation_sections(kind: str = "memory", *, face_up: bool = False) -> dict[str, slice]:
     """Where each part of an observation is, as in `obs[..., observation_sections()["hand"]]`.
 
     Args:
         kind: "minimal", "memory", "history" or "match".
+        face_up: Whether the game's picks are face up, which adds "rival_piles" at the end.
 
     Returns:
         The slice of each section, by name.
     """
-    return slices(LAYOUTS[check_kind(kind)])
+    return slices(layout_of(check_kind(kind), check_flag("face_up", face_up)))
 
 
 def state_sections() -> dict[str, slice]:
@@ -117,7 +130,9 @@ TOTALS_AT, PASSED_AT, TAKEN_AT = _START["totals"], _START["passed"], _START["tak
 PLAYERS_AT, ROUND_AT, ROUNDS_AT = _START["num_players"], _START["round"], _START["rounds"]
 UNSEEN_AT, HELD_AT, PICKED_AT = _START["unseen"], _START["held"], _START["picked"]
 LAST_PILES_AT, MEANS_AT = _START["last_piles"], _START["mean_piles"]
-HISTORY_SIZE = SIZES["history"]
+HISTORY_SIZE, _RIVALS_SIZE = SIZES["history"], RIVAL_PILES.size
+#: The widths of the kinds that the kernels tell apart, in a face-up game.
+MINIMAL_FACE_UP, HISTORY_FACE_UP = size_of("minimal", True), size_of("history", True)
 
 
 class Clock(NamedTuple):

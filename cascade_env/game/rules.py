@@ -3,10 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from cascade_env.errors import InputError, check_choice, check_int, quoted
+from cascade_env.errors import InputError, check_choice, check_flag, check_int, quoted
 from cascade_env.game.cards import (
     FULL_DECK,
-    NUM_CARDS,
     card_set,
     cards_in,
     disjoint_sets,
@@ -14,12 +13,17 @@ from cascade_env.game.cards import (
 )
 from cascade_env.game.decks import DECKS
 
-MIN_PLAYERS, MAX_PLAYERS = 3, 6
-MAX_TURNS = NUM_CARDS // MIN_PLAYERS
+MIN_PLAYERS, MAX_PLAYERS = 2, 6
+#: The sizes of the traditional game, which benchmarks and shipped agents play.
+TABLE_SIZES = (3, 4, 5, 6)
+#: The largest hand. It sizes observations and features, so every checkpoint rests on it.
+MAX_TURNS = 17
 #: A round scores under 128, so totals fit the observation's two entries.
 MAX_ROUNDS = 100
 GAME_VERSION = 0
 REWARDS = ("win", "score", "margin")
+#: The switches of the variants, as they stand in the standard game.
+STANDARD = {"max_hand": MAX_TURNS, "face_up": False}
 
 
 class Game(NamedTuple):
@@ -37,23 +41,34 @@ class Rules:
     `dataclasses.replace` works on it.
 
     Args:
-        num_players: The number of players, from 3 to 6.
+        num_players: The number of players, from 2 to 6.
         rounds: The rounds of a match, from 1 to 100.
         deck: None for all 52 cards, the name of a small deck, or a list of cards. It is kept as a
             sorted tuple of ids, and as the card set `deck_set`.
         version: The version of the rules.
+        max_hand: The most cards in a hand, from 1 to 17. The cards that are left are the kitty.
+        face_up: Whether each turn's picks are shown once all are made.
     """
 
     num_players: int
     rounds: int
     deck: tuple[int, ...]
     version: int
+    max_hand: int
+    face_up: bool
     deck_set: int = field(init=False)
     hand_size: int = field(init=False)
 
     def __init__(
-        self, num_players: int = 4, rounds: int = 1, deck: Any = None, version: int = 0
+        self,
+        num_players: int = 4,
+        rounds: int = 1,
+        deck: Any = None,
+        version: int = 0,
+        max_hand: int = MAX_TURNS,
+        face_up: bool = False,
     ) -> None:
+        max_hand = check_int("max_hand", max_hand, 1, MAX_TURNS)
         players = check_int("num_players", num_players, MIN_PLAYERS, MAX_PLAYERS)
         if isinstance(deck, str) and deck.strip().isalpha() and len(deck.strip()) > 2:
             deck = DECKS[check_choice("A deck's name", deck, DECKS)]
@@ -72,25 +87,31 @@ class Rules:
             rounds=check_int("rounds", rounds, 1, MAX_ROUNDS),
             deck=tuple(cards_in(cards)),
             version=int(version),
+            max_hand=max_hand,
+            face_up=check_flag("face_up", face_up),
             deck_set=cards,
-            hand_size=cards.bit_count() // players,
+            hand_size=min(cards.bit_count() // players, max_hand),
         )
 
     def __repr__(self) -> str:
         deck = None if self.deck_set == FULL_DECK else set_names(self.deck_set)
-        return (
-            f"Rules(num_players={self.num_players}, rounds={self.rounds}, deck={deck!r}, "
-            f"version={self.version})"
-        )
+        options = self.options() | {"deck": deck}
+        return f"Rules({', '.join(f'{key}={value!r}' for key, value in options.items())})"
 
     @property
     def kitty_size(self) -> int:
-        return len(self.deck) % self.num_players
+        return len(self.deck) - self.num_players * self.hand_size
 
     @property
     def length(self) -> int:
         """Turns in a whole match."""
         return self.rounds * self.hand_size
+
+    @property
+    def variant(self) -> dict[str, Any]:
+        """`max_hand` and `face_up` as keyword arguments, where they are not the defaults."""
+        given = {"max_hand": self.max_hand, "face_up": self.face_up}
+        return {key: value for key, value in given.items() if value != STANDARD[key]}
 
     def options(self) -> dict[str, Any]:
         """The keyword arguments that give an environment these rules."""
@@ -100,6 +121,7 @@ class Rules:
             "rounds": self.rounds,
             "deck": deck,
             "version": self.version,
+            **self.variant,
         }
 
     def check_deal(self, deal: Any) -> list[int]:
@@ -128,3 +150,9 @@ class Rules:
                     "every seat."
                 )
         return hands
+
+
+def variant_in_words(max_hand: int = MAX_TURNS, face_up: bool = False) -> list[str]:
+    """How a game departs from the standard one, as in "picks face up"."""
+    shorter = f"hands of at most {max_hand} card{'s' * (max_hand > 1)}"
+    return [shorter] * (max_hand < MAX_TURNS) + ["picks face up"] * face_up

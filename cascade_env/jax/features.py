@@ -10,7 +10,17 @@ import jax
 from cascade_env.agents.encoders import ENCODERS, GROUP_SHARES, RAW
 from cascade_env.errors import InputError, check_choice
 from cascade_env.game.cards import NUM_CARDS
-from cascade_env.game.layouts import LAYOUTS, SIZES, TENTHS, TOTAL_BASE, check_kind, slices
+from cascade_env.game.layouts import (
+    LAYOUTS,
+    RIVAL_PILES,
+    SIZES,
+    TENTHS,
+    TOTAL_BASE,
+    check_kind,
+    layout_of,
+    size_of,
+    slices,
+)
 from cascade_env.game.rules import MAX_PLAYERS, MAX_TURNS
 from cascade_env.jax.scoring import gains, join_suits, own_points, split_suits
 from jax import Array
@@ -42,7 +52,9 @@ class Encoded(NamedTuple):
         return (belongs * each[..., None]).sum(-2)
 
 
-def encode(observation: Array, kind: str = "memory", encoder: str = "kinds") -> Encoded:
+def encode(
+    observation: Array, kind: str = "memory", encoder: str = "kinds", *, face_up: bool = False
+) -> Encoded:
     """Turn observations into the inputs of the shipped networks.
 
     Args:
@@ -50,34 +62,39 @@ def encode(observation: Array, kind: str = "memory", encoder: str = "kinds") -> 
         kind: The observation that the network reads.
         encoder: "kinds" merges cards of one class into one choice, "cards" keeps all 52, and
             "raw" passes the observation on.
+        face_up: Whether the network reads the piles with which a face-up game's observations end.
 
     Returns:
         The features, and the choices that the network's outputs stand for.
     """
     kind, encoder = check_kind(kind), check_choice("encoder", encoder, ENCODERS)
-    rows = narrowed(observation, kind)
+    rows = narrowed(observation, kind, face_up)
     if encoder == RAW:
         held = rows[..., :NUM_CARDS] > 0
         return Encoded(rows.astype(jnp.float32), jnp.where(held, _CARDS, -1), held)
-    one = functools.partial(_encode, kind=kind, merges=encoder == "kinds")
+    one = functools.partial(_encode, kind=kind, face_up=face_up, merges=encoder == "kinds")
     encoded = jax.vmap(one)(rows.reshape(-1, rows.shape[-1]))
     return jax.tree.map(lambda part: part.reshape(*rows.shape[:-1], part.shape[-1]), encoded)
 
 
-def narrowed(observation: Array, kind: str) -> Array:
+def narrowed(observation: Array, kind: str, face_up: bool = False) -> Array:
     """The part of (..., features) observations that makes up this `kind`."""
     rows, layout = jnp.asarray(observation), LAYOUTS[kind]
-    widths = [SIZES[name] for name, other in LAYOUTS.items() if other[: len(layout)] == layout]
+    kinds = [name for name, other in LAYOUTS.items() if other[: len(layout)] == layout]
+    widths = [size_of(name, shown) for name in kinds for shown in (True, face_up)]
     if not rows.ndim or rows.shape[-1] not in widths:
         raise InputError(
-            f"Observations of shape {rows.shape} do not hold the {SIZES[kind]} features of "
-            f"{kind!r}. Give step.observation, from a game with observation={kind!r}."
+            f"Observations of shape {rows.shape} do not hold the {size_of(kind, face_up)} features "
+            f"of {kind!r}. Give step.observation, from a game with observation={kind!r}"
+            f"{' and face_up=True' * face_up}."
         )
+    if face_up:
+        return jnp.concatenate([rows[..., : SIZES[kind]], rows[..., -RIVAL_PILES.size :]], -1)
     return rows[..., : SIZES[kind]]
 
 
-def _encode(row: Array, kind: str, merges: bool) -> Encoded:
-    layout = LAYOUTS[kind]
+def _encode(row: Array, kind: str, face_up: bool, merges: bool) -> Encoded:
+    layout = layout_of(kind, face_up)
     part = {
         section.name: row[place].reshape(section.shape).astype(jnp.int32)
         for section, place in zip(layout, slices(layout).values(), strict=True)
@@ -108,6 +125,8 @@ def _encode(row: Array, kind: str, merges: bool) -> Encoded:
         means = jnp.concatenate([part["mean_piles"], part["mean_openings"]])
         excess = means - means.sum(1, keepdims=True) * GROUP_SHARES
         features += [counts(part["last_piles"]), excess / (2 * TENTHS)]
+    if face_up:
+        features.append(counts(part["rival_piles"]))
     flat = jnp.concatenate([one.astype(jnp.float32).ravel() for one in features])
     return Encoded(flat, jnp.where(hand > 0, choice_of, -1), counts(hand) > 0)
 

@@ -11,7 +11,7 @@ import jax
 from cascade_env._support.options import ILLEGAL_PICK_COST
 from cascade_env.errors import InputError, check_choice, quoted
 from cascade_env.game.cards import NUM_CARDS
-from cascade_env.game.layouts import LAYOUTS, SIZES, TENTHS, TOTAL_BASE, check_kind
+from cascade_env.game.layouts import TENTHS, TOTAL_BASE, check_kind, layout_of, size_of
 from cascade_env.game.rules import MAX_TURNS, REWARDS, Rules
 from cascade_env.jax import scoring, sets
 from jax import Array
@@ -69,7 +69,7 @@ class Cascade:
     the hand, and a step after the end changes nothing and pays nothing. Both set `illegal_action`.
 
     Args:
-        num_players: The table size, from 3 to 6.
+        num_players: The table size, from 2 to 6.
         rounds: The rounds of a match.
         deck: None for all 52 cards, a list of cards, or the name of a small deck.
         observation: "minimal", "memory", "history" or "match".
@@ -77,6 +77,8 @@ class Cascade:
         version: The version of the game.
         on_illegal: "penalize" charges an illegal pick 1 under the reward "win" and 30 under the
             others. "substitute" charges nothing.
+        max_hand: The most cards in a hand, from 1 to 17.
+        face_up: Whether each turn's picks are shown, so that observations end with the piles.
     """
 
     rules: Rules
@@ -93,9 +95,11 @@ class Cascade:
         reward: str = "win",
         version: int = 0,
         on_illegal: str = "penalize",
+        max_hand: int = MAX_TURNS,
+        face_up: bool = False,
     ) -> None:
         self.__dict__.update(
-            rules=Rules(num_players, rounds, deck, version),
+            rules=Rules(num_players, rounds, deck, version, max_hand, face_up),
             observation=check_kind(observation),
             reward=check_choice("reward", reward, REWARDS),
             on_illegal=check_choice("on_illegal", on_illegal, ("penalize", "substitute")),
@@ -107,7 +111,7 @@ class Cascade:
 
     @property
     def num_features(self) -> int:
-        return SIZES[self.observation]
+        return size_of(self.observation, self.rules.face_up)
 
     def reset(self, key: Array, deal: Any = None) -> tuple[State, Step]:
         """Start a match, whose shuffles all follow from `key`.
@@ -254,8 +258,10 @@ class Cascade:
             means = _from_each_seat((TENTHS * known["shown"] + finished // 2) // finished)
             parts |= {"mean_piles": means[:, :, 0], "mean_openings": means[:, :, 1]}
             parts["last_piles"] = _from_each_seat(known["last_piles"])
+        if rules.face_up:
+            parts["rival_piles"] = _from_each_seat(state.piles)[:, 1:]
         columns: list[Array | np.ndarray] = []
-        for section in LAYOUTS[self.observation]:
+        for section in layout_of(self.observation, rules.face_up):
             part = parts[section.name]
             part = sets.flags(part) if section.shape[-1] == NUM_CARDS else part.astype(jnp.int8)
             absent = np.zeros((players, section.size - part[0].size), np.int8)

@@ -124,7 +124,8 @@ def _network(checkpoint: Checkpoint, argmax: bool) -> Callable[[Array], Array]:
             )
 
     def probabilities(observation: Array) -> Array:
-        encoded = encode(observation, checkpoint.observation, checkpoint.encoder)
+        form = checkpoint.observation, checkpoint.encoder
+        encoded = encode(observation, *form, face_up=checkpoint.face_up)
         signal = encoded.features
         for depth, layer in enumerate(layers):
             weight, bias = (checkpoint.weights[f"{layer}.{part}"] for part in ("weight", "bias"))

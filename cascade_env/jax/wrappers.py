@@ -11,7 +11,7 @@ import numpy as np
 import jax
 from cascade_env.errors import InputError, quoted
 from cascade_env.game.cards import NUM_CARDS
-from cascade_env.game.layouts import LAYOUTS, bounds
+from cascade_env.game.layouts import bounds, layout_of
 from cascade_env.game.rules import MAX_ROUNDS
 from cascade_env.jax.game import Cascade, State, when
 from cascade_env.jax.sets import flags
@@ -132,7 +132,8 @@ class MultiAgent:
             from jaxmarl.environments.spaces import Box, Discrete
 
             box, cards = Box, Discrete(NUM_CARDS)
-        features = box(*bounds(LAYOUTS[env.observation]), (env.num_features,), np.int8)
+        layout = layout_of(env.observation, env.rules.face_up)
+        features = box(*bounds(layout, env.num_players), (env.num_features,), np.int8)
         self.action_spaces = dict.fromkeys(self.agents, cards)
         self.observation_spaces = dict.fromkeys(self.agents, features)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cascade_env.engine.bits import to_planes
+from cascade_env.engine.passing import picked_from_deals
 from cascade_env.engine.view import View
 from cascade_env.game.cards import FULL_DECK, KIND_OF, NUM_CARDS, NUM_KINDS
 from cascade_env.planning import filter_kernels as loops
@@ -55,6 +56,8 @@ class Inference:
         view = self._view
         if view.finished > view.round:
             return _planes(view.past_piles[:, -1, 1:]).astype(np.float64)
+        if view.rules.face_up:
+            return _planes(view.piles[:, 1:]).astype(np.float64)
         piles = self.worlds(np.arange(len(view)), worlds).batch.piles
         chances = _planes(piles.reshape(len(view), worlds, -1)[..., 1:]).mean(axis=1)
         if not self._models.merged:
@@ -74,10 +77,12 @@ class Inference:
         games = games.repeat(worlds)
         earlier = self._reading.earlier.astype(np.int8).take(games, axis=1)
         picks = np.moveaxis(particles.picks[chosen, :, : view.turn], 2, 0)
+        deals = particles.hands[chosen, :, 0]
+        if view.rules.face_up:
+            picks = view.table_picks[games].swapaxes(0, 1).copy()
+            deals |= picked_from_deals(picks)
         scores = view.past_scores[games] if view.withheld else None
-        evidence = Evidence(
-            view.rules, games, earlier, particles.hands[chosen, :, 0], picks, scores
-        )
+        evidence = Evidence(view.rules, games, earlier, deals, picks, scores)
         return Lines.given(evidence, self._models, who, substreams(streams, worlds))
 
 

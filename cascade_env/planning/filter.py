@@ -5,7 +5,7 @@ explained in the order in which they arrived, which is each rival's own order to
 arrives at turn `a` was with the rival `j` seats to the left at turn `a - players + j`.
 
 Given a particle's picks the posterior over the models is exact, so it carries that posterior in
-place of a guess at one model.
+place of a guess at one model. In a face-up game no pick is hidden, so one particle is enough.
 """
 
 from dataclasses import dataclass
@@ -34,6 +34,8 @@ class Filter:
     views: View
     #: (games,) random keys.
     streams: np.ndarray
+    #: (games, turns, players) the picks that were shown, with no columns in a face-down game.
+    table: np.ndarray
 
     def start(self, held: np.ndarray, prior: Posterior) -> Particles:
         """One particle a game, given the hands that seat 0 has held and the earlier rounds."""
@@ -41,7 +43,7 @@ class Filter:
         hands = np.zeros((len(games), rules.num_players, rules.hand_size + 1), np.int64)
         picks = np.zeros((len(games), rules.num_players, rules.hand_size), np.int8)
         pool = rules.deck_set & ~np.bitwise_or.reduce(held, axis=1)
-        keys = first_keys(games, rules.num_players, self.views.round)
+        keys = first_keys(games, rules.num_players, self.views.round or rules.face_up)
         return Particles(games, np.ones(len(games)), hands, picks, pool, keys, prior)
 
     def follow(
@@ -70,6 +72,8 @@ class Filter:
     def _explain(self, particles: Particles, seat: int, turn: int, shown: np.ndarray) -> Particles:
         """Extend the particles by one pick of one rival."""
         merged, step = self.models.merged, 2 * (turn * self.views.num_players + seat)
+        if self.views.rules.face_up:
+            shown = 1 << self.table[:, turn]
         guesses = Guesses(*loops.guess_picks(particles, seat, turn, shown, merged))
         if turn < seat:
             kept = self._thin(particles, guesses, _GUESSES * self.size, step)
@@ -96,7 +100,13 @@ class Filter:
         parts = []
         for some in in_calls(firsts):
             hands, picks = loops.histories(particles, guesses, some, seat, turn)
-            view = self.views._elsewhere(games[some] * self.views.num_players + seat, hands, picks)
+            rows, now = (
+                games[some] * self.views.num_players + seat,
+                {"hands": hands, "picks": picks},
+            )
+            if self.views.rules.face_up:
+                now["table_picks"] = np.roll(self.table[games[some], :turn], -seat, axis=2)
+            view = self.views._elsewhere(rows, **now)
             parts.append(self.models.all_chances(view))
         chances = np.concatenate(parts, axis=1)
         shares = by_group(chances, guesses.hands[firsts])

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from cascade_env.engine.bits import lowest, nth
+from cascade_env.engine.bits import count, lowest, nth
 from cascade_env.engine.dealing import draw_hand, list_cards, random_unit, substream
 from cascade_env.engine.jit import kernel
+from cascade_env.engine.passing import left_of
 from cascade_env.game.cards import TASTE_OF
 from cascade_env.planning.keys import key_after, mix
 
@@ -19,27 +20,36 @@ def substreams(streams: np.ndarray, each: int) -> np.ndarray:
 
 
 @kernel
-def deal_unseen(deals: np.ndarray, now: int, deck: int, size: int, streams: np.ndarray) -> None:
-    """Deal anew the (lines, players) first hands that have not reached seat 0 by turn `now`."""
+def fill_deals(deals: np.ndarray, deck: int, size: int, streams: np.ndarray) -> None:
+    """Fill up the (lines, players) first hands with random cards that none of them has."""
     players, stock = deals.shape[1], np.empty(64, np.int8)
     for line in range(len(deals)):
-        free, state = deck & ~deals[line, 0], np.uint64(streams[line])
-        for seat in range(max(players - now, 1), players):
+        free, state = deck, np.uint64(streams[line])
+        for seat in range(players):
             free &= ~deals[line, seat]
         left = list_cards(free, stock)
-        for seat in range(1, players - now):
-            state, deals[line, seat] = draw_hand(state, stock, left, size)
-            left -= size
+        for seat in range(players):
+            lacking = size - count(deals[line, seat])
+            state, cards = draw_hand(state, stock, left, lacking)
+            deals[line, seat] |= cards
+            left -= lacking
 
 
 @kernel
-def advance_keys(keys: np.ndarray, cards: np.ndarray, hands: np.ndarray, merged: bool) -> None:
+def advance_keys(
+    keys: np.ndarray, cards: np.ndarray, hands: np.ndarray, merged: bool, face_up: bool
+) -> None:
     """Note in (lines, players) keys that the seats picked `cards`, if any, and now hold `hands`."""
+    players = keys.shape[1]
+    seen = 0 if not len(cards) else players if face_up else 1
     for line in range(keys.shape[0]):
-        for seat in range(keys.shape[1]):
-            key = keys[line, seat]
-            if len(cards):
-                key = key_after(key, 1 << cards[line, seat], merged)
+        for seat in range(players):
+            key, other = keys[line, seat], seat
+            for _ in range(seen):
+                key, other = (
+                    key_after(key, 1 << cards[line, other], merged),
+                    left_of(other, players),
+                )
             keys[line, seat] = key_after(key, hands[line, seat], merged)
 
 

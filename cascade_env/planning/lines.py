@@ -17,7 +17,10 @@ _NO_CARDS = np.empty((0, 0), np.int64)
 
 
 class Evidence(NamedTuple):
-    """The part of N worlds that seat 0's view bears on. The rest of these arrays is ignored."""
+    """The part of N worlds that seat 0's view bears on. The rest of these arrays is ignored.
+
+    In a face-up game all of them count, and a deal holds at least the cards picked from it.
+    """
 
     rules: Rules
     #: (N,) the game that each is a world of.
@@ -66,15 +69,18 @@ class Lines:
         """Whole worlds: the unseen hands are dealt, and the models make the unevidenced picks."""
         rules, games, earlier, deals, picks, scores = evidence
         players, now, deals = rules.num_players, len(picks), deals.copy()
-        loops.deal_unseen(deals, now, rules.deck_set, rules.hand_size, streams)
+        if not rules.face_up:
+            deals[:, 1 : max(players - now, 1)] = 0
+        loops.fill_deals(deals, rules.deck_set, rules.hand_size, streams)
         batch = BatchEnv.from_position(Position(rules, earlier, deals, scores), 0)
         keys = first_keys(games, players, batch.round)
-        loops.advance_keys(keys, _NO_CARDS, deals, models.merged)
+        loops.advance_keys(keys, _NO_CARDS, deals, models.merged, rules.face_up)
         firsts, index = distinct(games)
         openings = batch.view(np.tile(np.arange(players), len(firsts)), firsts.repeat(players))
         lines = cls(models, batch, who, keys, streams, openings, index * players)
         for turn, cards in enumerate(picks.astype(np.int64, order="C")):
-            if (last := turn + players - now) > 1:  # seats 1 to `last` hold hands yet to arrive
+            last = turn + players - now  # seats 1 to `last` hold hands yet to arrive
+            if last > 1 and not rules.face_up:
                 cards[:, 1:last] = lines.ask(slice(1, last)).cards
             lines.play(cards)
         return lines
@@ -97,8 +103,8 @@ class Lines:
             lines, columns = np.divmod(rows, len(numbers))
             if batch.round > self.openings.round:
                 return batch.view(numbers[columns], lines)
-            held, picks, _ = batch._this_round(lines * batch.num_players + numbers[columns])
-            return self.openings._elsewhere(self.opening[lines] + numbers[columns], held, picks)
+            now = batch._this_round(lines * batch.num_players + numbers[columns])
+            return self.openings._elsewhere(self.opening[lines] + numbers[columns], **now)
 
         if chances.shape[1] > 1:
             chances = self.models.chances(manners.ravel()[firsts], firsts, view)
@@ -113,4 +119,4 @@ class Lines:
         batch.advance(cards)
         if not batch.turn:  # shown piles tell the lines apart
             self.keys, cards = first_keys(np.arange(len(cards)), batch.num_players, 1), _NO_CARDS
-        loops.advance_keys(self.keys, cards, batch.hands, self.models.merged)
+        loops.advance_keys(self.keys, cards, batch.hands, self.models.merged, batch.rules.face_up)

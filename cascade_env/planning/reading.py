@@ -64,9 +64,13 @@ class Reader:
         )
         suspects, prior = _thinned(self._told or self.after_rounds(view), self.models, streams)
         opening = _opening(view, view.round)
-        follower = Filter(self.models, suspects, size, _seats(opening), streams)
+        table = view.table_picks
+        follower = Filter(self.models, suspects, size, _seats(opening), streams, table)
         seen = np.array([size, view.withheld]), view.past_scores, *view.recent(view.finished)
-        before, now = (_digest(*seen, held[:, : t + 1], picked[:, :t]) for t in (turn - 1, turn))
+        before, now = (
+            _digest(*seen, view.past_table_picks, held[:, : t + 1], picked[:, :t], table[:, :t])
+            for t in (turn - 1, turn)
+        )
         if (particles := self._turns.get(now)) is None:
             # Until every hand has come by, a new one rules out guesses, so the filter starts again.
             start, since = self._turns.pop(before, None), turn - 1
@@ -92,7 +96,7 @@ class Reader:
 
     def _update(self, view: View) -> Posterior:
         """Condition the prior on each finished round, from the last whose posterior was kept."""
-        known = view.past_hands, view.past_picks, view.past_piles
+        known = view.past_hands, view.past_picks, view.past_piles, view.past_table_picks
         last, now = (
             _digest(*(a[:, :n] for a in known)) for n in (view.finished - 1, view.finished)
         )
@@ -102,9 +106,9 @@ class Reader:
         posterior, first = (kept, view.finished - 1) if kept else (prior, 0)
         everyone = all_suspects(self.models, prior)
         for index in range(first, view.finished):
-            hands, picks, piles = (np.ascontiguousarray(array[:, index]) for array in known)
-            seats = _seats(_opening(view, index))
-            follower = Filter(self.models, everyone, _LATE_PARTICLES, seats, hands[:, 0].copy())
+            hands, picks, piles, table = (np.ascontiguousarray(array[:, index]) for array in known)
+            seats, streams = _seats(_opening(view, index)), hands[:, 0].copy()
+            follower = Filter(self.models, everyone, _LATE_PARTICLES, seats, streams, table)
             posterior = mean(follower.follow(follower.start(hands, posterior), hands, picks, piles))
             if index + 1 < view.rules.rounds:
                 for learned, at_first in zip(posterior, prior, strict=True):

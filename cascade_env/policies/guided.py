@@ -32,7 +32,7 @@ from cascade_env.policies.spec import PolicySpec, Spec, after_word, counts
 from cascade_env.policies.syntax import split_budget
 
 #: The default worlds by table size. Large tables hide more cards and offer smaller gains.
-WORLDS, MAX_WORLDS = {3: 192, 4: 192, 5: 256, 6: 256}, 65_536
+WORLDS, MAX_WORLDS = {2: 192, 3: 192, 4: 192, 5: 256, 6: 256}, 65_536
 OPTIONS, DEPTH, MAX_DEPTH = 6, 2, 4
 #: A belief has this many times the particles of a pick. With fewer it is too sure at large tables.
 _BELIEF_PARTICLES = 3
@@ -71,7 +71,7 @@ class Guided:
         rivals: What the opponents may be. The default is the opponent model "rivals-v1". Give
             another `OpponentModel` or its file; or name one policy, a list of them, a dict of them
             with prior weights, or a population.
-        worlds: The most playouts for each option. By default there are 192 at three and four
+        worlds: The most playouts for each option. By default there are 192 up to four
             players and 256 at more, and half as many before a match's last round.
         options: How many of the policy's likeliest card classes it considers.
         depth: With this pick, how many of the seat's picks are searched, where enough worlds look
@@ -187,7 +187,7 @@ class Guided:
     def _lookahead(self, view: View) -> Lookahead:
         """More worlds smooth a lead less, so that in the limit only wins count."""
         worlds = self._worlds(view)
-        points = (view.num_players - 2) / 6 * math.sqrt(128 / worlds)
+        points = max(view.num_players - 2, 1) / 6 * math.sqrt(128 / worlds)
         return Lookahead(worlds, self.depth, match_temperature(view, points))
 
     def _parts(self, view: View, particles: int) -> Iterator[slice]:

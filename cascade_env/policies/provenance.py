@@ -15,13 +15,12 @@ from cascade_env.agents.network import NetworkPolicy, ShippedAgent
 from cascade_env.agents.opponent_model import OpponentModel, names_a_model
 from cascade_env.agents.shipped import OWN_NETWORKS, shipped_files
 from cascade_env.errors import InputError
-from cascade_env.game.rules import MAX_PLAYERS, MIN_PLAYERS
+from cascade_env.game.rules import TABLE_SIZES
 from cascade_env.policies.guided import Guided
 from cascade_env.policies.population import Population
 from cascade_env.policies.spec import Spec
 from cascade_env.styles import Styled
 
-_SIZES = range(MIN_PLAYERS, MAX_PLAYERS + 1)
 #: The settings of a recipe that name other players.
 _PLAYER_SETTINGS = "init", "bots", "opponents", "eval_against"
 _POPULATION_OF = {
@@ -54,7 +53,7 @@ def populations_met(*players: object) -> tuple[str, ...]:
             case NetworkPolicy():
                 waiting.append(player.checkpoint)
             case ShippedAgent():
-                waiting += map(player.network, _SIZES)
+                waiting += map(player.network, TABLE_SIZES)
             case Styled():
                 waiting.append(player.base)
             case Population():
@@ -67,7 +66,7 @@ def populations_met(*players: object) -> tuple[str, ...]:
                 ]
             case str() | Spec():
                 with suppress(InputError):  # a file that has gone, or a label
-                    waiting += Spec.parse(player).files(_SIZES).values()
+                    waiting += Spec.parse(player).files(TABLE_SIZES).values()
             case Path() if player.resolve() not in opened:  # files may name each other
                 opened.add(player.resolve())
                 with suppress(InputError):  # code or data

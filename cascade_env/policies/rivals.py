@@ -99,7 +99,7 @@ class Rivals:
         if self.fitted and (self.fitted.covers(rules) or not self._is_default):
             self.fitted.check_rules(rules)
             return FittedModels(self.policy, self.name, self.fitted, _ALIKE)
-        if self.fitted:  # on another deck, the bots that it knows play for themselves
+        if self.fitted:  # in another game, the bots that it knows play for themselves
             known = zip(self.fitted.names, self.fitted.prior, strict=True)
             bots = {name: chance for name, chance in known if name in BOTS and name != "search"}
             listed = self._list(bots)

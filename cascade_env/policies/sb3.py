@@ -2,6 +2,7 @@
 
 import inspect
 import warnings
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,15 @@ from torch import Tensor, nn
 
 from cascade_env.errors import InputError, quoted
 from cascade_env.game.cards import NUM_CARDS
-from cascade_env.game.layouts import HAND_AT, LAYOUTS, SIZES, bounds, observation_sections
+from cascade_env.game.layouts import (
+    HAND_AT,
+    LAYOUTS,
+    bounds,
+    layout_of,
+    observation_sections,
+    size_of,
+)
+from cascade_env.game.rules import MIN_PLAYERS
 from cascade_env.policies.torch_policy import TorchPolicy
 
 _KEYS = ("observation", "action_mask")
@@ -30,7 +39,8 @@ class SB3Policy(TorchPolicy):
             raise InputError(f"{quoted(model)} is no SB3 model. Give one such as a MaskablePPO.")
         network = SB3Network(model)
         argmax = argmax or network.gives_q_values
-        super().__init__(network, network.kind, argmax=argmax, name=type(model).__name__)
+        name = type(model).__name__
+        super().__init__(network, network.kind, argmax=argmax, name=name, face_up=network.face_up)
         #: The names of the opponents in its environment, if it still has one.
         self.opponent_names = {name for one in of_envs(model, "lineup_names") for name in one}
 
@@ -41,8 +51,8 @@ class SB3Network(nn.Module):
     def __init__(self, model: BaseAlgorithm) -> None:
         super().__init__()
         self.policy: Any = model.policy
-        #: The kind of observation, and the keys that the policy gets, in their order.
-        self.kind, self._keys = _form(model)
+        #: The form of its observations, and the keys that the policy gets, in their order.
+        self.kind, self.face_up, self._keys = _form(model)
         self._is_dict = hasattr(model.observation_space, "spaces")
         wrapper = model.get_vec_normalize_env()
         self._normalizer = wrapper if wrapper is not None and wrapper.norm_obs else None
@@ -99,8 +109,9 @@ class SB3Network(nn.Module):
         if seen is None:
             return None
         first = NUM_CARDS * self._keys.index("observation")
-        rows = seen["observation"] if self._is_dict else seen[:, first : first + SIZES[self.kind]]
-        if not _could_be_observed(rows, self.kind):
+        end = first + size_of(self.kind, self.face_up)
+        rows = seen["observation"] if self._is_dict else seen[:, first:end]
+        if not _could_be_observed(rows, self.kind, self.face_up):
             raise InputError(
                 "This model learned from observations that VecNormalize or another wrapper had "
                 "changed, and would be played on others. Load it into its VecNormalize and give it "
@@ -117,18 +128,19 @@ def of_envs(model: BaseAlgorithm, attribute: str) -> list[Any]:
     return env.get_attr(attribute) if env and is_open and env.has_attr(attribute) else []
 
 
-def _form(model: BaseAlgorithm) -> tuple[str, tuple[str, ...]]:
+def _form(model: BaseAlgorithm) -> tuple[str, bool, tuple[str, ...]]:
     space: Any = model.observation_space
     parts: dict[str, Space] = getattr(space, "spaces", {"observation": space})
     has_our_keys = isinstance(parts, dict) and {"observation"} <= parts.keys() <= set(_KEYS)
     if has_our_keys and getattr(model.action_space, "n", 0) == NUM_CARDS:
-        for kind, size in SIZES.items():
-            if parts["observation"].shape == (size,):
-                return kind, tuple(parts)
-            high = dict(zip(_KEYS, (bounds(LAYOUTS[kind])[1], np.ones(NUM_CARDS)), strict=True))
+        for face_up, kind in product((False, True), LAYOUTS):
+            if parts["observation"].shape == (size_of(kind, face_up),):
+                return kind, face_up, tuple(parts)
+            highs = bounds(layout_of(kind, face_up))[1], np.ones(NUM_CARDS)
+            high = dict(zip(_KEYS, highs, strict=True))
             for keys in _KEYS, _KEYS[::-1]:  # if it is flattened, the bounds tell in which order
                 if np.array_equal(getattr(space, "high", ()), np.hstack([high[k] for k in keys])):
-                    return kind, keys
+                    return kind, face_up, keys
     raise InputError(
         "This model's spaces are not Cascade's, so a wrapper or another environment shaped them. "
         "Train it with no wrapper that stacks or adds to observations or changes actions, or write "
@@ -136,8 +148,8 @@ def _form(model: BaseAlgorithm) -> tuple[str, tuple[str, ...]]:
     )
 
 
-def _could_be_observed(rows: np.ndarray, kind: str) -> bool:
-    (low, high), at = bounds(LAYOUTS[kind]), observation_sections(kind)
+def _could_be_observed(rows: np.ndarray, kind: str, face_up: bool) -> bool:
+    (low, high), at = bounds(layout_of(kind, face_up), MIN_PLAYERS), observation_sections(kind)
     hand, pile, turn, size = (
         rows[:, at[key]].sum(1) for key in ("hand", "pile", "turn", "hand_size")
     )

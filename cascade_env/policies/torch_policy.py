@@ -10,9 +10,10 @@ from torch import Tensor, nn
 from cascade_env.agents.network import Valued, ValueKind
 from cascade_env.engine.sampling import sample_rows
 from cascade_env.engine.view import View
-from cascade_env.errors import InputError, PolicyError, plain, quoted
+from cascade_env.errors import InputError, PolicyError, check_flag, plain, quoted
 from cascade_env.game.cards import NUM_CARDS
-from cascade_env.game.layouts import SIZES, check_kind
+from cascade_env.game.layouts import check_kind, size_of
+from cascade_env.game.rules import Rules
 
 
 class TorchPolicy(Valued):
@@ -25,6 +26,7 @@ class TorchPolicy(Valued):
         argmax: Take the highest output among the cards in hand, as Q-values need. Otherwise the
             policy samples among those cards with the caller's generator.
         name: What to call it in results and messages.
+        face_up: Whether the network takes the longer observations of a face-up game.
     """
 
     def __init__(
@@ -34,6 +36,7 @@ class TorchPolicy(Valued):
         *,
         argmax: bool = False,
         name: str = "network",
+        face_up: bool = False,
     ) -> None:
         if not isinstance(network, nn.Module):
             raise InputError(
@@ -42,6 +45,15 @@ class TorchPolicy(Valued):
             )
         self.network, self.observation = network, check_kind(observation)
         self.argmax, self.name = bool(argmax), name
+        self.face_up = check_flag("face_up", face_up)
+
+    def check_rules(self, rules: Rules) -> None:
+        """Raise an `InputError` for a face-down game, if the network reads the piles."""
+        if self.face_up and not rules.face_up:
+            raise InputError(
+                f"{plain(self.name)} was trained for face-up picks, and this game hides them. "
+                "Play with face_up=True."
+            )
 
     def __call__(self, view: View, rng: np.random.Generator) -> np.ndarray:
         return sample_rows(self.probabilities(view), rng.random(len(view)))
@@ -58,7 +70,7 @@ class TorchPolicy(Valued):
         view.require_pick()
         if not len(view):  # torch's distributions refuse an empty batch
             return np.empty((0, NUM_CARDS))
-        logits = as_logits(self._outputs(view.observe(self.observation))[0]).double()
+        logits = as_logits(self._outputs(self._observe(view))[0]).double()
         logits = logits.masked_fill(torch.from_numpy(view.action_mask == 0), -torch.inf)
         if not logits.amax(dim=1).isfinite().all():
             raise self._diverged()
@@ -69,11 +81,15 @@ class TorchPolicy(Valued):
     @property
     def value_kind(self) -> ValueKind:
         """It is "return" if the network gives a value."""
-        outputs = self._outputs(np.zeros((1, SIZES[self.observation]), np.int8))
+        outputs = self._outputs(np.zeros((1, size_of(self.observation, self.face_up)), np.int8))
         return "return" if len(outputs) > 1 else None
 
     def _value(self, view: View) -> np.ndarray:
-        return self._outputs(view.observe(self.observation))[1].double().numpy().reshape(len(view))
+        return self._outputs(self._observe(view))[1].double().numpy().reshape(len(view))
+
+    def _observe(self, view: View) -> np.ndarray:
+        self.check_rules(view.rules)
+        return view._observe(self.observation, self.face_up)
 
     def _outputs(self, observations: np.ndarray) -> list[Tensor]:
         """The network's outputs for each card, and its values if it gives any, on the CPU."""
@@ -89,7 +105,7 @@ class TorchPolicy(Valued):
             raise PolicyError(
                 f"The network failed on {self.observation!r} observations of "
                 f"{observations.shape[1]} features ({error}). Give TorchPolicy the kind that it "
-                "was trained on."
+                "was trained on, and face_up=True if its game was face up."
             ) from error
         first, wanted = outputs[0], (len(observations), NUM_CARDS)
         found = tuple(first.shape) if isinstance(first, Tensor) else type(first).__name__

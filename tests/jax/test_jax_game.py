@@ -22,11 +22,13 @@ TINY = {"num_players": 3, "deck": "2C 3C 4C KC AC 2D 3D 2H 3H 2S"}
 
 
 def drawn_options(case):
-    """Every table size, observation and reward in turn, with a drawn deck and length."""
+    """Every table size, observation, reward and variant in turn, with a drawn deck and length."""
     rng = np.random.default_rng(case)
     deck = rng.choice(52, rng.integers(6, 40), replace=False).tolist()
     return {
-        "num_players": 3 + (case + case // 4) % 4,
+        "face_up": case in (1, 4, 6, 7),
+        "max_hand": 3 if case in (2, 4) else 17,
+        "num_players": 2 if case in (1, 5) else 3 + (case + case // 4) % 4,
         "observation": ["minimal", "memory", "history", "match"][case % 4],
         "reward": ["win", "score", "margin"][case % 3],
         "rounds": [1, 3, 2, 7][(case + case // 4) % 4] if case < 7 else 100,

@@ -12,7 +12,7 @@ from cascade_env.agents.encoders import ENCODERS, Encoding
 from cascade_env.errors import InputError, check_choice, check_int, quoted, suggestion
 from cascade_env.game.cards import GROUPS, NUM_CARDS, card_set, set_names
 from cascade_env.game.layouts import LAYOUTS
-from cascade_env.game.rules import MAX_PLAYERS, MAX_ROUNDS, MIN_PLAYERS, Rules
+from cascade_env.game.rules import MAX_PLAYERS, MAX_ROUNDS, MAX_TURNS, MIN_PLAYERS, Rules
 from cascade_env.policies.population import Population
 from cascade_env.policies.spec import Spec, split_specs
 from cascade_training.settings import (
@@ -217,13 +217,15 @@ class Recipe:
         1.0, "Share of steps to learn from, favouring large gradients.", ge=0.01, le=1
     )
     informed: bool = _key(False, "Show the agent its opponents' styles, as an oracle baseline.")
+    max_hand: Whole = _key(MAX_TURNS, "The most cards in a hand.", ge=1, le=MAX_TURNS)
+    face_up: bool = _key(False, "Show each turn's picks, and give the agent its opponents' piles.")
 
     def __post_init__(self) -> None:
         if self.players not in self.sizes:
             self.__dict__["players"] = self.sizes[0]
         if self.match_lengths and self.rounds not in self.match_lengths:
             self.__dict__["rounds"] = self.match_lengths[0]
-        Rules(self.sizes[-1], self.rounds, self.deck or None)
+        Rules(self.sizes[-1], **self.game)
         check_int("learners", self.learners, 0, self.sizes[0] - 1)
         if not any(self.win + self.margin + self.shaping):
             raise InputError("win, margin and shaping are all 0. Give one of them a weight.")
@@ -231,7 +233,13 @@ class Recipe:
     @property
     def rules(self) -> Rules:
         """The game at `players` and `rounds`."""
-        return Rules(self.players, self.rounds, self.deck or None)
+        return Rules(self.players, **self.game)
+
+    @property
+    def game(self) -> dict[str, Any]:
+        """The rules but for the table size, as keyword arguments for the arena."""
+        variant = {"max_hand": self.max_hand, "face_up": self.face_up}
+        return {"rounds": self.rounds, "deck": self.deck or None, **variant}
 
     @property
     def encoding(self) -> Encoding:

@@ -22,8 +22,10 @@ from cascade_env.arena.report.text import Grid, number, provenance
 from cascade_env.arena.results.frames import Tabular
 from cascade_env.engine.scoring import SOURCES
 from cascade_env.errors import plain
+from cascade_env.game.rules import variant_in_words
 
-FORMAT, FORMAT_VERSION = "cascade-arena", 1
+#: Version 2 added the variants. A standard game's result is still written as version 1.
+FORMAT, FORMAT_VERSION = "cascade-arena", 2
 #: The resampled wins that ratings are fitted to, or the ratings themselves, as JSON holds them.
 _Rated = Annotated[InstanceOf[np.ndarray] | list[Rating], Field(validation_alias="ratings")]
 
@@ -58,7 +60,8 @@ class Result(Tabular):
         Returns:
             The same fields as plain data. What too few deals leave unknown or infinite is None.
         """
-        head = {"format": FORMAT, "format_version": FORMAT_VERSION, "kind": self.kind}
+        version = FORMAT_VERSION if self.setup.variant else 1
+        head = {"format": FORMAT, "format_version": version, "kind": self.kind}
         return head | as_plain(self) | self._extras() | {"ratings": as_plain(self.ratings)}
 
     def to_html(self) -> str:
@@ -140,6 +143,8 @@ class Result(Tabular):
             yield f"Matches of {self.setup.rounds} rounds."
         if self.setup.deck:
             yield f"Deck: {self.setup.deck}."
+        for words in variant_in_words(**self.setup.variant):
+            yield f"{words.capitalize()}."
         if self.by_seed:
             yield f"Each figure is the mean of {len(self.by_seed)} training seeds."
         over = "seeds and deals" if self.by_seed else "deals"

@@ -23,9 +23,9 @@ from cascade_env.engine.policy import Traits
 from cascade_env.engine.view import View
 from cascade_env.engine.winning import match_temperature, threats_at, write_chances
 from cascade_env.engine.worlds import draw_keys
-from cascade_env.errors import check_int
+from cascade_env.errors import InputError, check_int
 from cascade_env.game.cards import KIND_CARDS, KIND_OF
-from cascade_env.game.rules import Game
+from cascade_env.game.rules import TABLE_SIZES, Game, Rules
 
 DEFAULT_SAMPLES, MAX_SAMPLES = 8192, 100_000
 #: Each stage doubles the worlds played, from at least _FIRST_STAGE, and drops the picks that
@@ -46,8 +46,16 @@ class SearchBot:
     def __init__(self, samples: int = DEFAULT_SAMPLES) -> None:
         self.samples = check_int("search's samples", samples, 1, MAX_SAMPLES)
 
+    def check_rules(self, rules: Rules) -> None:
+        if rules.num_players not in TABLE_SIZES:
+            raise InputError(
+                "The bot search has models of three to six players only. For two, use heuristic "
+                "or guided:heuristic."
+            )
+
     def __call__(self, view: View, rng: np.random.Generator) -> np.ndarray:
         check_view(view)
+        self.check_rules(view.rules)
         view.require_pick()
         keys, best = draw_keys(rng, len(view)), view.hand
         size = view.rules.hand_size - view.turn

@@ -14,7 +14,7 @@ from cascade_env.envs.openspiel.observers import EnvObserver, HistoryObserver
 from cascade_env.errors import InputError, StateError, check_choice, check_int, quoted, require
 from cascade_env.game.cards import FULL_DECK, NUM_CARDS, card_name, cards_in, set_names
 from cascade_env.game.layouts import check_kind
-from cascade_env.game.rules import MAX_PLAYERS, MIN_PLAYERS, Rules
+from cascade_env.game.rules import MAX_PLAYERS, MIN_PLAYERS, STANDARD, Rules
 
 if TYPE_CHECKING:
     import pyspiel
@@ -30,6 +30,7 @@ _DEFAULTS: dict[str, Any] = {
     "reward": "win",
     "observation": "memory",
     "version": 0,
+    **STANDARD,
 }
 _LEAST_POINTS, _MOST_FOR_DIAMONDS = -5, 10
 
@@ -72,7 +73,8 @@ class CascadeGame(pyspiel.Game):
     """What `pyspiel.load_game("cascade", params)` returns. An action is a card.
 
     Args:
-        params: Any of `players`, `rounds`, `deck`, `reward`, `observation` and `version`.
+        params: Any of `players`, `rounds`, `deck`, `reward`, `observation`, `version`,
+            `max_hand` and `face_up`.
     """
 
     def __init__(self, params: Mapping[str, Any] | None = None) -> None:
@@ -83,7 +85,8 @@ class CascadeGame(pyspiel.Game):
         deck = options["deck"]
         if isinstance(deck, str) and deck.strip().lower() == _ALL_CARDS:
             deck = None
-        rules = Rules(options["players"], options["rounds"], deck, options["version"])
+        variant = {key: options[key] for key in STANDARD}
+        rules = Rules(options["players"], options["rounds"], deck, options["version"], **variant)
         reward = check_choice("reward", options["reward"], REWARDS)
         observation = check_kind(options["observation"])
         least, most, total = _utilities(rules, reward)
@@ -99,7 +102,8 @@ class CascadeGame(pyspiel.Game):
         # Spelled so that the game's string, where commas separate parameters, loads it again.
         cards = _ALL_CARDS if rules.deck_set == FULL_DECK else set_names(rules.deck_set)
         values = rules.num_players, rules.rounds, cards, reward, observation, rules.version
-        super().__init__(_game_type(reward), info, dict(zip(_DEFAULTS, values, strict=True)))
+        spelled = dict(zip(_DEFAULTS, (*values, rules.max_hand, rules.face_up), strict=True))
+        super().__init__(_game_type(reward), info, spelled)
         self.rules, self.reward = rules, reward
         self._observation, self._first = observation, Node.first(rules)
 
@@ -126,7 +130,7 @@ class CascadeGame(pyspiel.Game):
             pyspiel.PrivateInfoType.ALL_PLAYERS: self.rules.num_players,
         }[kind.private_info]
         if kind.public_info and private == 1 and not kind.perfect_recall:
-            return EnvObserver(self._observation)
+            return EnvObserver(self._observation, self.rules.face_up)
         return HistoryObserver(self.rules, kind.perfect_recall, kind.public_info, private)
 
 

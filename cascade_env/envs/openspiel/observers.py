@@ -11,7 +11,7 @@ import numpy as np
 from cascade_env.engine.bits import to_planes
 from cascade_env.engine.view import View
 from cascade_env.game.cards import NUM_CARDS, set_names
-from cascade_env.game.layouts import LAYOUTS, Section, slices
+from cascade_env.game.layouts import Section, layout_of, slices
 from cascade_env.game.rules import Rules
 
 
@@ -27,16 +27,16 @@ class _Observer:
 class EnvObserver(_Observer):
     """The observation of Cascade's other environments."""
 
-    def __init__(self, kind: str) -> None:
-        super().__init__(LAYOUTS[kind])
-        self._kind = kind
+    def __init__(self, kind: str, face_up: bool) -> None:
+        self._kind, self._layout = kind, layout_of(kind, face_up)
+        super().__init__(self._layout)
 
     def set_from(self, state: Any, player: int) -> None:
         self.tensor[:] = state.view(player).observe(self._kind)[0]
 
     def string_from(self, state: Any, player: int) -> str:
         values, lines = state.view(player).observe(self._kind)[0], []
-        layout = LAYOUTS[self._kind]
+        layout = self._layout
         for section, place in zip(layout, slices(layout).values(), strict=True):
             if section.shape[-1] == NUM_CARDS:
                 bits = 1 << np.arange(NUM_CARDS, dtype=np.int64)
@@ -52,7 +52,8 @@ class HistoryObserver(_Observer):
     """Information states, and OpenSpiel's other kinds of observation. Seats are absolute.
 
     `private` is how many seats' cards are shown: none, the observing one's, or all. Without
-    `recall`, these are the hand and the pile; with it, every hand held and every pick.
+    `recall`, these are the hand and the pile; with it, every hand held and every pick. The picks
+    of a face-up game are public in the same two forms.
     """
 
     def __init__(self, rules: Rules, recall: bool, public: bool, private: int) -> None:
@@ -67,6 +68,8 @@ class HistoryObserver(_Observer):
         if public:
             layout += [Section("round", (rounds,)), Section("turn", (turns + 1,))]
             layout.append(Section("piles", (rounds, players, NUM_CARDS)))
+        if public and rules.face_up:
+            layout.append(Section("shown", (*[rounds, turns] * recall, players, NUM_CARDS)))
         super().__init__(tuple(layout))
 
     def set_from(self, state: Any, player: int) -> None:
@@ -83,6 +86,8 @@ class HistoryObserver(_Observer):
             parts["round"][view.round] = parts["turn"][view.turn] = 1
             piles = view.past_piles.ravel()
             parts["piles"].reshape(-1, NUM_CARDS)[: len(piles)] = to_planes(piles)
+            if len(shown := self._shown(view).ravel()):
+                parts["shown"].reshape(-1, NUM_CARDS)[: len(shown)] = to_planes(shown)
 
     def string_from(self, state: Any, player: int) -> str:
         lines = []
@@ -96,8 +101,17 @@ class HistoryObserver(_Observer):
             view = state.view(0)
             for number, piles in enumerate(view.past_piles[0]):
                 lines.append(f"round {number} piles: " + " | ".join(map(set_names, piles)))
+            lines += ["shown: " + " | ".join(map(set_names, row)) for row in self._shown(view)]
             lines.append(f"round {view.round}, turn {view.turn}")
         return "\n".join(lines)
+
+    def _shown(self, view: View) -> np.ndarray:
+        """(rows, players) card sets: each turn's picks so far, or without recall the piles."""
+        if not view.rules.face_up:
+            return np.empty((0, 0), np.int64)
+        if not self._recall:
+            return view.piles
+        return 1 << np.vstack([*view.past_table_picks[0, : view.round], view.table_picks[0]])
 
     def _seats(self, player: int) -> Sequence[int]:
         return [player] if self._private == 1 else range(self._private)

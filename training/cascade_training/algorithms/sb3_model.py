@@ -15,7 +15,7 @@ from stable_baselines3.common.utils import FloatSchedule
 
 from cascade_env.agents.features import encode
 from cascade_env.errors import InputError, quoted
-from cascade_env.game.layouts import SIZES, observation_sections
+from cascade_env.game.layouts import observation_sections, size_of
 from cascade_env.policies.torch_policy import evaluating
 from cascade_training.algorithms.batch import mask
 from cascade_training.algorithms.ranks import Team
@@ -207,9 +207,10 @@ class SB3Model(MaskablePPO):
                 "model.checkpoint() in the arena."
             )
         rows = np.ascontiguousarray(np.atleast_2d(observation), np.int8)
-        if rows.shape[1:] != (SIZES[recipe.observation],):
+        if rows.shape[1:] != (size_of(recipe.observation, recipe.face_up),):
             raise InputError(
-                f"This model learns from observation={recipe.observation!r}. Make its env so."
+                f"This model learns from observation={recipe.observation!r} and "
+                f"face_up={recipe.face_up}. Make its env so."
             )
         features, choices, legal = encode(recipe.encoding, rows)
         features = np.pad(features, [(0, 0), (0, hidden_feature_size(recipe))])

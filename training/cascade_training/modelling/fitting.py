@@ -85,6 +85,8 @@ def fit(
     loaded = [one if isinstance(one, Games) else Games.load(one) for one in listed]
     if len({one.rules.deck for one in loaded} | ({start.deck} if start else set())) > 1:
         raise InputError("A model has one deck. Give games, and an init, with the same deck.")
+    if len({one.rules.max_hand for one in loaded} | ({start.max_hand} if start else set())) > 1:
+        raise InputError("A model has one max_hand. Give games, and an init, with the same.")
     data = Data(loaded, check_int("seed", seed, 0))
     wanted = (_REFINING_PICKS_SEEN if start else _PICKS_SEEN) / data.counts.total()
     usual = int(np.clip(math.ceil(wanted), *_EPOCHS))
@@ -238,6 +240,7 @@ class _Fitting:
             data.games[0].rules.deck,
             tuple(sorted(met)),
             {"picks": data.counts.total(), "epochs": epochs, "seed": data.seed, "log_loss": losses},
+            data.games[0].rules.max_hand,
         )
 
 

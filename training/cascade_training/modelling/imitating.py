@@ -72,6 +72,7 @@ def exploit_by_imitation(
                 for part in parts
             ]
             start = default_model() if default_model().covers(rules) else None
+            start = start and replace(start, max_hand=rules.max_hand)
             fit(seen, init=start, seed=seed, out=model, overwrite=True, progress=progress)
         return model, games
 
@@ -87,8 +88,7 @@ def _watched(
     """Games between copies of the target, under one new name."""
     if not path.exists():
         lineup = [target.spec.portable(target.policy)] * rules.num_players
-        found = collect(
-            lineup, games, seed=seed, rounds=rules.rounds, deck=rules.deck, workers=workers
-        )
+        game = {"rounds": rules.rounds, "deck": rules.deck, **rules.variant}
+        found = collect(lineup, games, seed=seed, workers=workers, **game)
         replace(found, names=("watched",), players=0 * found.players).save(path)
     return Games.load(path)

@@ -15,6 +15,7 @@ from cascade_env.datasets.games import Games
 from cascade_env.datasets.transitions import Transitions
 from cascade_env.errors import InputError
 from cascade_env.game.cards import NUM_CARDS
+from cascade_env.game.layouts import SIZES
 
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.05, 1000
 #: The picks of one read from the games, and the least and the most of one step. Within those
@@ -88,7 +89,8 @@ class Data:
 
 def _shuffled(parts: list[Transitions], rng: np.random.Generator) -> Picks:
     names = "observation", "action_mask", "action", "player"
-    columns = [np.concatenate([getattr(part, name) for part in parts]) for name in names]
+    blind = [part._replace(observation=part.observation[:, : SIZES["memory"]]) for part in parts]
+    columns = [np.concatenate([getattr(part, name) for part in blind]) for name in names]
     rows = rng.permutation(np.flatnonzero(columns[1].sum(axis=1) > 1))
     observations, masks, cards, players = (column[rows] for column in columns)
     features, choices, _ = inputs(observations)

@@ -17,7 +17,6 @@ from cascade_env.agents.graph import WEIGHT, load_runtime
 from cascade_env.agents.network import NetworkPolicy
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.errors import InputError, plain, require
-from cascade_env.game.rules import Rules
 from cascade_env.policies.torch_policy import evaluating
 from cascade_env.styles import random_style
 from cascade_training.networks.contract import is_recurrent, split_extras, step
@@ -141,7 +140,7 @@ def compare(checkpoint: Checkpoint, network: nn.Module) -> None:
     player, rng = NetworkPolicy(checkpoint), np.random.default_rng(0)
     network = _as_exported(network)
     for players, games in (checkpoint.table_sizes[0], 8), (checkpoint.table_sizes[-1], 1):
-        batch, state = BatchEnv.from_rules(Rules(players, deck=checkpoint.deck), games), None
+        batch, state = BatchEnv.from_rules(checkpoint.rules(players), games), None
         batch.start(0)
         styles = np.array([[random_style(rng).row for _ in range(players)]] * games)
         while not batch.done:

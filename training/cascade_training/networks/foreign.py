@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from cascade_env._support.files import PathLike
 from cascade_env.agents.checkpoint import Checkpoint
 from cascade_env.agents.encoders import ENCODERS, RAW, Encoding
-from cascade_env.errors import InputError, check_choice, check_int, quoted
-from cascade_env.game.cards import FULL_DECK, NUM_CARDS
+from cascade_env.errors import InputError, check_choice, check_flag, check_int, quoted
+from cascade_env.game.cards import FULL_DECK
 from cascade_env.game.layouts import check_kind, observation_sections
-from cascade_env.game.rules import MAX_PLAYERS, MIN_PLAYERS, Rules
+from cascade_env.game.rules import MAX_PLAYERS, MAX_TURNS, MIN_PLAYERS, TABLE_SIZES, Rules
 from cascade_env.policies.provenance import populations_met
 from cascade_env.policies.sb3 import SB3Policy, of_envs
 from cascade_env.policies.torch_policy import as_logits, as_tuple
@@ -25,7 +25,7 @@ _DEFAULTS = {
     "observation": "memory",
     "encoder": RAW,
     "hidden": (),
-    "table_sizes": tuple(range(MIN_PLAYERS, MAX_PLAYERS + 1)),
+    "table_sizes": TABLE_SIZES,
 }
 
 
@@ -38,6 +38,8 @@ def export(
     table_sizes: Iterable[int] | None = None,
     deck: str | Iterable[int | str] | None = None,
     argmax: bool | None = None,
+    max_hand: int | None = None,
+    face_up: bool | None = None,
 ) -> Checkpoint:
     """Write a torch module or an SB3 model as a checkpoint that plays without torch or its code.
 
@@ -49,23 +51,28 @@ def export(
         path: The file to write.
         observation: The kind that a module takes; "memory" by default. A model knows its own.
         encoder: For a module that takes an encoder's features and gives its choices.
-        table_sizes: Where it may play. The default is a model's own sizes, and all for a module.
+        table_sizes: Where it may play. The default is a model's own sizes, and 3 to 6 for a module.
         deck: The deck that it plays. The default is a model's own, and all 52 for a module.
         argmax: Whether it takes its highest output, as Q-values need. A model knows its own.
+        max_hand: The limit on its hands. The default is a model's own, and 17 for a module.
+        face_up: Whether a module takes a face-up game's inputs. A model knows its own.
 
     Returns:
         The checkpoint that was written.
     """
-    asked = _checked(observation, encoder, table_sizes, deck, argmax)
+    asked = _checked(observation, encoder, table_sizes, deck, argmax, max_hand)
+    if face_up is not None:
+        asked["face_up"] = check_flag("face_up", face_up)
     if isinstance(model, BaseAlgorithm) and hasattr(model, "checkpoint"):  # the trainer's own
         own = model.checkpoint()
-        _check_inputs(asked, own.observation, own.encoder)
+        _check_inputs(asked, observation=own.observation, encoder=own.encoder, face_up=own.face_up)
         compare(checkpoint := replace(own, **asked), model.policy.agent)  # type: ignore[arg-type]
     elif isinstance(model, BaseAlgorithm):
         policy = SB3Policy(model)
-        _check_inputs(asked, policy.observation, RAW)
-        known = {"observation": policy.observation, "argmax": policy.argmax}
-        known |= {"met": populations_met(policy), **_game_of(model, policy, "deck" in asked)}
+        known = {"observation": policy.observation, "encoder": RAW, "face_up": policy.face_up}
+        _check_inputs(asked, **known)
+        known |= {"argmax": policy.argmax, "met": populations_met(policy)}
+        known |= _game_of(model, policy, bool(asked.keys() & {"deck", "max_hand"}))
         checkpoint = _exported(policy.network, policy.name, known | asked)
     elif isinstance(model, nn.Module):
         checkpoint = _exported(model, type(model).__name__, asked)
@@ -75,7 +82,9 @@ def export(
     return checkpoint
 
 
-def _checked(observation: Any, encoder: Any, sizes: Any, deck: Any, argmax: Any) -> dict[str, Any]:
+def _checked(
+    observation: Any, encoder: Any, sizes: Any, deck: Any, argmax: Any, max_hand: Any
+) -> dict[str, Any]:
     """The arguments that were given, as fields of a `Checkpoint`."""
     asked: dict[str, Any] = {} if argmax is None else {"argmax": bool(argmax)}
     if observation is not None:
@@ -89,29 +98,34 @@ def _checked(observation: Any, encoder: Any, sizes: Any, deck: Any, argmax: Any)
     if deck is not None:
         rules = Rules(MIN_PLAYERS, deck=deck)
         asked["deck"] = None if rules.deck_set == FULL_DECK else rules.deck
+    if max_hand is not None:
+        asked["max_hand"] = check_int("max_hand", max_hand, 1, MAX_TURNS)
     return asked
 
 
-def _check_inputs(asked: dict[str, Any], observation: str, encoder: str) -> None:
-    for key, own in ("observation", observation), ("encoder", encoder):
+def _check_inputs(asked: dict[str, Any], **inputs: object) -> None:
+    for key, own in inputs.items():
         if asked.get(key, own) != own:
             raise InputError(f"This model's {key} is {own!r}, not {asked[key]!r}. Leave {key} out.")
 
 
-def _game_of(model: BaseAlgorithm, policy: SB3Policy, has_deck: bool) -> dict[str, Any]:
-    """The table sizes and deck of a model's environments, or else of its last observations."""
+def _game_of(model: BaseAlgorithm, policy: SB3Policy, is_told: bool) -> dict[str, Any]:
+    """The game of a model's environments, or else of its last observations."""
     sizes, decks = of_envs(model, "num_players"), set(of_envs(model, "deck"))
-    is_clear = len(decks) <= 1
+    limits = set(of_envs(model, "max_hand"))
+    is_clear = len(decks) <= 1 and len(limits) <= 1
     if not sizes and (rows := policy.network.last_observations) is not None:
         at = observation_sections(policy.observation)
         sizes = rows[:, at["num_players"]].ravel().astype(int).tolist()
-        is_clear = rows[:, at["hand_size"]].ravel().tolist() == [NUM_CARDS // n for n in sizes]
-    if not (is_clear or has_deck):
+        is_clear = rows[:, at["hand_size"]].ravel().tolist() == [Rules(n).hand_size for n in sizes]
+    if not (is_clear or is_told):
         raise InputError(
-            "This model learned with a reduced deck, and does not tell which one. Give export its "
-            "deck=..., or load the model with its environment."
+            "This model learned with a reduced deck or shorter hands, and does not tell which. "
+            "Give export its deck=... or max_hand=..., or load the model with its environment."
         )
-    return _checked(None, None, sizes or None, min(decks, default=None), None)
+    return _checked(
+        None, None, sizes or None, min(decks, default=None), None, max(limits, default=None)
+    )
 
 
 def _exported(module: nn.Module, name: str, about: dict[str, Any]) -> Checkpoint:

@@ -143,6 +143,7 @@ class AgentPolicy(MaskableActorCriticPolicy):
             "hidden": recipe.hidden,
             "table_sizes": recipe.sizes,
             "deck": rules.deck if recipe.deck else None,
+            "max_hand": rules.max_hand,
             "game_version": rules.version,
             "recipe": recipe.as_dict(),
             "seed": recipe.seed,

@@ -13,8 +13,8 @@ from cascade_env._support.seeding import derive_seed
 from cascade_env.agents.features import court_order, encode_view, write_counts
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.engine.bits import count
-from cascade_env.engine.dealing import left_of
 from cascade_env.engine.jit import kernel
+from cascade_env.engine.passing import left_of
 from cascade_env.engine.scoring import (
     diamond_counts,
     diamond_points,

@@ -17,11 +17,12 @@ from cascade_env.engine.scoring import win_shares
 from cascade_env.envs.spaces import action_space, observation_space
 from cascade_env.errors import IllegalPickError, InputError, quoted
 from cascade_env.game.cards import as_cards, held_cards, set_names
+from cascade_env.game.rules import STANDARD
 from cascade_env.policies.population import Opponent
 from cascade_env.policies.seating import OPEN
 from cascade_training.rollout.tables import Tables
 
-_GAME_OPTIONS = ("rounds", "deck", "reward", "observation", "version", "threads")
+_GAME_OPTIONS = ("rounds", "deck", "reward", "observation", "version", "threads", *STANDARD)
 
 
 class SeatsVecEnv(VecEnv):
@@ -71,8 +72,8 @@ class SelfPlayVecEnv(GameOptions, Rendered, SeatsVecEnv):
         learners: The learning seats at those tables.
         seed: The seed of the series of matches.
         render_mode: How `render` shows the first table.
-        **game: `rounds`, `deck`, `reward`, `observation`, `version` and `threads`, as for
-            `BatchEnv`.
+        **game: `rounds`, `deck`, `reward`, `observation`, `version`, `threads`, `max_hand` and
+            `face_up`, as for `BatchEnv`.
     """
 
     mixed_share = Fixed(lambda env: env.tables.mixed_share)
@@ -105,7 +106,7 @@ class SelfPlayVecEnv(GameOptions, Rendered, SeatsVecEnv):
             mixed_share = 0.5 if opponents else 0.0
         self.tables = Tables(BatchEnv(num_games, num_players, **game), mixed_share, learners)
         self.set_opponents(opponents)
-        spaces = observation_space(self._batch.observation_kind), action_space()
+        spaces = observation_space(self._batch.observation_kind, self._batch.rules), action_space()
         super().__init__(self.tables.num_slots, *spaces)
         self.seed(seed)
 

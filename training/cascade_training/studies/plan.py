@@ -15,6 +15,7 @@ from cascade_env.arena.entrants import MAX_ENTRANTS
 from cascade_env.arena.seeds import Study, folder_name
 from cascade_env.errors import CascadeError, InputError, plain
 from cascade_env.exact.size import check_size
+from cascade_env.game.rules import STANDARD, variant_in_words
 from cascade_training.recipe import DEFAULTS, FORMAT_VERSION, Names, Recipe, Text, load_recipe
 from cascade_training.settings import Whole, by_key, find_toml, read_toml, settings
 
@@ -67,7 +68,9 @@ class Plan:
             if len({getattr(recipe, key) for recipe in self.recipes.values()}) > 1:
                 raise InputError(f"The variants differ in {key}, which seconds sets. Drop one key.")
         for name, recipe in self.recipes.items():
-            if recipe.rules.deck != self.game.rules.deck or {*self.game.sizes} - {*recipe.sizes}:
+            game = self.game
+            differs = (recipe.rules.deck, recipe.max_hand) != (game.rules.deck, game.max_hand)
+            if differs or {*game.sizes} - {*recipe.sizes} or recipe.face_up > game.face_up:
                 raise InputError(
                     f"All variants are judged on one game ({self.game_in_words}), which "
                     f"{plain(name)} does not train for. Set a game that all of them play under "
@@ -77,8 +80,10 @@ class Plan:
             check_size(self.game.rules)
         if self.among and self.benchmark in (0, 1):
             raise InputError(f"Benchmark {self.benchmark} has fixed opponents. Leave among out.")
-        if self.benchmark and self.game.deck:
-            raise InputError(f"Benchmark {self.benchmark} plays the whole deck. Use among instead.")
+        if self.benchmark and (self.game.deck or self.game.rules.variant):
+            raise InputError(
+                f"Benchmark {self.benchmark} plays the whole deck and no variant. Use among."
+            )
         if (self.among or self.benchmark is not None) and len(self.variants) > MAX_ENTRANTS:
             raise InputError(f"The arena compares at most {MAX_ENTRANTS} variants. Drop some.")
 
@@ -99,7 +104,7 @@ class Plan:
         options |= {"deals": self.deals, "seed": 0 if is_standard else self.tables["seed"]}
         options |= {"num_players": game.sizes, "among": self.among or None}
         if not self.benchmark:
-            options |= {"rounds": game.rounds, "deck": game.deck or None}
+            options |= game.game
         entrants: Any = [study]
         if self.benchmark is not None:
             return benchmark(entrants, version=self.benchmark, **options)
@@ -126,7 +131,7 @@ class Plan:
         """The game that judges all variants: their own if they share one, or else the base's."""
         games = {(one.sizes, one.rules): one for one in self.recipes.values()}
         chosen = games.popitem()[1] if len(games) == 1 else self._changed({})
-        keys = "players", "table_sizes", "rounds", "deck"
+        keys = "players", "table_sizes", "rounds", "deck", *STANDARD
         return Recipe(**{key: getattr(chosen, key) for key in keys}, eval_against=self.against)
 
     @property
@@ -135,7 +140,8 @@ class Plan:
         game = self.game
         players = f"{' and '.join(map(str, game.sizes))} players"
         rounds = "1 round" if game.rounds == 1 else f"{game.rounds} rounds"
-        return f"{players}, {rounds}, deck {game.deck}" if game.deck else f"{players}, {rounds}"
+        deck = [f"deck {game.deck}"] * bool(game.deck)
+        return ", ".join([players, rounds, *deck, *variant_in_words(**game.rules.variant)])
 
     def _changed(self, changes: dict[str, Any]) -> Recipe:
         return Recipe.from_dict(load_recipe(self.recipe).as_dict(), self.base, changes)

@@ -108,7 +108,8 @@ class StudyResult(Tabular):
             "deals": plan.tables["deals"],
             "arena_seed": plan.tables["seed"],
             "arena": self.arena and self.arena.to_dict(),
-            "game": {"table_sizes": game.sizes, "rounds": game.rounds, "deck": game.deck},
+            "game": {"table_sizes": game.sizes, "rounds": game.rounds, "deck": game.deck}
+            | game.rules.variant,
         }
         data["variants"] = {
             name: {

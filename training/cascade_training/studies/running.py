@@ -143,17 +143,22 @@ class _Variant:
                 raise InputError("A signal stopped the run. The same command continues it.")
             self._check_unedited()
             tables = game.sizes, game.rounds, game.deck, *plan.tables.values()
+            variant = game.rules.variant
             by_deal = folder.remembered(
                 path / "arena.json",
-                [run.steps, plan.against, self.judges, tables],
+                [run.steps, plan.against, self.judges, tables, *variant.items()],
                 lambda: [_results_by_deal(agent, opponent, plan) for opponent in plan.against],
             )
             exact = None
             if plan.nash_conv:
                 exact = folder.remembered(
                     path / "nash_conv.json",
-                    [run.steps, game.players],
-                    lambda: nash_conv(agent, game.rules.deck, num_players=game.players).nash_conv,
+                    [run.steps, game.players, *variant.items()],
+                    lambda: (
+                        nash_conv(
+                            agent, game.rules.deck, num_players=game.players, **variant
+                        ).nash_conv
+                    ),
                 )
         scores = dict(zip(plan.against, map(fmean, by_deal), strict=True))
         par = fmean(1 / size for size in recipe.sizes)
@@ -225,10 +230,9 @@ def _results_by_deal(agent: Path, opponent: str, plan: Plan) -> list[float]:
             [replace(Spec.parse(agent), label="agent"), *[opponent] * (size - 1)],
             deals=len(results),
             seed=plan.tables["seed"],
-            rounds=game.rounds,
-            deck=game.deck or None,
             workers=1,
             csv=(log := io.BytesIO()),
+            **game.game,
         )
         for row in csv.DictReader(io.StringIO(log.getvalue().decode())):
             if row["entrant"] == "agent":
