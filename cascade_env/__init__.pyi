@@ -1,5 +1,6 @@
 from . import arena as arena
 from . import search as search
+from . import text as text
 from .agents.encoders import feature_sections as feature_sections
 from .agents.opponent_model import OpponentModel as OpponentModel
 from .datasets.collecting import collect as collect

@@ -37,6 +37,8 @@ def arbitrary(seed, alike, scale=1.0):
         held = view.hands[:, :, None] >> np.arange(52) & 1
         logits = sum(held[:, turn] @ seen[turn] for turn in range(view.turn + 1))
         logits += sum(took[turn, view.picks[:, turn]] for turn in range(view.turn))
+        for turn, place in np.ndindex(view.table_picks.shape[1:]):
+            logits += took[4 + 3 * place + turn, view.table_picks[:, turn, place]]
         return np.exp(logits)
 
     return WithProbabilities(weights)
@@ -49,9 +51,9 @@ def lowest_of_any_kind():
     return WithProbabilities(lambda view: view.hand[:, None] & lower == 0)
 
 
-def brute_force(policy, deck, players=3, reward="win", seat=1):
+def brute_force(policy, deck, players=3, reward="win", seat=1, **variant):
     """The policy's value and a best response's, from every order in which cards can be picked."""
-    rules = Rules(players, deck=deck)
+    rules = Rules(players, deck=deck, **variant)
     size = rules.hand_size
     orders = itertools.permutations(rules.deck, players * size)
     picks = np.fromiter(itertools.chain.from_iterable(orders), np.int64).reshape(-1, size, players)
@@ -68,16 +70,17 @@ def brute_force(policy, deck, players=3, reward="win", seat=1):
             held = np.unique(hands[:, turn, asked], return_inverse=True)[1]
             key = state * (held.max() + 1) + held
             _, rows, state = np.unique(key, return_index=True, return_inverse=True)
-            view = View.first_round(
-                rules, hands[rows, : turn + 1, asked], picks[rows, :turn, asked]
-            )
+            table = np.roll(picks[rows, :turn], -asked, axis=2)
+            own_history = hands[rows, : turn + 1, asked], table[..., 0]
+            view = View.first_round(rules, *own_history, table if rules.face_up else ())
             chance = policy.probabilities(view)[state, picks[:, turn, asked]]
             if asked == seat:
                 own *= chance
                 states.append(state)
             else:
                 others *= chance
-            state = 52 * state + picks[:, turn, asked]
+            for shown in range(players) if rules.face_up else [asked]:
+                state = 52 * state + picks[:, turn, shown]
 
     scores = points_by_source((1 << picks).sum(axis=1)).sum(axis=2)
     top = scores == scores.max(axis=1, keepdims=True)

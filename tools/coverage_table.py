@@ -32,7 +32,7 @@ from cascade_env.arena.ratings import fit_ratings
 from cascade_env.arena.run import Run
 from cascade_env.arena.sums import PARTS, Outcomes, Sums
 from cascade_env.engine.scoring import win_shares
-from cascade_env.game.rules import TABLE_SIZES as SIZES
+from cascade_env.game.rules import TABLE_SIZES
 from cascade_env.policies.guided import DEPTH
 
 ROOT = Path(__file__).parents[1]
@@ -108,13 +108,13 @@ def benchmarks(deals: int, runs: int, *, others: float) -> Trials:
         Matchup("", Rules(size), 0, 0, 0, (0, place), None): (
             (size, SEARCH_DEALS, 1) if bot == "search" else (size, deals, others)
         )
-        for size in SIZES
+        for size in TABLE_SIZES
         for place, bot in enumerate(BENCHMARK_BOTS, 1)
     }
-    by_size = [[table for table in plan if table.rules.num_players == size] for size in SIZES]
+    by_size = [[table for table in plan if table.rules.num_players == size] for size in TABLE_SIZES]
 
     def held_out(count: int) -> Estimate:
-        tables = {size: _Binomial.draw(size, count, 1.3, rng) for size in SIZES}
+        tables = {size: _Binomial.draw(size, count, 1.3, rng) for size in TABLE_SIZES}
         return mean_of([one.sample.bounded(0, 1).times(size) for size, one in tables.items()])
 
     def rise(size: int) -> Estimate:
@@ -138,7 +138,7 @@ def benchmarks(deals: int, runs: int, *, others: float) -> Trials:
         yield "`bots`", [rows["bots"]], [1]
         yield "`strangers`", [rows["strangers"]], [1.3]
         yield "`adaptation`, or a round's share in it", [rows["adaptation"]], [1.3]
-        yield "Its `rise`", [mean_of(list(map(rise, SIZES)))], [0]
+        yield "Its `rise`", [mean_of(list(map(rise, TABLE_SIZES)))], [0]
         yield "`overall`", [overall(rows)], [fmean([1, 1.3, 1.3])]
 
 
@@ -152,7 +152,7 @@ def _outcomes(players: int, chances: np.ndarray, rng: np.random.Generator) -> Ou
 def comparisons(deals: int, runs: int, *, times_par: float) -> Trials:
     """Benchmark 2 for two entrants. The line-up moves both chances, and the second has 2% less."""
     rng = np.random.default_rng(0)
-    cells = [paired.Cell(size, half) for size in SIZES for half in comparing.HALVES]
+    cells = [paired.Cell(size, half) for size in TABLE_SIZES for half in comparing.HALVES]
     names = dict.fromkeys(comparing.HALVES, tuple(map(str, range(_OPPONENTS))))
     for _ in range(runs):
         first, second, nearly = {}, {}, {}
@@ -185,7 +185,7 @@ def worst_cases(deals: int, runs: int) -> Trials:
     def play(times_par: dict[str, float], count: int) -> paired.Cells:
         return {
             paired.Cell(size, name): _outcomes(size, np.full(count, share / size), rng)
-            for size in SIZES
+            for size in TABLE_SIZES
             for name, share in times_par.items()
         }
 
@@ -221,12 +221,12 @@ def searches(runs: int, *, source: str) -> Trials:
     """Deals that are drawn from measured searches, or from one that gains only in rare games."""
     rng, measured = np.random.default_rng(0), json.loads(SEARCHES.read_bytes())
     if source == "rare":
-        gains = {size: rng.binomial(size, 0.01, 100_000) / size for size in SIZES}
-        pools = {size: {"estimated": 1 / size + gains[size]} for size in SIZES}
+        gains = {size: rng.binomial(size, 0.01, 100_000) / size for size in TABLE_SIZES}
+        pools = {size: {"estimated": 1 / size + gains[size]} for size in TABLE_SIZES}
     elif source == "small deck":
         pools = {3: measured[source]}
     else:
-        pools = {size: measured[f"{source} {size}"] for size in SIZES}
+        pools = {size: measured[f"{source} {size}"] for size in TABLE_SIZES}
     values = {n: {key: np.array(row) for key, row in pool.items()} for n, pool in pools.items()}
     truths = [size * pool["estimated"].mean() for size, pool in values.items()]
 
@@ -315,7 +315,7 @@ def tables(results: dict[str, Any]) -> dict[str, str]:
 @click.option("--measure", is_flag=True)
 def main(measure: bool) -> None:
     if measure and not SEARCHES.exists():
-        pools = {f"ppo-v1 {size}": searched_deals("ppo-v1", size) for size in SIZES}
+        pools = {f"ppo-v1 {size}": searched_deals("ppo-v1", size) for size in TABLE_SIZES}
         pools["small deck"] = searched_deals("heuristic", 3, 3000, "small", seed=1)
         write_atomic(SEARCHES, json.dumps(pools) + "\n")
     if measure:

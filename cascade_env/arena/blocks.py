@@ -76,7 +76,7 @@ class Block:
 
 @dataclass(frozen=True)
 class Games:
-    """A block as played. Every array starts with the axes (deal, rotation, seat)."""
+    """A block as played. Arrays but the last start with the axes (deal, rotation, seat)."""
 
     #: Who sat there, as an index into the table's members.
     seated: np.ndarray
@@ -90,6 +90,8 @@ class Games:
     round_scores: np.ndarray
     #: Which of a population's members sat there; 0 for a single policy.
     drawn: np.ndarray
+    #: (members, 3) the counts of each member's `Replies`.
+    replies: np.ndarray
 
     @property
     def scores(self) -> np.ndarray:
@@ -126,7 +128,11 @@ def play_block(
     points = np.stack([points_by_source(piles[..., r].copy()) for r in range(rules.rounds)], -1)
     points = points.reshape(*seated.shape, -1, rules.rounds)
     firsts = np.cumsum([0, *(len(one) if isinstance(one, Population) else 1 for one in policies)])
-    return Games(seated, by_round, points.sum(-1), records, points.sum(-2), who - firsts[seated])
+    replies = np.zeros((len(policies), 3))
+    for member, counts in roster.replies.items():
+        replies[np.searchsorted(firsts, member, side="right") - 1] += counts
+    drawn = who - firsts[seated]
+    return Games(seated, by_round, points.sum(-1), records, points.sum(-2), drawn, replies)
 
 
 def _lineups(block: Block) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any
 
 from cascade_env.agents.network import NetworkPolicy, ShippedAgent
 from cascade_env.bots import BOTS
-from cascade_env.engine.policy import traits_of
+from cascade_env.engine.policy import replies_of, traits_of
 from cascade_env.errors import InputError, quoted
 from cascade_env.policies import Spec
 from cascade_env.policies.population import Opponent, Population, distinct_names, load_opponent
@@ -48,6 +48,12 @@ class Entrant:
     @property
     def informed(self) -> bool:
         return traits_of(self.policy).informed
+
+    @property
+    def prompt_versions(self) -> set[int]:
+        """Of the prompts, where it or a member asks a language model."""
+        policies = self.policy.bases if isinstance(self.policy, Population) else [self.policy]
+        return {one.prompt_version for one in policies if replies_of(one) is not None}
 
     @property
     def envies(self) -> bool:

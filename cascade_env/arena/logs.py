@@ -132,6 +132,11 @@ class RecordFolder:
         for (deal, rotation), record in records.items():
             record.save(self.partial / self._name(table, deal, rotation))
 
+    def holds(self, table: Matchup, deals: int) -> bool:
+        """Whether an earlier try wrote the records among a table's first deals."""
+        last = self._name(table, min(deals, self.deals) - 1, table.rules.num_players - 1)
+        return (self.partial / last).exists()
+
     def finish(self) -> None:
         for name in self._names:
             (self.partial / name).replace(self._whole / name)

@@ -24,7 +24,9 @@ from cascade_env.arena.logs import CsvFile, RecordFolder, Written, csv_header
 from cascade_env.arena.options import DEALS, SEARCH_DEALS, Options, check_options, rules_of
 from cascade_env.arena.playing import Job, Played, play_blocks
 from cascade_env.arena.ratings import RESAMPLES
+from cascade_env.arena.results.base import Result
 from cascade_env.arena.sums import Sums
+from cascade_env.engine.policy import Replies
 from cascade_env.errors import PolicyError, heed_interrupt, is_interrupt, plain
 from cascade_env.game.cards import FULL_DECK, set_names
 from cascade_env.game.rules import Rules
@@ -47,6 +49,8 @@ class Run:
         self.options, self._keeps_deals = check_options(options), keeps_deals
         self.entrants = load_entrants(entrants)
         self.names = [entrant.name for entrant in self.entrants]
+        if any(entrant.prompt_versions for entrant in self.entrants):
+            self.options["workers"] = self.options["workers"] or 1  # each would load the model
         self._places: Sequence[int] = range(len(self.entrants))
         self.tables: list[Matchup] = []
         self.sums: dict[Matchup, Sums] = {}
@@ -146,10 +150,19 @@ class Run:
 
     def deliver(self, result: R) -> R:
         """`result`, unless the run was stopped: then what stopped it is raised, with `.result`."""
+        if isinstance(result, Result) and (replies := self._replies()):
+            result = replace(result, replies=replies)
         if self.stop is None:
             return result
         self.stop.result = result  # type: ignore[attr-defined]
         raise self.stop
+
+    def _replies(self) -> dict[str, Replies]:
+        counts = np.zeros((len(self.names), 3), np.int64)
+        for table, sums in self.sums.items():
+            np.add.at(counts, list(table.members), sums.replies.astype(np.int64))
+        rows = zip(self.names, counts.tolist(), strict=True)
+        return {name: Replies(*row) for name, row in rows if row[0]}
 
     def setup(self, arguments: Sequence[object]) -> Setup:
         """What repeats the planned tables, given the arguments of `play`."""
@@ -168,6 +181,8 @@ class Run:
             "python": platform.python_version(),
             **{name: version(name) for name in ("numpy", "numba", "choix")},
         }
+        if prompts := [one for entrant in self.entrants for one in entrant.prompt_versions]:
+            versions["prompt"] = max(prompts)
         identities = [entrant.identity(sizes) for entrant in self.entrants]
         command = shlex.join(map(str, words)) if all(one.spec for one in identities) else None
         return Setup(command, seed, rules.rounds, deck, identities, versions, rules.variant)
@@ -238,12 +253,17 @@ class _Playing:
         """Whether the CSV so far is at hand, and the entrants still play as they did.
 
         A user's code can read files that no hash covers, so each table's first block is played
-        again. So are the recorded deals, which makes the records complete.
+        again. So are the recorded deals, which makes the records complete. A language model need
+        not repeat itself, so its tables are taken as they are.
         """
         if self._stream or (self._file and not self._file.holds(earlier.csv)):
             return False
         again, sums = self._folder.deals if self._folder else 1, earlier.sums
-        blocks = (block for t in sums for block in t.blocks(0, min(again, sums[t].deals)))
+        asked = [table for table in sums if sums[table].replies.any()]
+        if self._folder and not all(self._folder.holds(t, sums[t].deals) for t in asked):
+            return False
+        tables = (table for table in sums if table not in asked)
+        blocks = (block for t in tables for block in t.blocks(0, min(again, sums[t].deals)))
         with self._played(blocks) as outcomes:
             return all(b.first or new.opening == sums[b.table].opening for b, new, _ in outcomes)
 

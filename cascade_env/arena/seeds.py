@@ -76,7 +76,13 @@ def over_seeds(contest: Contest, entrants: Sequence[Any], settings: dict[str, An
         ]
         found[seed] = _remembered(contest, listed, settings)
     merged, setups = _mean(list(found.values())), [one["setup"] for one in found.values()]
-    merged["setup"]["command"] = _command(setups[0]["command"], len(listed), entrants)
+    named = (
+        str(s.folder) if s else Spec.parse(e).text for e, s in zip(entrants, studies, strict=True)
+    )
+    if command := setups[0]["command"]:  # with the folders in place of one seed's runs
+        words = shlex.split(command)
+        words[2 : 2 + len(listed)] = map(str, named)
+        merged["setup"]["command"] = shlex.join(words)
     for place, entrant in enumerate(merged["setup"]["entrants"]):
         entrant["sha256"] = {
             k: v for s in setups for k, v in s["entrants"][place]["sha256"].items()
@@ -140,15 +146,3 @@ def _estimate(runs: list[Any]) -> dict[str, float]:
     )
     luck = Estimate(fmean(means), fmean(lows), fmean(highs))
     return vars(with_luck(Sample.of(means).unbounded(), luck))
-
-
-def _command(of_one_seed: str | None, count: int, entrants: Sequence[Any]) -> str | None:
-    """One seed's command, with the folders in place of its `count` entrants."""
-    if of_one_seed is None:
-        return None
-    words = shlex.split(of_one_seed)
-    given = (getattr(one, "folder", one) for one in entrants)
-    words[2 : 2 + count] = (
-        str(one if isinstance(one, Path) else Spec.parse(one).text) for one in given
-    )
-    return shlex.join(words)

@@ -66,6 +66,8 @@ class Sums:
     picks: np.ndarray
     #: (1 + resamples, n, n) wins of row with column at the table.
     wins: np.ndarray
+    #: (n, 3) the counts of each member's `Replies`.
+    replies: np.ndarray
     #: (2,) the deals, and a checksum of the picks in the table's first block.
     counts: np.ndarray
     #: (deals, columns) the `outcomes`. It has no columns unless the table keeps its deals.
@@ -90,7 +92,7 @@ class Sums:
         moments = (3, n, _ROUNDS + rules.rounds + 1), (3, n, n, _POINTS), (3,)
         picks, wins = (n, rules.hand_size, len(PICK_GROUPS)), (1 + RESAMPLES, n, n)
         by_deal = 0, (rules.num_players + 1) * table.keeps_deals
-        return cls(*map(np.zeros, (*moments, picks, wins, (2,), by_deal)))
+        return cls(*map(np.zeros, (*moments, picks, wins, (n, 3), (2,), by_deal)))
 
     @classmethod
     def of(cls, block: Block, games: Games, searched: Sequence[float] = ()) -> "Sums":
@@ -121,6 +123,7 @@ class Sums:
             searched=np.array(Sample.of(searched)[:3]),
             picks=np.bincount(cells.ravel(), minlength=np.prod(shape)).reshape(shape),
             wins=resample(wins, block.rng("resample")),
+            replies=games.replies,
             counts=np.array([block.size, 0 if block.first else zlib.crc32(games.picks.tobytes())]),
             by_deal=by_deal if block.table.keeps_deals else by_deal[:, :0],
         )

@@ -20,6 +20,7 @@ from cascade_env.display.advice import Adviser
 from cascade_env.display.console import Console, PlayerLeft
 from cascade_env.display.scene import scene_of
 from cascade_env.engine.batch import BatchEnv
+from cascade_env.engine.policy import Replies
 from cascade_env.errors import InputError, PolicyError, check_int, plain
 from cascade_env.game.rules import MAX_PLAYERS, MIN_PLAYERS, Rules
 from cascade_env.policies import Spec, load_policy, policy_name
@@ -109,6 +110,8 @@ def command(
         console.say("You left the game.")
         status = INTERRUPTED
     finally:  # also when an opponent fails
+        for member, counts in roster.replies.items():
+            console.say(f"{plain(roster.names[member])}: {Replies(*counts.tolist())}.")
         console.say(f"For the same deal again, add --seed {seed}.")
         if record and user_path(record).exists():
             console.say(f"The record is in {plain(record)}; cascade replay makes a page of it.")

@@ -73,7 +73,7 @@ def collect(
     rules = Rules(len(lineup), rounds, deck, max_hand=max_hand, face_up=face_up)
     seed = check_int("seed", seed, 0)
     check_size(rules, num_games := check_int("num_games", num_games, 1))
-    workers = check_workers(workers)
+    most = check_workers(workers)
     check_out(out, overwrite)
     table = _Table.of(lineup, rules, seed)
     names, numbers = _identities(table)
@@ -88,7 +88,8 @@ def collect(
         position = Position(rules, np.concatenate(picks, axis=1), np.zeros_like(players))
         return Games(position, players, names, met)
 
-    workers = min(workers, len(blocks))
+    # By default a language model is not loaded again in each of several processes.
+    workers = 1 if workers is None and table.roster.replies else min(most, len(blocks))
     outcomes = map_in_workers(table, blocks, workers if workers > 1 else 0)
     try:
         with closing(outcomes), tqdm(total=num_games, unit=" games", disable=not progress) as bar:

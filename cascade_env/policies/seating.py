@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cascade_env.engine.batch import BatchEnv
-from cascade_env.engine.policy import Policy, check_rules, traits_of
+from cascade_env.engine.policy import Policy, check_rules, replies_of, traits_of
 from cascade_env.engine.view import View
 from cascade_env.errors import PolicyError, heed_interrupt, plain
 from cascade_env.game.cards import CARD_NAMES, NUM_CARDS, as_cards, held_cards, set_names
@@ -57,6 +57,12 @@ class Roster:
             ]
             + [OPEN]
         )
+        #: For each member that asks a language model: the counts of its `Replies` at these tables.
+        self.replies = {
+            member: np.zeros(3, np.int64)
+            for member, policy in enumerate(self.policies)
+            if replies_of(policy) is not None
+        }
 
     def draw(self, places: np.ndarray, random: Callable[[Any], np.ndarray]) -> np.ndarray:
         """A line-up: indices of opponents, or `OPEN`, become indices into `names`.
@@ -183,13 +189,22 @@ class Seating:
         try:
             for policy, (member, games, seats, rng) in self._calls:
                 used.append((rng.bit_generator, rng.bit_generator.state))
-                picks = ask(policy, self.roster.names[member], batch, seats, rng, games)
+                picks = self._ask(policy, member, batch, seats, rng, games)
                 cards[slice(None) if games is None else games, seats] = picks
         except BaseException:
             for generator, state in reversed(used):
                 generator.state = state
             raise
         return cards
+
+    def _ask(self, policy: Policy, member: int, *where: Any) -> np.ndarray:
+        roster = self.roster
+        if member not in roster.replies:
+            return ask(policy, roster.names[member], *where)
+        before: Any = replies_of(roster.policies[member])
+        picks = ask(policy, roster.names[member], *where, narrows=False)
+        roster.replies[member] += replies_of(roster.policies[member]) - before
+        return picks
 
     def play_out(self, batch: BatchEnv) -> None:
         """Play a started batch, with no open seat, to its end."""
@@ -204,11 +219,14 @@ def ask(
     seat: Any,
     rng: np.random.Generator,
     games: Any = None,
+    *,
+    narrows: bool = True,
 ) -> np.ndarray:
     """`policy`'s legal picks from `batch.view(seat, games)`. List no game twice.
 
     A policy that raises, returns the wrong shape or picks illegally causes a `PolicyError` that
-    names it and gives the deals and picks of a game in which it happened.
+    names it and gives the deals and picks of a game in which it happened. To find that game it
+    asks again, unless `narrows` is false.
     """
     view = batch.view(seat, games)
     hands = view.hand  # taken first, since the policy may write into its view
@@ -228,7 +246,7 @@ def ask(
         raise failure(0, "tried to exit", error) from error
     except Exception as error:
         heed_interrupt(error)
-        row = _first_failing(policy, batch, seat, games)
+        row = _first_failing(policy, batch, seat, games) if narrows else 0
         raise failure(row, f"raised {type(error).__name__}: {plain(error)}", error) from error
     try:
         cards = as_cards(answer, hands.shape, "its picks")

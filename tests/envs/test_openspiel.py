@@ -288,6 +288,25 @@ def test_nash_conv_equals_openspiels(policy, reward, loader):
     assert theirs.player_improvements == pytest.approx([ours.nash_conv / 3] * 3, abs=1e-9)
 
 
+@pytest.mark.parametrize("face_up", [False, True])
+def test_nash_conv_equals_openspiels_at_two_players(face_up):
+    deck, policy = "2D 3D 2S 3S KC AC", arbitrary(1, alike=False)
+    game = pyspiel.load_game("cascade", {"players": 2, "deck": deck, "face_up": face_up})
+    theirs = exploitability.nash_conv(game, CascadePolicy(game, policy))
+    ours = nash_conv(policy, deck, num_players=2, face_up=face_up).nash_conv
+    assert theirs == pytest.approx(ours, abs=1e-9) and ours > 0.1
+
+
+def test_a_variant_passes_openspiels_checks_and_shows_its_picks():
+    game = pyspiel.load_game("cascade", {"players": 2, "max_hand": 3, "face_up": True, "rounds": 2})
+    assert pyspiel.load_game(str(game)).rules == game.rules
+    pyspiel.random_sim_test(game, num_sims=1, serialize=False, verbose=False)
+    state = deal(game.new_initial_state(), ["2C 3C 4C", "2D 3D 4D"])
+    state.apply_actions([0, 14])
+    assert "shown: 2C | 3D" in state.information_state_string(0)
+    assert "rival_piles: 3D" in state.observation_string(0)
+
+
 class Sparse(CascadePolicy):
     """Spares OpenSpiel the picks of chance 0. That is sound in the turn-based game only."""
 

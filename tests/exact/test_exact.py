@@ -22,7 +22,7 @@ from cascade_env.exact import cfr, nash_conv, size
 from cascade_env.exact.plays import list_plays
 from cascade_env.exact.tree import Tree
 from cascade_env.game.cards import KIND_OF, card_set
-from cascade_env.game.decks import DECKS
+from cascade_env.game.decks import DECKS, SOLVED
 from cascade_env.policies.seating import Seating
 from exact_helpers import WithProbabilities, arbitrary, brute_force, lowest_of_any_kind
 from places import ROOT
@@ -39,20 +39,28 @@ def solved(deck, iterations):
 def test_named_decks_never_change():
     assert Rules(3, deck="tiny").deck == (0, 1, 2, 3, 11, 12, 13, 14, 26, 27)
     assert Rules(3, deck=" Small ").deck == (0, 1, 2, 11, 13, 14, 15, 26, 27, 39, 40, 41)
+    assert Rules(2, deck="duel").deck == (0, 1, 2, 13, 14, 26, 27, 39, 40)
+    assert Rules(4, deck="medium").deck_set == 0x107E03C83F81F
 
 
-@pytest.mark.parametrize("name", DECKS)
+@pytest.mark.parametrize("name", SOLVED)
 def test_the_page_lists_the_decks_as_they_are(name):
-    rules = Rules(3, deck=name)
+    rules = Rules(SOLVED[name], deck=name)
     plays = [size.count_plays(rules, merged) for merged in (False, True)]
-    figures = rules.hand_size, rules.kitty_size, *plays, Tree(rules, merged=True).num_states
+    figures = (
+        rules.num_players,
+        rules.hand_size,
+        rules.kitty_size,
+        *plays,
+        Tree(rules, merged=True).num_states,
+    )
     row = f"| `{name}` | {DECKS[name]} | {' | '.join(f'{n:,}' for n in figures)} |"
     assert row in (ROOT / "docs/small-games.md").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("name", DECKS)
+@pytest.mark.parametrize("name", SOLVED)
 def test_named_decks_can_be_solved_without_merging(name):
-    rules = Rules(3, deck=name)
+    rules = Rules(SOLVED[name], deck=name)
     size.check_size(rules, size.MAX_CFR_PLAYS)
     assert size.count_plays(rules, merged=False) <= size.MAX_PLAYS
 
@@ -91,6 +99,41 @@ def test_any_small_game_agrees_with_brute_force(deck, players, reward, seed, ali
     result = nash_conv(policy, deck, num_players=players, reward=reward)
     expected = brute_force(policy, deck, players, reward, seat=seed % players)
     assert (result.value, result.best_response_value) == pytest.approx(expected, abs=1e-9)
+
+
+@pytest.mark.parametrize("alike", [False, True])
+@pytest.mark.parametrize(
+    ("players", "deck", "variant"),
+    [
+        (2, NINE, {}),
+        (2, NINE, {"face_up": True}),
+        (2, NINE, {"face_up": True, "max_hand": 3}),
+        (3, NINE, {"face_up": True}),
+        (3, NINE, {"max_hand": 2, "face_up": True}),
+    ],
+)
+def test_variants_agree_with_brute_force(players, deck, variant, alike):
+    policy, rules = arbitrary(5, alike), Rules(players, deck=deck, **variant)
+    result = nash_conv(policy, deck, num_players=players, **variant)
+    expected = brute_force(policy, deck, players, **variant)
+    assert (result.value, result.best_response_value) == pytest.approx(expected, abs=1e-9)
+    assert result.merged == alike
+    assert size.count_states(rules) == Tree(rules, merged=False).num_states
+
+
+@pytest.mark.parametrize("face_up", [False, True])
+def test_cfr_reaches_an_equilibrium_at_two_players(face_up):
+    policy = cfr("duel", face_up=face_up)
+    assert nash_conv(policy, "duel", face_up=face_up).nash_conv < 0.005
+    assert nash_conv("heuristic", "duel", face_up=face_up).nash_conv > 0.05
+    policy.check_rules(Rules(2, deck="duel", face_up=True))
+    with pytest.raises(InputError, match="was solved for 2 players"):
+        policy.check_rules(Rules(2, deck="duel", max_hand=4 if face_up else 3))
+
+
+def test_the_medium_game_is_too_large_to_solve():
+    with pytest.raises(InputError, match="too large"):
+        nash_conv("random", "medium", num_players=4)
 
 
 def test_one_unequal_state_prevents_merging():

@@ -20,6 +20,7 @@ from cascade_env.arena.report import charts
 from cascade_env.arena.report.page import render_page
 from cascade_env.arena.report.text import Grid, number, provenance
 from cascade_env.arena.results.frames import Tabular
+from cascade_env.engine.policy import Replies
 from cascade_env.engine.scoring import SOURCES
 from cascade_env.errors import plain
 from cascade_env.game.rules import variant_in_words
@@ -43,6 +44,10 @@ class Result(Tabular):
     _rated: _Rated = field(compare=False)
     #: For a study's folder: training seed -> entrant -> its `overall` in that run.
     by_seed: dict[int, dict[str, Number]] = field(
+        default_factory=dict, kw_only=True, metadata={"omitted_if_false": True}
+    )
+    #: For each entrant that asks a language model: how often its replies were invalid.
+    replies: dict[str, Replies] = field(
         default_factory=dict, kw_only=True, metadata={"omitted_if_false": True}
     )
 
@@ -139,6 +144,8 @@ class Result(Tabular):
             yield "Stopped early: each table gives only the deals that it had finished."
         for name in self._informed():
             yield f"{name} is informed: it was shown its opponents' styles."
+        for name, replies in self.replies.items():
+            yield f"{name}: {replies}."
         if self.setup.rounds > 1:
             yield f"Matches of {self.setup.rounds} rounds."
         if self.setup.deck:

@@ -52,10 +52,10 @@ def study(
     Returns:
         Every run's figures, and their summaries.
     """
-    plan, root, workers = load_plan(source), user_path(out), check_workers(workers)
+    plan, root, most = load_plan(source), user_path(out), check_workers(workers)
 
     def each(work: Callable[[Task], Outcome], tasks: Sequence[Task], label: str) -> list[Outcome]:
-        with closing(map_in_workers(work, tasks, min(workers, len(tasks)))) as outcomes:
+        with closing(map_in_workers(work, tasks, min(most, len(tasks)))) as outcomes:
             return list(tqdm(outcomes, label, len(tasks), leave=False, disable=not progress))
 
     for key, specs in ("against", plan.against), ("among", filter(None, [plan.among])):

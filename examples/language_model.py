@@ -1,0 +1,24 @@
+"""Seat a Hugging Face chat model by name. It needs `pip install transformers torch`.
+
+cascade arena lm=examples/language_model.py:player --among greedy --deals 25
+cascade play examples/language_model.py:player:model=HuggingFaceTB/SmolLM2-360M-Instruct
+"""
+
+from typing import Any
+
+from transformers import pipeline
+
+from cascade_env.text import TextPolicy
+
+
+def player(model: str = "HuggingFaceTB/SmolLM2-135M-Instruct", tokens: int = 32) -> TextPolicy:
+    """`model` is a name on the hub or a folder, and `tokens` limits the length of a reply."""
+    chat: Any = pipeline("text-generation", model, dtype="auto")
+    chat.tokenizer.padding_side = "left"
+
+    def ask(prompts: list[str]) -> list[str]:
+        talks = [[{"role": "user", "content": prompt}] for prompt in prompts]
+        replies = chat(talks, max_new_tokens=tokens, do_sample=False, batch_size=16)
+        return [reply[0]["generated_text"][-1]["content"] for reply in replies]
+
+    return TextPolicy(ask, name=model)
