@@ -8,6 +8,7 @@ import argparse
 import json
 import os
 import random
+from collections.abc import Callable
 from dataclasses import asdict
 from importlib.metadata import version
 from typing import Any
@@ -15,36 +16,17 @@ from typing import Any
 import numpy as np
 
 from cascade_env._support.files import write_atomic
-from cascade_env.bench import suite, workloads
+from cascade_env.bench import device, suite, workloads
 from cascade_env.bench.timing import Workload, machine, race, rate
 from cascade_env.game.layouts import SIZES
+from cascade_env.game.packing import packed_size
 
 #: Decisions per step.
 JAX_BATCHES = (256, 1024, 4096, 16_384, 65_536)
 
 
-def compiled(reset: Any, turn: Any, players: int) -> tuple[Workload, int]:
-    """A JAX game at its fastest batch size. `turn(game, key)` gives what to write out."""
-    import jax
-
-    def at_size(size: int) -> Workload:
-        def body(carry: Any, _: None) -> Any:
-            key, own = jax.random.split(carry[1])
-            game, written = turn(carry[0], own)
-            return (game, key), written
-
-        turns = jax.jit(lambda carry: jax.lax.scan(body, carry, length=8))
-        key = jax.random.PRNGKey(0)
-        carry = jax.jit(jax.vmap(reset))(jax.random.split(key, size)), key
-
-        def work() -> int:
-            nonlocal carry
-            carry, _ = jax.block_until_ready(turns(carry))
-            return 8 * size * players
-
-        work()
-        return work
-
+def fastest(at_size: Callable[[int], Workload], players: int) -> tuple[Workload, int]:
+    """A JAX game at its fastest batch size."""
     candidates = {size: at_size(size) for size in (rows // players for rows in JAX_BATCHES)}
     best = max(candidates, key=lambda size: max(rate(candidates[size], 0.2) for _ in range(3)))
     return candidates[best], best
@@ -65,22 +47,12 @@ def pgx_game(name: str) -> tuple[Workload, str]:
         state = step(state, picks, jax.random.split(dealing, len(picks)))
         return state, (state.observation, state.legal_action_mask, state.rewards)
 
-    work, size = compiled(env.init, turn, 1)
+    work, size = fastest(lambda games: device.scanned(env.init, turn, games, 1), 1)
     return work, f"{np.prod(env.observation_shape)} bools; fastest at batch {size:,}"
 
 
 def jax_engine() -> tuple[Workload, str]:
-    import jax
-    from cascade_env.jax import AutoReset, Cascade
-
-    env = AutoReset(Cascade(4))
-
-    def turn(state: Any, key: Any) -> Any:
-        picks = jax.vmap(env.env.random_picks)(jax.random.split(key, len(state.turn)), state)
-        state, step = jax.vmap(env.step)(state, picks)
-        return state, (step.observation, step.action_mask, step.reward)
-
-    work, size = compiled(env.env.start, turn, 4)
+    work, size = fastest(lambda games: device.jax_engine(games, 4), 4)
     return work, f"{SIZES['memory']} bytes; fastest at batch {size:,}"
 
 
@@ -144,9 +116,10 @@ def main() -> None:
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     else:
         print("This system cannot pin a process, so JAX may use several cores.")
-    ours = f"{SIZES['memory']} bytes"
+    ours, packed = (f"{size} bytes" for size in (SIZES["memory"], packed_size("memory", False)))
     contenders = {
         "BatchEnv": (workloads.batch(workloads.GAMES, 4, 0), ours),
+        "BatchEnv, packed": (workloads.batch(workloads.GAMES, 4, 0, packed=True), packed),
         "JAX engine": jax_engine(),
         "Pgx Kuhn poker": pgx_game("kuhn_poker"),
         "Pgx Leduc hold'em": pgx_game("leduc_holdem"),
@@ -158,6 +131,7 @@ def main() -> None:
         print(f"{name} observes {size}")
     ratios = [
         ("BatchEnv", "Pgx Kuhn poker"),
+        ("BatchEnv, packed", "Pgx Kuhn poker"),
         ("BatchEnv", "Pgx Leduc hold'em"),
         ("JAX engine", "Pgx Leduc hold'em"),
         ("parallel_env", "OpenSpiel Goofspiel"),

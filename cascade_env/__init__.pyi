@@ -22,6 +22,7 @@ from .game.cards import card_name as card_name
 from .game.cards import parse_card as parse_card
 from .game.layouts import observation_sections as observation_sections
 from .game.layouts import state_sections as state_sections
+from .game.packing import unpack as unpack
 from .game.rules import Rules as Rules
 from .policies import Population as Population
 from .policies import Spec as Spec

@@ -2,11 +2,13 @@
 
 python examples/jax_ppo.py
 cascade arena runs/jax_ppo.safetensors greedy
+python examples/jax_ppo.py --among train-v2 --rounds 5 --out runs/among.safetensors
 """
 
 import argparse
 import functools
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,16 +16,17 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from tqdm import trange
+from tqdm import tqdm
 
 import jax
+from cascade_env import CascadeError, Population, arena
 from cascade_env.agents.checkpoint import Checkpoint, weight_shapes
-from cascade_env.jax import Cascade, encode, load_policy, sample
+from cascade_env.jax import Cascade, JaxPopulation, encode, load_policy, sample
+from cascade_env.policies.provenance import populations_met
 from jax import Array
 
-ENV = Cascade(4, observation="memory", reward="margin")
-#: The first seats learn. Fixed opponents keep self-play from habits that only it rewards.
-LEARNERS, OPPONENTS = 2, ("greedy", "random")
+#: By default two seats learn. Fixed opponents keep self-play from habits that only it rewards.
+PLAYERS, LEARNERS, BOTS = 4, 2, ["greedy", "random"]
 HIDDEN, GAMES, MINIBATCHES = (128, 128), 256, 8
 LEARNING_RATE, GAE_LAMBDA, CLIP, ENTROPY = 3e-3, 0.8, 0.2, 0.02
 
@@ -42,10 +45,10 @@ class Samples(NamedTuple):
     win: Array
 
 
-def initial_weights(key: Array) -> Weights:
+def initial_weights(key: Array, observation: str) -> Weights:
     """With a checkpoint's names and shapes, so that saving them needs no conversion."""
     weights = {}
-    for index, (name, shape) in enumerate(weight_shapes("kinds", ENV.observation, HIDDEN).items()):
+    for index, (name, shape) in enumerate(weight_shapes("kinds", observation, HIDDEN).items()):
         scale = 0 if len(shape) == 1 or name == "head.weight" else (2 / shape[1]) ** 0.5
         weights[name] = scale * jax.random.normal(jax.random.fold_in(key, index), shape)
     return weights
@@ -59,29 +62,30 @@ def network(weights: Weights, x: Array, legal: Array) -> tuple[Array, Array, Arr
     return jax.nn.log_softmax(jnp.where(legal, x[..., :-2], -1e9)), x[..., -2], x[..., -1]
 
 
-def play(weights: Weights, key: Array) -> Samples:
-    """One game, from the deal to the end."""
-    opponents = [load_policy(name, ENV) for name in OPPONENTS]
+def play(env: Cascade, pool: JaxPopulation, learners: int, weights: Weights, key: Array) -> Samples:
+    """One match, from the deal to the end. The first seats learn, and the pool fills the others."""
+    keys = jax.random.split(key, 2 + env.rules.length)
+    members = pool.draw(keys[1], (PLAYERS - learners,))
 
     def turn(game: Any, key: Array) -> Any:
-        (state, step), keys = game, jax.random.split(key, 2 + len(opponents))
-        seen = encode(step.observation[:LEARNERS], ENV.observation)
+        (state, step, last), keys = game, jax.random.split(key, 3)
+        seen = encode(step.observation[:learners], env.observation)
         log_probs, _, value = network(weights, seen.features, seen.legal)
         choice = sample(keys[0], jnp.exp(log_probs))
         own = sample(keys[1], seen.choice_of == choice[:, None])
-        others = zip(opponents, keys[2:], step.observation[LEARNERS:], strict=True)
-        state, step = ENV.step(state, jnp.hstack([own, *(bot(k, row) for bot, k, row in others)]))
+        others = pool(keys[2], step.observation[learners:], members, last)
+        state, step = env.step(state, jnp.hstack([own, others]))
         log_prob = jnp.take_along_axis(log_probs, choice[:, None], 1)[:, 0]
-        reward = step.reward[:LEARNERS] / 30  # a typical score
-        return (state, step), (seen.features, seen.legal, choice, log_prob, value, reward)
+        reward = step.reward[:learners] / 30  # a typical score
+        return (state, step, others), (seen.features, seen.legal, choice, log_prob, value, reward)
 
-    keys = jax.random.split(key, 1 + ENV.rules.length)
-    (_, end), (*picks, values, rewards) = jax.lax.scan(turn, ENV.reset(keys[0]), keys[1:])
+    start = *env.reset(keys[0]), jnp.zeros_like(members)
+    (_, end, _), (*picks, values, rewards) = jax.lax.scan(turn, start, keys[2:])
     errors = rewards + jnp.pad(values[1:], ((0, 1), (0, 0))) - values
     ahead = np.arange(len(errors)) - np.arange(len(errors))[:, None]
     advantages = np.triu(GAE_LAMBDA**ahead) @ errors  # undiscounted GAE
     won = end.scores == end.scores.max()
-    win = jnp.broadcast_to((won / won.sum())[:LEARNERS], values.shape)
+    win = jnp.broadcast_to((won / won.sum())[:learners], values.shape)
     return Samples._make([*picks, advantages, advantages + values, win])
 
 
@@ -96,10 +100,15 @@ def loss(weights: Weights, batch: Samples) -> Array:
     return (0.5 * errors - objective - ENTROPY * entropy).mean()
 
 
-def train(steps: int, seed: int) -> Checkpoint:
-    per_update = GAMES * LEARNERS * ENV.rules.length
-    updates = -(-steps // per_update)
-    schedule = optax.linear_schedule(LEARNING_RATE, 0, updates * MINIBATCHES)
+def updates(steps: int, seed: int, among: str | None = None, rounds: int = 1) -> Iterator[Any]:
+    """After each update: the agent so far, and the learners' (games, seats) shares of the win."""
+    kind, learners = "match" if rounds > 1 else "memory", 1 if among else LEARNERS
+    env = Cascade(PLAYERS, rounds, observation=kind, reward="margin")
+    opponents = Population(among or BOTS)
+    pool, met = load_policy(opponents, env), populations_met(opponents)
+    per_update = GAMES * learners * env.rules.length
+    count = -(-steps // per_update)
+    schedule = optax.linear_schedule(LEARNING_RATE, 0, count * MINIBATCHES)
     optimizer = optax.chain(optax.clip_by_global_norm(0.5), optax.adam(schedule))
     mesh = Mesh(np.array(jax.devices()), "games")
     shared, split = (NamedSharding(mesh, PartitionSpec(*axes)) for axes in ([], ["games"]))
@@ -113,28 +122,37 @@ def train(steps: int, seed: int) -> Checkpoint:
     @functools.partial(jax.jit, in_shardings=shared, out_shardings=(shared, split))
     def update(learner: Any, key: Array) -> tuple[Any, Array]:
         keys = jax.lax.with_sharding_constraint(jax.random.split(key, GAMES), split)
-        samples = jax.vmap(play, (None, 0))(learner[0], keys)
+        samples = jax.vmap(functools.partial(play, env, pool, learners, learner[0]))(keys)
         batches = jax.tree.map(
             lambda x: x.reshape(-1, MINIBATCHES, *x.shape[1:]).swapaxes(0, 1), samples
         )
         return jax.lax.scan(descend, learner, batches)[0], samples.win[:, 0]
 
-    weights = initial_weights(jax.random.key(seed))
+    weights = initial_weights(jax.random.key(seed), kind)
     learner = jax.device_put((weights, optimizer.init(weights)), shared)
-    for index in (bar := trange(updates, unit=" updates")):
+    for index in range(count):
         learner, wins = update(learner, jax.random.fold_in(jax.random.key(seed), 100 + index))
-        bar.set_postfix_str(f"a learner's win share {np.mean(np.asarray(wins)):.0%}", refresh=False)
+        found, done = jax.tree.map(np.asarray, learner[0]), (index + 1) * per_update
+        yield (
+            Checkpoint(found, kind, "kinds", HIDDEN, (PLAYERS,), seed=seed, steps=done, met=met),
+            wins,
+        )
+
+
+def train(steps: int, seed: int, among: str | None, rounds: int) -> Checkpoint:
+    with tqdm(total=steps, unit=" steps", unit_scale=True) as bar:
+        for agent, wins in updates(steps, seed, among, rounds):
+            bar.set_postfix_str(f"a learner's win share {np.mean(np.asarray(wins)):.0%}", False)
+            bar.update(min(agent.steps, steps) - bar.n)
     print("Games on each device:", [len(shard.data) for shard in wins.addressable_shards])
-    found = {name: np.asarray(array) for name, array in learner[0].items()}
-    sizes, done = (ENV.num_players,), updates * per_update
-    return Checkpoint(found, ENV.observation, "kinds", HIDDEN, sizes, seed=seed, steps=done)
+    return agent
 
 
 if __name__ == "__main__":
-    from cascade_env import arena
-
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--steps", type=int, default=2_000_000, help="picks to learn from")
+    parser.add_argument("--among", help="a population for all seats but one, such as train-v2")
+    parser.add_argument("--rounds", type=int, default=1, help="rounds in a match")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--deals", type=int, default=500, help="deals per table in the arena")
     parser.add_argument("--out", type=Path, default="runs/jax_ppo.safetensors")
@@ -150,7 +168,10 @@ if __name__ == "__main__":
         tempfile.TemporaryFile(dir=out.parent).close()
     except OSError as error:
         parser.error(f"Cannot write {args.out} ({error.strerror}). Give --out another file.")
-    agent = train(args.steps, args.seed)
+    try:
+        agent = train(args.steps, args.seed, args.among, args.rounds)
+    except CascadeError as error:
+        parser.error(str(error))
     while out.exists():  # a run beside this one has taken the name
         out = out.with_stem(f"{out.stem}-seed-{args.seed}")
     agent.save(out)

@@ -1,11 +1,12 @@
 """Seat a Hugging Face chat model by name. It needs `pip install transformers torch`.
 
-cascade arena lm=examples/language_model.py:player --among greedy --deals 25
+cascade arena lm=examples/language_model.py:player --among random --players 2 --max-hand 4
 cascade play examples/language_model.py:player:model=HuggingFaceTB/SmolLM2-360M-Instruct
 """
 
 from typing import Any
 
+import torch
 from transformers import pipeline
 
 from cascade_env.text import TextPolicy
@@ -13,7 +14,9 @@ from cascade_env.text import TextPolicy
 
 def player(model: str = "HuggingFaceTB/SmolLM2-135M-Instruct", tokens: int = 32) -> TextPolicy:
     """`model` is a name on the hub or a folder, and `tokens` limits the length of a reply."""
-    chat: Any = pipeline("text-generation", model, dtype="auto")
+    chat: Any = pipeline(
+        "text-generation", model, dtype="auto" if torch.cuda.is_available() else "float32"
+    )
     chat.tokenizer.padding_side = "left"
 
     def ask(prompts: list[str]) -> list[str]:

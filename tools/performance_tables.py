@@ -21,6 +21,7 @@ TABLES = {
     "players": (["players", "populations", "search"], 3),
     "games": (["games"], 5),
     "training": (["train", "networks"], 3),
+    "device": (["device"], 3),
 }
 
 

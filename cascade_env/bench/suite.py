@@ -30,6 +30,7 @@ def engine(settings: Settings) -> list[Figure]:
     players, seed = settings.players, settings.seed
     contenders = {
         "BatchEnv": workloads.batch(GAMES, players, seed),
+        "BatchEnv, packed": workloads.batch(GAMES, players, seed, packed=True),
         "filling the same bytes": workloads.fill(GAMES, players),
         "one thread": workloads.batch(THREADED_GAMES, players, seed, reuse=True),
         "two threads": workloads.batch(THREADED_GAMES, players, seed, threads=2, reuse=True),
@@ -51,6 +52,7 @@ def envs(settings: Settings) -> list[Figure]:
     contenders = {
         "parallel_env": workloads.parallel(players, seed),
         "Gymnasium vector env": workloads.vector(GAMES, players, seed),
+        "the same against ppo-v1": workloads.vector(GAMES, players, seed, opponents="ppo-v1"),
         "SyncVectorEnv": workloads.vector(64, players, seed, "sync"),
     }
     ratios = [("Gymnasium vector env", "SyncVectorEnv")]

@@ -36,9 +36,9 @@ def _random_picks(masks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return choose_from(_to_sets(masks), rng.random(len(masks)))
 
 
-def batch(games: int, players: int, seed: int, threads: int = 1, reuse: bool = False) -> Workload:
+def batch(games: int, players: int, seed: int, reuse: bool = False, **options: Any) -> Workload:
     """With `reuse`, every step writes into the same arrays."""
-    env, rng = BatchEnv(games, players, threads=threads), np.random.default_rng(seed)
+    env, rng = BatchEnv(games, players, **options), np.random.default_rng(seed)
     env.start(seed)
     out = env.reset() if reuse else None
 

@@ -20,6 +20,7 @@ _PARTS = {part: f"suite:{part}" for part in (*_USUAL, "scaling")} | {
     "search": "searching:search",
     "networks": "training:networks",
     "train": "training:measure_speed",
+    "device": "device:device",
 }
 
 
@@ -45,7 +46,8 @@ def command(
 
     Rates are decisions per second, with random legal picks and dealing included. By default it
     measures engine, envs, startup and memory. `scaling` needs 5 GB, and `train` and
-    `networks` the train extra.
+    `networks` the train extra. `device` checks an accelerator against the CPU, and times the JAX
+    engine and the trainers on it.
     """
     from cascade_env.bench import suite
     from cascade_env.bench.timing import machine

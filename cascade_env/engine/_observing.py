@@ -2,38 +2,29 @@
 
 import numpy as np
 
-from cascade_env.engine.bits import int64, store_bytes, store_plane, store_wide, uint64
+from cascade_env.engine.bits import int64, plane_size, store_bytes, store_plane, store_wide, uint64
 from cascade_env.engine.jit import inline, kernel
 from cascade_env.engine.passing import left_of
-from cascade_env.game.cards import NUM_CARDS
-from cascade_env.game.layouts import (
-    CLOCK_AT,
-    HAND_AT,
-    HELD_AT,
-    HISTORY_FACE_UP,
-    HISTORY_SIZE,
-    MINIMAL_FACE_UP,
-    PASSED_AT,
-    PICKED_AT,
-    PILE_AT,
-    TAKEN_AT,
-    TOTAL_BASE,
-    TOTALS_AT,
-    UNSEEN_AT,
-    Clock,
-)
+from cascade_env.game.layouts import CLOCK, TOTAL_BASE, TOTALS, Clock
 from cascade_env.game.rules import MAX_PLAYERS, MAX_TURNS
 
 #: Games that are worked on at once, so that their sets stay in the first-level cache.
 BLOCK = 32
 #: The rows of a block's sets: the pile, all cards seen, and then the hands passed on.
 _PILE, _SEEN, _PASSED = range(3)
-SETS = _PASSED + MAX_PLAYERS - 1
+_RIVALS, _CLOCK_SIZE, _TOTALS_SIZE = MAX_PLAYERS - 1, len(CLOCK), TOTALS.size
+SETS = _PASSED + _RIVALS
 
 
 @inline
 def _is_minimal(out: np.ndarray) -> bool:
-    return out.shape[1] in (TOTALS_AT, MINIMAL_FACE_UP)
+    return out.shape[1] < memory_size(out)
+
+
+@inline
+def memory_size(out: np.ndarray) -> int:
+    """The bytes of a "memory" observation in this array, which may be packed."""
+    return (4 + _RIVALS) * plane_size(out) + _CLOCK_SIZE + _TOTALS_SIZE
 
 
 @inline
@@ -74,41 +65,45 @@ def write_observations(
     since the wide ones spill into the next section.
     """
     _gather_sets(sets, hands, picks, first, last, clock)
-    width, now, entries = out.shape[1], uint64(clock.turn), 0
-    for entry in range(5):
+    width, plane, now, entries = out.shape[1], plane_size(out), uint64(clock.turn), 0
+    for entry in range(_CLOCK_SIZE):
         entries |= clock[entry] << (8 * entry)
+    is_history = width >= memory_size(out) + 2 * MAX_TURNS * plane
     for index in range(uint64(last - first)):
         row = uint64(first) + index  # unsigned indices need no wrap-around check
         at, hand, pile = int64(row) * width, hands[now, row], sets[_PILE, index]
-        store_wide(out, at + HAND_AT, hand)
-        if _is_minimal(out):
-            store_bytes(out, at + TOTALS_AT - 8, entries << 24)
-            store_plane(out, at + PILE_AT, pile)
+        store_wide(out, at, hand)
+        if _is_minimal(out):  # which ends with the clock, so nothing may spill over that
+            store_bytes(out, at + 2 * plane + _CLOCK_SIZE - 8, entries << 24)
+            store_plane(out, at + plane, pile)
             continue
-        store_wide(out, at + PILE_AT, pile)
-        store_bytes(out, at + CLOCK_AT, entries)
-        store_bytes(out, at + PASSED_AT - 8, 0)
+        store_wide(out, at + plane, pile)
+        store_bytes(out, at + 2 * plane, entries)
+        at += 2 * plane + _CLOCK_SIZE + _TOTALS_SIZE
+        store_bytes(out, at - _TOTALS_SIZE, 0)
+        store_bytes(out, at - 8, 0)
         placed, seen = hand | pile, sets[_SEEN, index]
-        for back in range(MAX_PLAYERS - 1):
+        for back in range(_RIVALS):
             passed = sets[_PASSED + back, index]
             placed |= passed
-            store_wide(out, at + PASSED_AT + back * NUM_CARDS, passed)
-        store_wide(out, at + TAKEN_AT, seen & ~placed)
-        store_plane(out, at + UNSEEN_AT, clock.deck & ~seen)
-        if width in (HISTORY_SIZE, HISTORY_FACE_UP):
-            for past in range(MAX_TURNS):
-                held = hands[past, row] if past <= clock.turn else 0
-                picked = 1 << int64(picks[past, row]) if past < clock.turn else 0
-                store_plane(out, at + HELD_AT + past * NUM_CARDS, held)
-                store_plane(out, at + PICKED_AT + past * NUM_CARDS, picked)
+            store_wide(out, at, passed)
+            at += plane
+        store_wide(out, at, seen & ~placed)
+        store_plane(out, at + plane, clock.deck & ~seen)
+        for past in range(MAX_TURNS if is_history else 0):
+            held = hands[past, row] if past <= clock.turn else 0
+            picked = 1 << int64(picks[past, row]) if past < clock.turn else 0
+            store_plane(out, at + (2 + past) * plane, held)
+            store_plane(out, at + (2 + MAX_TURNS + past) * plane, picked)
 
 
 @inline
 def write_totals(out: np.ndarray, row: int, totals: np.ndarray, game: int, seat: int) -> None:
     """Into `out[row]`, where the kind has them. The seat's own total is `totals[game, seat]`."""
+    first = 2 * plane_size(out) + _CLOCK_SIZE
     if not _is_minimal(out):
         for place in range(totals.shape[1]):
-            total, at = totals[uint64(game), uint64(seat)], TOTALS_AT + 2 * place
+            total, at = totals[uint64(game), uint64(seat)], first + 2 * place
             out[uint64(row), uint64(at)] = total // TOTAL_BASE
             out[uint64(row), uint64(at + 1)] = total % TOTAL_BASE
             seat = left_of(seat, totals.shape[1])

@@ -5,10 +5,11 @@ Running counts are all that is carried from round to round, so every round costs
 
 import numpy as np
 
-from cascade_env.engine.bits import count, store_plane
+from cascade_env.engine._observing import memory_size
+from cascade_env.engine.bits import count, plane_size, store_plane
 from cascade_env.engine.jit import kernel
-from cascade_env.game.cards import GROUPS, NUM_CARDS
-from cascade_env.game.layouts import LAST_PILES_AT, MEANS_AT, TENTHS
+from cascade_env.game.cards import GROUPS
+from cascade_env.game.layouts import TENTHS
 from cascade_env.game.rules import MAX_PLAYERS
 
 _GROUPS = np.array(list(GROUPS.values()))
@@ -40,13 +41,13 @@ def count_shown(hands: np.ndarray, piles: np.ndarray) -> np.ndarray:
 @kernel
 def write_shown(out: np.ndarray, counts: np.ndarray, piles: np.ndarray, finished: int) -> None:
     """Finish zeroed (rows, features) observations from summed `count_shown` and the last piles."""
-    groups = len(_GROUPS)
+    groups, first, plane = len(_GROUPS), memory_size(out), plane_size(out)
     for row in range(len(out)):
         for place in range(piles.shape[1]):
-            at = row * out.shape[1] + LAST_PILES_AT + place * NUM_CARDS
+            at = row * out.shape[1] + first + place * plane
             store_plane(out, at, piles[row, place])
             for part in range(2):
-                at = MEANS_AT + (part * MAX_PLAYERS + place) * groups
+                at = first + MAX_PLAYERS * plane + (part * MAX_PLAYERS + place) * groups
                 for group in range(groups):
                     tenths = TENTHS * counts[row, part, place, group]
                     out[row, at + group] = (tenths + finished // 2) // finished
@@ -57,5 +58,5 @@ def write_rival_piles(out: np.ndarray, piles: np.ndarray) -> None:
     """End (rows, features) observations with (rows, players) piles, which start with the own."""
     for row in range(len(out)):
         for place in range(1, MAX_PLAYERS):
-            at = (row + 1) * out.shape[1] - (MAX_PLAYERS - place) * NUM_CARDS
+            at = (row + 1) * out.shape[1] - (MAX_PLAYERS - place) * plane_size(out)
             store_plane(out, at, piles[row, place] if place < piles.shape[1] else 0)

@@ -54,13 +54,13 @@ def check_indices(name: str, value: Any, limit: int) -> np.ndarray:
     return indices.astype(np.int64)
 
 
-def check_out(out: Any, games: int, players: int, features: int) -> None:
+def check_out(out: Any, games: int, players: int, features: int, row_type: np.dtype) -> None:
     """Kernels check no bounds, so the arrays that a step writes into must be exactly its own."""
     fix = "Give a Step that this batch returned, or arrays made like it with numpy.empty_like."
     if not isinstance(out, tuple) or len(out) != 5:
         raise InputError(f"out is {quoted(out)}, not a Step. {fix}")
-    wanted = {
-        "observation": (np.int8, (games, players, features)),
+    wanted: dict[str, tuple[type, tuple[int, ...]]] = {
+        "observation": (row_type.type, (games, players, features)),
         "action_mask": (np.int8, (games, players, NUM_CARDS)),
         "reward": (np.float32, (games, players)),
         "scores": (np.int64, (games, players)),

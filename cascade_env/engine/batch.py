@@ -22,11 +22,13 @@ from cascade_env.errors import (
     InputError,
     StateError,
     check_choice,
+    check_flag,
     check_int,
     quoted,
 )
 from cascade_env.game.cards import CARD_NAMES, NUM_CARDS, as_cards, held_cards, set_names
-from cascade_env.game.layouts import LAST_PILES_AT, check_kind, clock_fields, make_clock, size_of
+from cascade_env.game.layouts import check_kind, clock_fields, make_clock, size_of
+from cascade_env.game.packing import packed_size
 from cascade_env.game.rules import MAX_TURNS, REWARDS, Rules
 
 MAX_THREADS = 256
@@ -38,7 +40,7 @@ _INT8 = np.dtype(np.int8)
 class Step(NamedTuple):
     """What `reset` and `step` return. Without `out`, the arrays are new and the caller's."""
 
-    #: (games, players, features) int8.
+    #: (games, players, features) int8, or (games, players, bytes) uint8 if packed.
     observation: np.ndarray
     #: (games, players, 52) int8; all zero once done.
     action_mask: np.ndarray
@@ -68,6 +70,7 @@ class BatchEnv(Options):
         threads: How many threads share the work. It changes no result.
         max_hand: The most cards in a hand, from 1 to 17.
         face_up: Whether each turn's picks are shown, so that observations end with the piles.
+        packed: Whether observations hold their planes of cards as bits, for `unpack`.
     """
 
     rounds = Fixed(lambda batch: batch.rules.rounds)
@@ -77,6 +80,7 @@ class BatchEnv(Options):
     face_up = Fixed(lambda batch: batch.rules.face_up)
     reward = Fixed(lambda batch: batch._reward)
     observation = Fixed(lambda batch: batch._observation)
+    packed = Fixed(lambda batch: batch._dtype == np.uint8)
     threads = Fixed(lambda batch: batch._threads)
 
     #: Made when a view first needs a finished round. Copies leave it behind.
@@ -97,9 +101,10 @@ class BatchEnv(Options):
         threads: int = 1,
         max_hand: int = MAX_TURNS,
         face_up: bool = False,
+        packed: bool = False,
     ) -> None:
         rules = Rules(num_players, rounds, deck, version, max_hand, face_up)
-        self._set_up(rules, num_games, reward, observation, threads)
+        self._set_up(rules, num_games, reward, observation, threads, packed)
 
     @classmethod
     def from_rules(
@@ -110,6 +115,7 @@ class BatchEnv(Options):
         reward: str = "win",
         observation: str = "memory",
         threads: int = 1,
+        packed: bool = False,
     ) -> Self:
         """A batch that plays these rules. Call `reset` first, as on any other.
 
@@ -119,6 +125,7 @@ class BatchEnv(Options):
             reward: As in the constructor.
             observation: As in the constructor.
             threads: As in the constructor.
+            packed: As in the constructor.
 
         Returns:
             The new batch.
@@ -126,7 +133,7 @@ class BatchEnv(Options):
         if not isinstance(rules, Rules):
             raise InputError(f"Give a Rules object, such as view.rules, not {quoted(rules)}.")
         batch = cls.__new__(cls)
-        batch._set_up(rules, num_games, reward, observation, threads)
+        batch._set_up(rules, num_games, reward, observation, threads, packed)
         return batch
 
     @classmethod
@@ -136,7 +143,7 @@ class BatchEnv(Options):
         Args:
             position: The games, hidden cards included.
             seed: It deals the later rounds, in which games that the position repeats differ.
-            **options: `reward`, `observation` and `threads`, as in the constructor.
+            **options: `reward`, `observation`, `threads` and `packed`, as in the constructor.
 
         Returns:
             A batch with one game for each of the position's.
@@ -160,13 +167,23 @@ class BatchEnv(Options):
         return batch
 
     def _set_up(
-        self, rules: Rules, num_games: int, reward: str, observation: str, threads: int
+        self,
+        rules: Rules,
+        num_games: int,
+        reward: str,
+        observation: str,
+        threads: int,
+        packed: bool,
     ) -> None:
         self._rules = rules
         self._games = games = check_int("num_games", num_games, 1)
         self._reward = check_choice("reward", reward, REWARDS)
         self._observation = check_kind(observation)
-        self._width = size_of(self._observation, rules.face_up)
+        size = packed_size if check_flag("packed", packed) else size_of
+        self._width = size(self._observation, rules.face_up)
+        self._dtype = np.dtype(np.uint8) if packed else _INT8
+        #: Where the sections start that "match" adds.
+        self._memory_size = size("memory", False)
         #: Whether observations have sections that `_add_shown` writes.
         self._shows = rules.face_up or self._observation == "match"
         self._threads = min(check_int("threads", threads, 1, MAX_THREADS), games)
@@ -259,7 +276,7 @@ class BatchEnv(Options):
             The first observations and masks, with rewards of 0.
         """
         if out is not None:
-            check_out(out, *self._totals.shape, self._width)
+            check_out(out, *self._totals.shape, self._width, self._dtype)
         self.start(seed, options)
         return self._report(self._no_reward(), out)
 
@@ -279,7 +296,7 @@ class BatchEnv(Options):
         """
         turn = self._turn + 1
         if out is not None:
-            check_out(out, *self._totals.shape, self._width)
+            check_out(out, *self._totals.shape, self._width, self._dtype)
         if out is not None or turn >= self._rules.hand_size:
             return self._report(self.advance(actions), out)
         cards = self._check_actions(actions)
@@ -301,7 +318,7 @@ class BatchEnv(Options):
         rules, turn = self._rules, self._turn + 1
         if turn >= rules.hand_size or self._key is None:
             return None
-        rows = np.empty((rules.num_players, self._width), _INT8)
+        rows = np.empty((rules.num_players, self._width), self._dtype)
         masks = np.empty((rules.num_players, NUM_CARDS), _INT8)
         state, deck = (self._held, self._played, self._totals), rules.deck_set
         if not loops.play_one_game(*state, rows, masks, packed, self._round, turn, deck):
@@ -504,7 +521,7 @@ class BatchEnv(Options):
     def _new_arrays(self) -> tuple[np.ndarray, np.ndarray]:
         """Observations and masks, with one row for each seat of each game."""
         rows = self._totals.size
-        return np.empty((rows, self._width), _INT8), np.empty((rows, NUM_CARDS), _INT8)
+        return np.empty((rows, self._width), self._dtype), np.empty((rows, NUM_CARDS), _INT8)
 
     def _observe_rows(self, *arrays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`_new_arrays`, or these two of their shapes, filled in."""
@@ -529,7 +546,7 @@ class BatchEnv(Options):
 
     def _add_shown(self, rows: np.ndarray) -> None:
         if self._observation == "match":
-            rows[:, LAST_PILES_AT:] = 0
+            rows[:, self._memory_size :] = 0
         if self._shown:
             write_shown(rows, *self._shown, self._round + self.done)
         if self._rules.face_up:

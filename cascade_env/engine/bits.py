@@ -13,6 +13,7 @@ from numba import extending, types
 
 from cascade_env.engine.jit import inline, kernel
 from cascade_env.game.cards import CLUBS, JACK
+from cascade_env.game.packing import PLANE_BYTES
 
 #: Untyped, since an intrinsic is called without the first argument that its definition has.
 intrinsic: Any = extending.intrinsic
@@ -61,11 +62,27 @@ def _runs_at(context: Any, builder: Any, array_type: Any, array: Any, offset: An
         yield first, builder.bitcast(builder.gep(data, [first]), _BYTES.as_pointer())
 
 
+def _store(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, value: Any) -> Any:
+    data = builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
+    builder.store(value, builder.bitcast(data, value.type.as_pointer()), align=1)
+    return context.get_dummy_value()
+
+
+@intrinsic
+def plane_size(_: Any, out: Any) -> Any:
+    """An int8 array holds a set as 52 zeros and ones. A uint8 array is packed, and holds its bits."""
+    size = PLANE_BYTES if out.dtype == types.uint8 else _WIDTH
+    return types.int64(out), lambda *_: _I64(size)
+
+
 @intrinsic
 def store_plane(_: Any, out: Any, offset: Any, cards: Any) -> Any:
-    """Write a set as 52 zeros and ones at a flat `offset` of a C-contiguous int8 array."""
+    """Write a set at a flat `offset` of a C-contiguous array, as a plane of `plane_size`."""
 
     def generate(context: Any, builder: Any, _s: Any, args: Any) -> Any:
+        if out.dtype == types.uint8:
+            bits = builder.trunc(args[2], ir.IntType(8 * PLANE_BYTES))
+            return _store(context, builder, out, *args[:2], bits)
         for first, place in _runs_at(context, builder, out, args[0], args[1]):
             flags = builder.bitcast(builder.trunc(builder.lshr(args[2], first), _I32), _FLAGS)
             builder.store(builder.zext(flags, _BYTES), place, align=1)
@@ -76,14 +93,12 @@ def store_plane(_: Any, out: Any, offset: Any, cards: Any) -> Any:
 
 @intrinsic
 def store_wide(_: Any, out: Any, offset: Any, cards: Any) -> Any:
-    """`store_plane` and then 12 zeros, which is one instruction where vectors have 64 bytes."""
+    """`store_plane` and then 12 zeros, or one if packed. That can be a single instruction."""
 
     def generate(context: Any, builder: Any, _s: Any, args: Any) -> Any:
-        wide = ir.VectorType(_I8, 64)
         flags = builder.bitcast(args[2], ir.VectorType(ir.IntType(1), 64))
-        data = builder.gep(context.make_array(out)(context, builder, args[0]).data, [args[1]])
-        builder.store(builder.zext(flags, wide), builder.bitcast(data, wide.as_pointer()), align=1)
-        return context.get_dummy_value()
+        wide = args[2] if out.dtype == types.uint8 else builder.zext(flags, ir.VectorType(_I8, 64))
+        return _store(context, builder, out, *args[:2], wide)
 
     return types.none(out, types.int64, types.int64), generate
 
@@ -93,9 +108,7 @@ def store_bytes(_: Any, out: Any, offset: Any, word: Any) -> Any:
     """Write a word's eight bytes, lowest first, at a flat `offset` of a C-contiguous int8 array."""
 
     def generate(context: Any, builder: Any, _s: Any, args: Any) -> Any:
-        data = builder.gep(context.make_array(out)(context, builder, args[0]).data, [args[1]])
-        builder.store(args[2], builder.bitcast(data, _I64.as_pointer()), align=1)
-        return context.get_dummy_value()
+        return _store(context, builder, out, *args)
 
     return types.none(out, types.int64, types.int64), generate
 
@@ -124,10 +137,7 @@ def store_floats(_: Any, out: Any, offset: Any, flags: Any) -> Any:
         low = builder.trunc(args[2], ir.IntType(16))
         lanes = builder.bitcast(low, ir.VectorType(ir.IntType(1), 16))
         values = builder.select(lanes, floats([1.0] * 16), floats([0.0] * 16))
-        data = context.make_array(out)(context, builder, args[0]).data
-        place = builder.bitcast(builder.gep(data, [args[1]]), floats.as_pointer())
-        builder.store(values, place, align=4)
-        return context.get_dummy_value()
+        return _store(context, builder, out, *args[:2], values)
 
     return types.none(out, types.int64, types.int64), generate
 

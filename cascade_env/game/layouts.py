@@ -125,14 +125,12 @@ def state_sections() -> dict[str, slice]:
 
 SIZES = {kind: sum(section.size for section in layout) for kind, layout in LAYOUTS.items()}
 _START = {name: place.start for name, place in (slices(_HISTORY) | slices(_MATCH)).items()}
-HAND_AT, PILE_AT, CLOCK_AT = _START["hand"], _START["pile"], _START["turn"]
+HAND_AT, PILE_AT = _START["hand"], _START["pile"]
 TOTALS_AT, PASSED_AT, TAKEN_AT = _START["totals"], _START["passed"], _START["taken"]
 PLAYERS_AT, ROUND_AT, ROUNDS_AT = _START["num_players"], _START["round"], _START["rounds"]
-UNSEEN_AT, HELD_AT, PICKED_AT = _START["unseen"], _START["held"], _START["picked"]
+UNSEEN_AT, HELD_AT = _START["unseen"], _START["held"]
 LAST_PILES_AT, MEANS_AT = _START["last_piles"], _START["mean_piles"]
-HISTORY_SIZE, _RIVALS_SIZE = SIZES["history"], RIVAL_PILES.size
-#: The widths of the kinds that the kernels tell apart, in a face-up game.
-MINIMAL_FACE_UP, HISTORY_FACE_UP = size_of("minimal", True), size_of("history", True)
+_RIVALS_SIZE = RIVAL_PILES.size
 
 
 class Clock(NamedTuple):

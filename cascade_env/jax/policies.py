@@ -1,26 +1,30 @@
-"""Opponents inside compiled code: `random`, `greedy` and `mlp` checkpoints."""
+"""Opponents inside compiled code: `random`, `greedy` and `mlp` checkpoints, in any style."""
 
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 
 import jax
-from cascade_env._support.files import PathLike, user_path
+from cascade_env._support.files import user_path
 from cascade_env.agents.checkpoint import Checkpoint, load_checkpoint
 from cascade_env.agents.shipped import AGENTS, MEMBERS, agent_path, split_flags
 from cascade_env.errors import CheckpointError, InputError, plain, quoted
 from cascade_env.game.cards import NUM_CARDS
 from cascade_env.game.layouts import HAND_AT, PILE_AT
 from cascade_env.jax.features import encode, narrowed
-from cascade_env.jax.game import Cascade, check_key
+from cascade_env.jax.game import Cascade
+from cascade_env.jax.populations import JaxPopulation, style_columns
+from cascade_env.jax.sampling import sample
 from cascade_env.jax.scoring import gains, join_suits
 from jax import Array
 
 #: No encoded feature is further from 0.
 _LARGEST_FEATURE = 128.0
+_COMPOUND = "population:", "guided:"
 
 
 @dataclass(frozen=True)
@@ -43,60 +47,82 @@ class JaxPolicy:
         return sample(key, self.probabilities(observation))
 
 
-def sample(key: Array, weights: Array) -> Array:
-    """Draw indices of the last axis, with one random number for each.
-
-    Args:
-        key: One random key.
-        weights: (..., choices) relative odds.
-
-    Returns:
-        (...) indices, none of which has a weight of 0.
-    """
-    up_to = np.tri(weights.shape[-1], dtype=np.float32).T
-    passed = jnp.matmul(weights.astype(jnp.float32), up_to, precision="highest")
-    target = passed[..., -1:] * jax.random.uniform(
-        check_key(key), (*weights.shape[:-1], 1), jnp.float32
-    )
-    possible = jnp.where(weights > 0, np.arange(weights.shape[-1], dtype=np.int32), 0)
-    # Rounding must never choose a weight of zero.
-    last = possible.max(-1, keepdims=True)
-    return jnp.where((passed > target) & (weights > 0), possible, last).min(-1)
-
-
-def load_policy(spec: PathLike, env: Cascade) -> JaxPolicy:
-    """Load a policy that can play inside compiled code.
+def load_policy(spec: Any, env: Cascade) -> Any:
+    """Load a policy or a population that can play inside compiled code.
 
     Args:
         spec: `random`, `greedy`, a shipped agent or an `mlp` checkpoint. The last two take
-            `:argmax` and `:any-size`.
+            `:argmax` and `:any-size`. Or one of those in a style, or a population of them.
         env: The game that it will play.
 
     Returns:
-        A policy with the probabilities of `cascade_env.load_policy(spec)`.
+        A `JaxPolicy` or a `JaxPopulation`, with the probabilities of the ordinary one.
     """
-    if not isinstance(spec, str | os.PathLike) or not isinstance(env, Cascade):
-        raise InputError(
-            f"Give a name or path and a Cascade, not {quoted(spec)} and {quoted(env)}."
-        )
-    text = os.fspath(spec).strip()
-    if text.lower() in _BOTS:
-        bot = jnp.vectorize(_BOTS[text.lower()], signature="(f)->(c)")
-        return JaxPolicy(lambda rows: _normalised(bot(narrowed(rows, "minimal"))))
+    if not isinstance(env, Cascade):
+        raise InputError(f"Give the Cascade that the policy will play, not {quoted(env)}.")
+    text = os.fspath(spec).strip() if isinstance(spec, str | os.PathLike) else ""
     source, flags = split_flags(text)
-    path = user_path(source)
+    if text.lower() in _BOTS:
+        return JaxPolicy(_bot(text.lower()))
     if source.lower() in (*AGENTS, *MEMBERS):
         path = agent_path(source.lower(), env.num_players)
-    is_file = path.suffix.lower() == ".safetensors" or os.path.isfile(path)  # noqa: PTH113
-    checkpoint = load_checkpoint(path) if is_file else None
-    if checkpoint is None or checkpoint.graph or checkpoint.informed:
-        raise InputError(
-            f"{plain(text)} cannot play inside JAX. Use {', '.join(_BOTS)}, a shipped agent such "
-            "as ppo-v1, or an uninformed checkpoint of the network mlp."
-        )
-    checkpoint.check_rules(env.rules, text, "any_size" in flags)
+    elif source.lower().endswith(".safetensors") and not source.lower().startswith(_COMPOUND):
+        path = user_path(source)
+    else:
+        return _in_styles(spec, env)
+    return JaxPolicy(_checked(load_checkpoint(path), env, text, **flags))
+
+
+def _in_styles(spec: Any, env: Cascade) -> JaxPolicy | JaxPopulation:
+    """Any other spec is loaded by the ordinary means, which import Numba."""
+    from cascade_env.agents.network import NetworkPolicy, ShippedAgent
+    from cascade_env.bots import BOTS
+    from cascade_env.policies.population import Population, load_opponent
+    from cascade_env.policies.spec import policy_name
+    from cascade_env.styles import KEYS, envies, split_style
+
+    def ported(base: Any) -> Callable[[Array], Array]:
+        base = base.network(env.num_players) if isinstance(base, ShippedAgent) else base
+        if type(base) is NetworkPolicy:
+            return _checked(base.checkpoint, env, base.name, base.argmax, base.any_size)
+        if bot := next((name for name in _BOTS if type(base) is BOTS[name]), None):
+            return _bot(bot)
+        raise _cannot_play(policy_name(base))
+
+    loaded = load_opponent(spec)
+    pool = loaded if isinstance(loaded, Population) else Population([loaded])
+    if envies(pool.styles):
+        narrowed(jnp.zeros(env.num_features, np.int8), "match")
+    places = {id(base): place for place, base in enumerate(pool.bases)}
+    base_of = np.array([places[id(split_style(one)[0])] for one in pool.policies], np.int32)
+    styles, bases = (
+        style_columns(KEYS, pool.styles, env.rules.hand_size),
+        [*map(ported, pool.bases)],
+    )
+    members = JaxPopulation(env, pool.names, np.array(pool.weights), styles, bases, base_of)
+    return members if pool is loaded else JaxPolicy(lambda rows: members.probabilities(rows, 0))
+
+
+def _cannot_play(name: str) -> InputError:
+    return InputError(
+        f"{plain(name)} cannot play inside JAX. Use {', '.join(_BOTS)}, a shipped agent such as "
+        "ppo-v1, or an uninformed checkpoint of the network mlp."
+    )
+
+
+def _checked(
+    checkpoint: Checkpoint, env: Cascade, name: str, argmax: bool = False, any_size: bool = False
+) -> Callable[[Array], Array]:
+    if checkpoint.graph or checkpoint.informed:
+        raise _cannot_play(name)
+    checkpoint.check_rules(env.rules, name, any_size)
     narrowed(jnp.zeros(env.num_features, np.int8), checkpoint.observation)
-    return JaxPolicy(_network(checkpoint, "argmax" in flags or checkpoint.argmax))
+    return _network(checkpoint, argmax or checkpoint.argmax)
+
+
+def _bot(name: str) -> Callable[[Array], Array]:
+    bot = jnp.vectorize(_BOTS[name], signature="(f)->(c)")
+    return lambda rows: _normalised(bot(narrowed(rows, "minimal")))
 
 
 def _random(row: Array) -> Array:

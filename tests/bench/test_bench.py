@@ -40,10 +40,24 @@ def test_bench_reports_each_part(parts, monkeypatch):
 
         small = {"hidden": [8], "minibatch": 64, "eval_deals": 2}
         monkeypatch.setattr(training, "load_recipe", partial(training.load_recipe, **small))
-        monkeypatch.setattr(searching, "Guided", partial(searching.Guided, worlds=2))
+        monkeypatch.setattr(searching, "_GAMES", 1)
         monkeypatch.setattr(growth, "SHORT", 1)
         monkeypatch.setattr(growth, "LONG", 2)
     result = CliRunner().invoke(main, ["bench", *parts, "--seconds=0", "--repeats=1", "--json"])
     report = json.loads(result.stdout)
     for part in parts or ["engine", "envs", "startup", "memory"]:
         assert report[part][0]["median"] > 0
+
+
+@pytest.mark.slow
+def test_a_device_is_checked_before_it_is_timed(monkeypatch):
+    pytest.importorskip("optax")
+    pytest.importorskip("sb3_contrib")
+    from cascade_env.bench import device
+
+    monkeypatch.setattr(device, "_CPU_GAMES", (8,))
+    words = ["bench", "device", "--seconds=0.001", "--repeats=1", "--json"]
+    figures = json.loads(CliRunner().invoke(main, words).stdout)["device"]
+    assert len(figures) >= 5 and all(one["median"] > 0 for one in figures)
+    monkeypatch.setattr(device, "BatchEnv", partial(device.BatchEnv, reward="score"))
+    assert "differ from those on the CPU" in CliRunner().invoke(main, words).stderr

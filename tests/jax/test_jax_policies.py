@@ -13,6 +13,7 @@ import pytest
 import cascade_env
 from cascade_env.agents import features
 from cascade_env.agents.checkpoint import Checkpoint, weight_shapes
+from cascade_env.agents.encoders import Encoding
 from cascade_env.errors import CheckpointError, InputError
 from places import ROOT
 from recorded import random_batch
@@ -40,9 +41,10 @@ def untrained(observation, encoder, players):
 @pytest.mark.parametrize("encoder", ["kinds", "cards"])
 @pytest.mark.parametrize(("players", "kind"), list(enumerate(["history", "minimal", "match"], 3)))
 def test_features_equal_numpys(players, kind, encoder):
-    rows = np.concatenate([view.observe(kind) for view in views(players)])
-    found = jax.jit(encode, static_argnums=(1, 2))(rows, kind, encoder)
-    expected = features.encode(encoder, kind, rows)
+    face_up = players % 2 == (encoder == "kinds")
+    rows = np.concatenate([view.observe(kind) for view in views(players, face_up=face_up)])
+    found = jax.jit(lambda rows: encode(rows, kind, encoder, face_up=face_up))(rows)
+    expected = features.encode(Encoding(encoder, kind, face_up=face_up), rows)
     np.testing.assert_allclose(found.features, expected.features, atol=1e-6)
     assert (found.legal == expected.legal).all()
     sets = np.take_along_axis(expected.choices, np.asarray(found.choice_of), 1)
@@ -57,6 +59,7 @@ def test_features_equal_numpys(players, kind, encoder):
         (6, "ppo"),
         (3, "ppo-v1"),
         (5, "train-v1-values"),
+        (4, "ppo-v1:temperature=2:clubs=3:epsilon=0.1"),
         (4, "a.safetensors:argmax"),
     ],
 )
@@ -71,6 +74,45 @@ def test_probabilities_equal_numpys(players, spec, tmp_path, monkeypatch):
     chances, cards = both(jax.random.key(0))
     np.testing.assert_allclose(chances, expected, atol=2e-5)
     assert np.take_along_axis(expected, np.asarray(cards)[..., None], -1).ravel()[1:].all()
+
+
+@pytest.mark.parametrize(("name", "kind"), [("train-v2", "memory"), ("test-v2-novel", "match")])
+def test_a_populations_probabilities_equal_numpys(name, kind):
+    original, pool = cascade_env.Population(name), load_policy(name, Cascade(5, 3, None, kind))
+    members = np.asarray(pool.draw(jax.random.key(0), (24,)))
+    assert pool.names == original.names and len(set(members.tolist())) > 16
+    chances = jax.jit(pool.probabilities)
+    for view in views(5):
+        last = view.picks[:, -1] if view.turn else np.zeros(24, int)
+        expected = [original.policies[m].probabilities(view[g])[0] for g, m in enumerate(members)]
+        np.testing.assert_allclose(chances(view.observe(kind), members, last), expected, atol=1e-4)
+
+
+def test_a_style_says_what_it_needs_to_see():
+    spec = "greedy:repeat=2:spades=-1"
+    policy, original = (
+        load_policy(spec, Cascade(observation="history")),
+        cascade_env.load_policy(spec),
+    )
+    for view in list(views(4))[:4]:
+        found = policy.probabilities(view.observe("history"))
+        np.testing.assert_allclose(found, original.probabilities(view), atol=1e-6)
+    with pytest.raises(InputError, match="observation='history'"):
+        load_policy(spec, Cascade()).probabilities(view.observe())
+    with pytest.raises(InputError, match="observation='match'"):
+        load_policy("greedy:envy=2", Cascade())
+    with pytest.raises(InputError, match="cannot play inside JAX"):
+        load_policy("population:greedy+heuristic", Cascade())
+
+
+@pytest.mark.slow
+def test_the_example_trains_in_matches_among_a_population():
+    pytest.importorskip("optax", reason="needs the jax extra")
+    ((agent, wins),) = runpy.run_path(str(ROOT / "examples/jax_ppo.py"))["updates"](
+        1, 0, "train-v2", 2
+    )
+    assert (agent.observation, agent.steps) == ("match", 256 * 26) and "train-v2" in agent.met
+    assert np.mean(wins) < 0.1
 
 
 def test_what_cannot_play_is_refused(tmp_path):

@@ -1,0 +1,156 @@
+"""`cascade bench device`: the JAX engine and the trainers, on whatever accelerator there is."""
+
+import os
+import runpy
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cascade_env.bench.suite import Settings
+from cascade_env.bench.timing import Figure, Workload, rate
+from cascade_env.engine.batch import BatchEnv
+from cascade_env.engine.bits import to_planes
+from cascade_env.errors import CascadeError, require
+from cascade_env.game.packing import unpack
+from cascade_env.policies import load_policy
+
+_EXAMPLE = Path(__file__).parents[2] / "examples/jax_ppo.py"
+#: Games in a batch of the JAX engine, on a CPU and on an accelerator.
+_CPU_GAMES, _GAMES = (256, 1024), (16_384, 131_072, 524_288)
+
+
+def device(settings: Settings) -> list[Figure]:
+    """Check that the device gives the CPU's results, and then time it."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # torch needs room too
+    parts = {"jax": ("jax", _jax), "sb3_contrib": ("train", _torch)}
+    if not any(map(find_spec, parts)):
+        require("jax", "jax", "Timing a device")
+    figures = []
+    for library, (extra, measure) in parts.items():
+        if find_spec(library):
+            figures += measure(settings)
+        else:
+            print(
+                f"The '{extra}' extra is not installed, so its part is left out.", file=sys.stderr
+            )
+    return figures
+
+
+def scanned(reset: Callable, turn: Callable, games: int, players: int) -> Workload:
+    """Eight turns of any JAX game in one call. `turn(games, key)` gives what to write out too."""
+    import jax
+
+    def body(carry: Any, _: None) -> Any:
+        key, own = jax.random.split(carry[1])
+        game, written = turn(carry[0], own)
+        return (game, key), written
+
+    turns, key = jax.jit(lambda carry: jax.lax.scan(body, carry, length=8)), jax.random.PRNGKey(0)
+    carry = jax.jit(jax.vmap(reset))(jax.random.split(key, games)), key
+
+    def work() -> int:
+        nonlocal carry
+        carry, _ = jax.block_until_ready(turns(carry))
+        return 8 * games * players
+
+    work()
+    return work
+
+
+def jax_engine(games: int, players: int) -> Workload:
+    """Random picks, with every step's observations written out."""
+    import jax
+    from cascade_env.jax import AutoReset, Cascade
+
+    env = AutoReset(Cascade(players))
+
+    def turn(state: Any, key: Any) -> Any:
+        picks = jax.vmap(env.env.random_picks)(jax.random.split(key, games), state)
+        state, step = jax.vmap(env.step)(state, picks)
+        return state, (step.observation, step.action_mask, step.reward)
+
+    return scanned(env.env.start, turn, games, players)
+
+
+def _timed(name: str, work: Workload, settings: Settings) -> Figure:
+    return Figure.of(name, "/s", [rate(work, settings.seconds) for _ in range(settings.repeats)])
+
+
+def _require_close(found: Any, expected: Any, what: str, tolerance: float = 0) -> None:
+    if not np.allclose(found, expected, tolerance, tolerance):
+        raise CascadeError(
+            f"{what} differ from those on the CPU, so nothing was timed. Train on the CPU, and "
+            "report this with the versions of your libraries and drivers."
+        )
+
+
+def _jax(settings: Settings) -> list[Figure]:
+    import jax
+
+    kind, figures = jax.devices()[0].device_kind, []
+    _check_jax(settings, kind)
+    for games in _CPU_GAMES if jax.default_backend() == "cpu" else _GAMES:
+        name = f"JAX engine on {kind}, {games:,} games"
+        figures.append(_timed(name, jax_engine(games, settings.players), settings))
+    if not _EXAMPLE.exists():
+        print("The JAX example is timed only in a clone of the repository.", file=sys.stderr)
+        return figures
+    updates = runpy.run_path(str(_EXAMPLE))["updates"](10**9, settings.seed)
+    steps = next(updates)[0].steps
+    return [*figures, _timed(f"JAX example on {kind}", lambda: next(updates) and steps, settings)]
+
+
+def _check_jax(settings: Settings, kind: str) -> None:
+    import jax
+    from cascade_env import jax as on_device
+
+    env, batch = on_device.Cascade(settings.players), BatchEnv(64, settings.players)
+    step, rng = jax.jit(jax.vmap(env.step)), np.random.default_rng(settings.seed)
+    chances = jax.jit(on_device.load_policy("ppo-v1", env).probabilities)
+    expected, agent = batch.reset(settings.seed), load_policy("ppo-v1")
+    deals = to_planes(batch.hands.ravel()).nonzero()[1].reshape(*batch.hands.shape, -1)
+    state, found = jax.jit(jax.vmap(env.reset))(jax.random.split(jax.random.key(0), 64), deals)
+    while not batch.done:
+        on_cpu = agent.probabilities(batch.view(0))  # type: ignore[attr-defined]
+        _require_close(chances(found.observation[:, 0]), on_cpu, f"Probabilities on {kind}", 1e-4)
+        expected = batch.step(cards := batch.random_picks(rng))
+        state, found = step(state, cards)
+        for ours, theirs in zip(found, expected, strict=False):
+            _require_close(ours, theirs, f"The JAX engine's steps on {kind}")
+
+
+def _torch(settings: Settings) -> list[Figure]:
+    import torch
+
+    from cascade_training.algorithms.learner import Learner
+    from cascade_training.recipe import NETWORKS, load_recipe
+
+    place = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    kind = torch.cuda.get_device_name() if place.type == "cuda" else place.type
+    rows, packed = (BatchEnv(8, packed=flag).reset(0).observation for flag in (False, True))
+    _require_close(unpack(torch.from_numpy(packed).to(place)).cpu(), rows, f"Rows on {kind}")
+    recipe = load_recipe(players=settings.players, seed=settings.seed, device=place.type)
+    recipe = replace(recipe, rollout=max(min(round(settings.seconds * 2e5), recipe.rollout), 1))
+    figures = []
+    for network in NETWORKS:
+        model = Learner(replace(recipe, network=network), {name: name for name in recipe.bots})
+        model.update()
+        features = torch.tensor(model.env.deal(settings.seed, 0.0))
+        with torch.no_grad():
+            found = model.policy.outputs(features.to(place)).logits.cpu()
+            expected = model.policy.cpu().outputs(features).logits
+        model.policy.to(place)
+        _require_close(found, expected, f"The outputs of {network} on {kind}", 1e-2)  # for TF32
+        laps = []
+        for _ in range(min(settings.repeats, 3)):
+            began = time.perf_counter()
+            model.update()
+            laps.append(model.steps_per_update / (time.perf_counter() - began))
+        figures.append(Figure.of(f"the trainer with {network} on {kind}", "/s", laps))
+    return figures
