@@ -49,7 +49,9 @@ nav:
       - docs/installation.md
   - The game:
       - docs/environment.md
+      - docs/variants.md
       - docs/jax.md
+      - docs/text.md
       - docs/integrations.md
       - docs/small-games.md
   - Opponents:

@@ -4,15 +4,14 @@ With --measure, play the populations' tables again first. The other files list t
 """
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import click
 import numpy as np
 from make_populations import member_scores
-from pages import ROOT, fill, store
-from tabulate import tabulate
+from pages import ROOT, fill, store, table
 
 from cascade_env import Population, arena
 from cascade_env.agents.shipped import POPULATIONS
@@ -66,10 +65,6 @@ def stored(name: str) -> dict[str, Any]:
     return json.loads((RESULTS / f"{name}.json").read_text("utf-8"))
 
 
-def table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return tabulate(rows, heads, "github", disable_numparse=True)
-
-
 def interval(figure: dict[str, float], digits: int) -> str:
     mean, low, high = (f"{figure[key]:.{digits}f}" for key in ("mean", "low", "high"))
     return f"{mean} ({low} to {high})".replace("-", "−")
@@ -88,7 +83,7 @@ def agents() -> dict[str, str]:
                     for row, (one, rest) in seats.items()
                     if row in found[agent]
                 ]
-        return table(["One seat of", "Against copies of", *heads], rows)
+        return table(rows, ["One seat of", "Against copies of", *heads])
 
     def cells(row: dict[str, Any]) -> list[str]:
         return [f"{row['deals']:,}", *(interval(row[str(size)], 3) for size in SIZES)]
@@ -98,10 +93,10 @@ def agents() -> dict[str, str]:
     return {
         "strong": by_size(["ppo-v0", "heuristic", "search"]),
         "weak": by_size(WEAK_BOTS),
-        "matches": table(heads, [cells(found["ppo-v1"]["matches"])]),
+        "matches": table([cells(found["ppo-v1"]["matches"])], heads),
         "mixed": table(
-            ["Entrant", "Win share"],
             ([f"`{name}`", interval(one["times_par"], 2)] for name, one in mixed.items()),
+            ["Entrant", "Win share"],
         ),
     }
 
@@ -121,8 +116,8 @@ def populations() -> dict[str, str]:
         )
         blocks[name] = "\n\n".join(
             [
-                table(["Early picks, %", *map(str.capitalize, GROUPS)], styles),
-                table(["Win share, x par", *short.values()], rows),
+                table(styles, ["Early picks, %", *map(str.capitalize, GROUPS)]),
+                table(rows, ["Win share, x par", *short.values()]),
                 f"No 95% interval reaches further than {reach:.3f} from its figure.",
             ]
         )
@@ -131,7 +126,7 @@ def populations() -> dict[str, str]:
         [f"`{name}`", *(f"{mid:.2f} ({low:.2f} to {high:.2f})" for low, mid, high in row.values())]
         for name, row in strength.items()
     )
-    return blocks | {"members": table(["Population", *strength[STYLED[0]]], cells)}
+    return blocks | {"members": table(cells, ["Population", *strength[STYLED[0]]])}
 
 
 def search() -> dict[str, str]:
@@ -140,7 +135,7 @@ def search() -> dict[str, str]:
         for policy, row in stored("exploits")["policies"].items()
         for label, key in ((f"`{policy}`", "lower_bound"), ("Counted wins", "counted"))
     ]
-    return {"bounds": table(["Policy", *(f"{size} players" for size in SIZES)], rows)}
+    return {"bounds": table(rows, ["Policy", *(f"{size} players" for size in SIZES)])}
 
 
 def examples() -> dict[str, str]:
@@ -149,7 +144,7 @@ def examples() -> dict[str, str]:
         [f"`{run['command']}`", f"{run['steps']:,}", *(interval(run[b], 1) for b in bots)]
         for run in stored("examples")["runs"]
     )
-    return {"examples": table(["Command", "Steps", "Against `random`", "Against `greedy`"], rows)}
+    return {"examples": table(rows, ["Command", "Steps", "Against `random`", "Against `greedy`"])}
 
 
 def blocks_by_page() -> dict[Path, dict[str, str]]:

@@ -70,7 +70,7 @@ def _store(context: Any, builder: Any, array_type: Any, array: Any, offset: Any,
 
 @intrinsic
 def plane_size(_: Any, out: Any) -> Any:
-    """An int8 array holds a set as 52 zeros and ones. A uint8 array is packed, and holds its bits."""
+    """An int8 array holds a set as 52 zeros and ones, and a packed uint8 array as its bits."""
     size = PLANE_BYTES if out.dtype == types.uint8 else _WIDTH
     return types.int64(out), lambda *_: _I64(size)
 
@@ -82,7 +82,7 @@ def store_plane(_: Any, out: Any, offset: Any, cards: Any) -> Any:
     def generate(context: Any, builder: Any, _s: Any, args: Any) -> Any:
         if out.dtype == types.uint8:
             bits = builder.trunc(args[2], ir.IntType(8 * PLANE_BYTES))
-            return _store(context, builder, out, *args[:2], bits)
+            return _store(context, builder, out, args[0], args[1], bits)
         for first, place in _runs_at(context, builder, out, args[0], args[1]):
             flags = builder.bitcast(builder.trunc(builder.lshr(args[2], first), _I32), _FLAGS)
             builder.store(builder.zext(flags, _BYTES), place, align=1)
@@ -98,7 +98,7 @@ def store_wide(_: Any, out: Any, offset: Any, cards: Any) -> Any:
     def generate(context: Any, builder: Any, _s: Any, args: Any) -> Any:
         flags = builder.bitcast(args[2], ir.VectorType(ir.IntType(1), 64))
         wide = args[2] if out.dtype == types.uint8 else builder.zext(flags, ir.VectorType(_I8, 64))
-        return _store(context, builder, out, *args[:2], wide)
+        return _store(context, builder, out, args[0], args[1], wide)
 
     return types.none(out, types.int64, types.int64), generate
 
@@ -137,7 +137,7 @@ def store_floats(_: Any, out: Any, offset: Any, flags: Any) -> Any:
         low = builder.trunc(args[2], ir.IntType(16))
         lanes = builder.bitcast(low, ir.VectorType(ir.IntType(1), 16))
         values = builder.select(lanes, floats([1.0] * 16), floats([0.0] * 16))
-        return _store(context, builder, out, *args[:2], values)
+        return _store(context, builder, out, args[0], args[1], values)
 
     return types.none(out, types.int64, types.int64), generate
 

@@ -17,7 +17,7 @@ PAGES += sorted(page.relative_to(ROOT).as_posix() for page in (ROOT / "docs").rg
 PUBLIC = ["cascade_env", "cascade_training"]
 PUBLIC += [
     f"cascade_env.{name}"
-    for name in ("arena", "exact", "integrations", "policies", "search", "jax")
+    for name in ("arena", "exact", "integrations", "policies", "search", "jax", "text")
 ]
 OPTIONAL = (
     "torch|stable_baselines3|sb3_contrib|tensorboard|filelock|tomli_w|matplotlib|PIL|pygame"
@@ -106,7 +106,7 @@ def test_the_reference_lists_every_exported_class_and_function(package):
     if package.endswith("jax"):
         pytest.importorskip("jax.numpy", reason="needs the jax extra")
     exported = set(importlib.import_module(package).__all__)
-    assert exported - listed <= {"arena", "search", "PolicySpec"}
+    assert exported - listed <= {"arena", "search", "text", "PolicySpec", "PROMPT_VERSION"}
 
 
 def test_the_citation_names_this_version():

@@ -15,7 +15,10 @@ def tool(monkeypatch):
     return importlib.import_module
 
 
-@pytest.mark.parametrize("name", ["bot_tables", "small_game_table", "performance_tables"])
+@pytest.mark.parametrize(
+    "name",
+    ["bot_tables", "small_game_table", "performance_tables", "variant_tables", "model_tables"],
+)
 def test_a_page_matches_its_results(tool, name):
     made = tool(name)
     blocks = made.blocks(json.loads(made.RESULTS.read_bytes()))
