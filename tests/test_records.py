@@ -78,10 +78,10 @@ def test_an_impossible_pick_is_named_by_round_turn_and_seat(tmp_path):
     ("change", "message"),
     [
         ({"format": "other"}, "not a Cascade record"),
-        ({"format_version": 2}, "Upgrade"),
+        ({"format_version": 3}, "Upgrade"),
         ({"format_version": True}, "format_version must be"),
         ({"rules": {"num_players": 3, "jokers": 2}}, "may hold rounds"),
-        ({"rules": {"num_players": 7}}, "from 3 to 6"),
+        ({"rules": {"num_players": 7}}, "from 2 to 6"),
         ({"rules": DATA["rules"] | {"rounds": 1}}, "2 rounds, but the rules allow 1"),
         ({"rules": DATA["rules"] | {"version": 1}}, "no game version 1"),
         ({"players": ["a", "b"]}, "3 names"),

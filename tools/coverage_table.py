@@ -22,7 +22,7 @@ from cascade_env import Rules, load_policy
 from cascade_env._support.files import write_atomic
 from cascade_env.arena import comparing, paired
 from cascade_env.arena.benchmarks import BENCHMARK_BOTS, overall, overall_lead
-from cascade_env.arena.blocks import Block, Budget, Games, Matchup, play_block
+from cascade_env.arena.blocks import Block, Budget, Matchup, play_block
 from cascade_env.arena.exploitability import DEFAULTS, OPTIONS, add_search, searched_share
 from cascade_env.arena.headlines import headline
 from cascade_env.arena.intervals import Estimate, Sample, mean_of
@@ -62,8 +62,8 @@ def real_games(
     games = play_block(Block(table, 0), list(map(load_policy, bots)), bots, 0)
 
     def figures(rows: np.ndarray, seed: int) -> dict[str, list[Any]]:
-        arrays = {name: part[rows] for name, part in vars(games).items() if name != "records"}
-        drawn = Games(**arrays, records={})
+        by_deal = vars(games).keys() - {"records", "replies"}
+        drawn = replace(games, **{name: getattr(games, name)[rows] for name in by_deal})
         sums = Sums.of(Block(replace(table, deals=len(rows), seed=seed), 0), drawn)
         if rated:
             ratings = sorted(fit_ratings(bots, sums.wins, seed), key=lambda one: one.name)

@@ -55,9 +55,14 @@ def blocks(results: dict[str, Any]) -> dict[str, str]:
 
 @click.command(help=__doc__)
 @click.option("--measure", "again", is_flag=True, help="First time everything, on a quiet machine.")
-def main(again: bool) -> None:
+@click.option(
+    "--device", type=click.File("rb"), help="First take in `cascade bench device --json`."
+)
+def main(again: bool, device: Any) -> None:
     if again:
         store(RESULTS, measure())
+    if device:
+        store(RESULTS, json.loads(RESULTS.read_bytes()) | {"device": json.load(device)["device"]})
     fill(PAGE, blocks(json.loads(RESULTS.read_bytes())))
 
 

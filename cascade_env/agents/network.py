@@ -195,7 +195,8 @@ class ShippedAgent:
     def traits(self) -> Traits:
         """Seeded results rest on `ppo-v0` being asked seat by seat."""
         mixes_seats = AGENTS.get(self._agent) != "ppo-v0"
-        return replace(self.network(4).traits, mixes_seats=mixes_seats)
+        any_size = next(iter(self._networks), 4)
+        return replace(self.network(any_size).traits, mixes_seats=mixes_seats)
 
     def network(self, num_players: int) -> NetworkPolicy:
         """The network for this table size, read on first use."""

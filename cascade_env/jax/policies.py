@@ -87,7 +87,7 @@ def _in_styles(spec: Any, env: Cascade) -> JaxPolicy | JaxPopulation:
             return _checked(base.checkpoint, env, base.name, base.argmax, base.any_size)
         if bot := next((name for name in _BOTS if type(base) is BOTS[name]), None):
             return _bot(bot)
-        raise _cannot_play(policy_name(base))
+        raise _cannot_play(next((k for k in BOTS if type(base) is BOTS[k]), policy_name(base)))
 
     loaded = load_opponent(spec)
     pool = loaded if isinstance(loaded, Population) else Population([loaded])

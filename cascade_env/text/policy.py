@@ -28,8 +28,6 @@ class TextPolicy:
         name: What to call it in results and messages. The default is the function's name.
     """
 
-    #: A pick is costly, so the arena plays fewer deals, and keeps them in smaller blocks.
-    traits = Traits(searches=True)
     prompt_version = PROMPT_VERSION
 
     def __init__(self, ask: Ask, name: str | None = None) -> None:
@@ -39,6 +37,8 @@ class TextPolicy:
                 f"{quoted(ask)}."
             )
         self.ask, self.name = ask, name or getattr(ask, "__name__", "text").strip("<>")
+        #: A pick is costly, so the arena plays fewer deals, and keeps them in smaller blocks.
+        self.traits = Traits(searches=True)
         #: How its picks have gone so far, in this process.
         self.replies = Replies()
 

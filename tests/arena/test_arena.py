@@ -296,7 +296,7 @@ def test_other_failures_name_the_entrant_and_keep_the_old_csv(policy, problem, t
 @pytest.mark.parametrize(
     ("contest", "entrants", "options", "message"),
     [
-        (arena.play_table, ["random"] * 2, {}, "3 to 6"),
+        (arena.play_table, ["random"], {}, "2 to 6"),
         (arena.play_table, "random", {}, "list of policies"),
         (arena.play_table, ["random", "gredy", "random"], {}, "Did you mean 'greedy'"),
         (arena.cross_play, ["random"], {}, "2 to 32"),
@@ -309,7 +309,7 @@ def test_other_failures_name_the_entrant_and_keep_the_old_csv(policy, problem, t
         (arena.cross_play, ["random"] * 2, {"csv": io.StringIO()}, "binary"),
         (arena.cross_play, ["random"] * 2, {"csv": "best.safetensors"}, "policy's file"),
         (arena.cross_play, ["random"] * 2, {"records": __file__}, "Cannot write"),
-        (arena.benchmark, "random", {"num_players": [4, 2]}, "num_players"),
+        (arena.benchmark, "random", {"num_players": [4, 1]}, "num_players"),
         (arena.benchmark, "random", {"num_players": []}, "num_players"),
         (arena.benchmark, "random", {"rounds": 0}, "rounds"),
         (arena.benchmark, "random", {"record_deals": 1001}, "record_deals"),

@@ -24,9 +24,7 @@ def is_95(shares, runs):
     return min(shares) >= 0.95 - 3 * math.sqrt(0.95 * 0.05 / runs)
 
 
-@pytest.mark.parametrize(
-    ("name", "plan"), [("coverage_table", "CASES"), ("calibration_table", "SIZES")]
-)
+@pytest.mark.parametrize(("name", "plan"), [("coverage_table", "CASES"), ("model_tables", "SIZES")])
 def test_the_page_shows_its_json(name, plan, tools):
     tool = tools(name)
     results = json.loads(tool.RESULTS.read_bytes())

@@ -113,7 +113,7 @@ def test_what_earlier_releases_wrote_loads(file, kind):
     [
         (lambda data: "{", "Expecting"),
         (lambda data: [data], "format is none of"),
-        (lambda data: data | {"format_version": 2}, "format_version"),
+        (lambda data: data | {"format_version": 3}, "format_version"),
         (lambda data: data | {"kind": "other"}, "other"),
         (lambda data: data | {"matrix": [["x"]]}, r"matrix\.0\.0"),
     ],

@@ -86,7 +86,7 @@ def test_a_users_file_can_print_and_fail(tmp_path):
         ("", 2, "either entrants"),
         ("greedy --table random,random,random", 2, "either entrants"),
         ("--table random,random,random --players 4", 2, "lists 3 seats"),
-        ("--table random,random", 1, "3 to 6"),
+        ("--table random", 1, "2 to 6"),
         ("--table random,,random", 1, "Unknown policy"),
         ("greedy random --players 3 --players 4", 2, "once"),
         ("greedy random --deals -1", 1, "deals must be"),

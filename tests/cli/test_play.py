@@ -173,7 +173,7 @@ def test_a_failing_opponent_costs_neither_the_seed_nor_the_record(tmp_path):
 @pytest.mark.parametrize(
     ("args", "message"),
     [
-        (["--players", 2], "from 3 to 6"),
+        (["--players", 1], "from 2 to 6"),
         (["greedy", "greedy", "--players", 5], "or 4 opponents"),
         (["--seat", 4], "from 0 to 3"),
         (["gredy"], "Did you mean 'greedy'"),

@@ -116,7 +116,7 @@ def test_any_spelling_of_any_piles_reads_back(deck, players, named, random):
         ("10H\n2C\nth", "Line 3: 10H is repeated; it is already on line 1"),
         ("2C\n3C 3c\n4C", "Line 2: 3C is repeated; it is already on this line"),
         ("", "Found 0 piles"),
-        ("2C\n3C", "Found 2 piles"),
+        ("2C", "Found 1 pile"),
         ("\n".join(CARD_NAMES[:7]), "Found 7 piles"),
     ],
 )
@@ -132,7 +132,7 @@ def test_no_text_crashes_the_reader(parts):
         piles = read_piles("".join(parts))
     except InputError:
         return
-    assert 3 <= len(piles) <= 6
+    assert 2 <= len(piles) <= 6
 
 
 def test_uneven_piles_are_scored_with_a_warning():

@@ -128,8 +128,8 @@ def test_a_file_that_appears_meanwhile_costs_neither(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"lineup": "greedy"}, "each of 3 to 6 seats"),
-        ({"lineup": ["greedy"] * 7}, "each of 3 to 6 seats"),
+        ({"lineup": "greedy"}, "each of 2 to 6 seats"),
+        ({"lineup": ["greedy"] * 7}, "each of 2 to 6 seats"),
         ({"lineup": ["greedy", "greedy", None]}, "A policy is a name"),
         ({"lineup": ["ppo-v1"] * 3, "deck": "small"}, "was trained for"),
         ({"num_games": 0}, "num_games"),

@@ -109,7 +109,7 @@ def test_a_match_goes_to_the_highest_sum_not_to_the_most_rounds():
 @pytest.mark.parametrize(
     ("piles", "message"),
     [
-        ([["2C"], ["3C"]], "number of piles"),
+        ([["2C"]], "number of piles"),
         ([[]] * 7, "number of piles"),
         ([["2C"], ["2c"], []], "2C is repeated"),
         ([["2C", 0], [], []], "2C is repeated"),

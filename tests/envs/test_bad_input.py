@@ -35,7 +35,7 @@ def assert_refused(make, attempt, error, message):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        *(({"num_players": n}, "num_players .* from 3 to 6") for n in (2, 7, 4.0, "4", None, True)),
+        *(({"num_players": n}, "num_players .* from 2 to 6") for n in (1, 7, 4.0, "4", None, True)),
         *(({"rounds": n}, "rounds .* from 1 to 100") for n in (0, 101, 1.5, 10**30)),
         ({"reward": "wins"}, "win, score, margin.*Did you mean 'win'"),
         ({"reward": None}, "win, score, margin"),

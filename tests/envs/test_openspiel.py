@@ -219,7 +219,7 @@ def test_refused_actions_change_nothing():
 
 @pytest.mark.parametrize(
     "params",
-    [{"players": 2}, {"rounds": 0}, {"deck": "huge"}, {"reward": "x"}, {"observation": "x"}],
+    [{"players": 1}, {"rounds": 0}, {"deck": "huge"}, {"reward": "x"}, {"observation": "x"}],
 )
 def test_bad_parameters(params):
     with pytest.raises(InputError):

@@ -197,7 +197,7 @@ def test_no_admitted_game_brings_a_hand_back_to_a_choice():
 
 @pytest.mark.parametrize("players", range(3, 7))
 def test_the_full_game_is_refused_with_its_size_before_the_policy_is_asked(players):
-    with pytest.raises(InputError, match=r"too large.*about \d\.\de\+4\d terminal.*tiny, small"):
+    with pytest.raises(InputError, match=r"too large.*about \d\.\de\+4\d terminal.*tiny.*small"):
         nash_conv(WithProbabilities(None), None, num_players=players)
     with pytest.raises(InputError, match="too large"):
         cfr(None, num_players=players)
@@ -266,7 +266,7 @@ def test_a_policy_that_writes_into_its_view_harms_nothing():
     [
         lambda: nash_conv("greedy", "huge"),
         lambda: nash_conv("greedy", "tiny", reward="points"),
-        lambda: nash_conv("greedy", "tiny", num_players=2),
+        lambda: nash_conv("greedy", "tiny", num_players=1),
         lambda: cfr("tiny", iterations=0),
         lambda: cfr("tiny", reward="points"),
     ],

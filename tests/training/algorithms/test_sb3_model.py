@@ -188,7 +188,7 @@ def test_the_progress_bar_counts_all_games_and_stdout_shows_long_names(tmp_path,
     bar, screen = callbacks.ProgressBarCallback(), io.StringIO()
     log = logger.Logger(None, [logger.HumanOutputFormat(screen)])
     assert train(recipe, tmp_path, callbacks=bar, logger=log).steps == bar.pbar.n
-    assert all(judge in screen.getvalue() for judge in judges)
+    assert all(judge.partition("=")[0] in screen.getvalue() for judge in judges)
 
 
 def test_a_run_is_what_learn_gives_and_a_saved_model_carries_on(tmp_path):

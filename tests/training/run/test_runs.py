@@ -154,7 +154,7 @@ def test_an_existing_folder_is_never_overwritten(whole, tmp_path):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["--players", "2"], "players"),
+        (["--players", "1"], "players"),
         (["--opponent", "gredy"], "opponents.*greedy"),
         (["--players", "5", "--opponent", FIXTURE / "best.safetensors"], "4 players, not 5"),
         (["--init", "greedy"], "no weights"),
@@ -206,7 +206,8 @@ def test_a_format_1_run_folder_resumes(tmp_path):
     shutil.copytree(FIXTURE, tmp_path / "run")
     result = resume(tmp_path / "run")
     assert result.finished
-    assert metrics(result.folder)[: len(metrics(FIXTURE))] == metrics(FIXTURE)
+    for old, new in zip(metrics(FIXTURE), metrics(result.folder), strict=False):
+        assert old.items() <= new.items()
     assert len(result.metrics) > len(metrics(FIXTURE))
 
 
