@@ -82,7 +82,7 @@ def calibration(players: int, games: int = 100) -> dict[str, list[list[float] | 
     return means
 
 
-def blocks(results: dict[str, Any]) -> dict[str, str]:
+def tables(results: dict[str, Any]) -> dict[str, str]:
     rows = [
         [label, size, *("{:.0%}: {:.0%}".format(*pair) if pair else "" for pair in found[key])]
         for label, key in (("A card is in a pile", "cards"), ("Who an opponent is", "models"))
@@ -105,7 +105,7 @@ def blocks(results: dict[str, Any]) -> dict[str, str]:
 def main(measure: bool) -> None:
     if measure:
         store(RESULTS, {size: log_losses(size) | calibration(size) for size in SIZES})
-    fill(PAGE, blocks(json.loads(RESULTS.read_bytes())))
+    fill(PAGE, tables(json.loads(RESULTS.read_bytes())))
 
 
 if __name__ == "__main__":
