@@ -221,6 +221,8 @@ def test_the_arena_states_the_variant_in_every_form(tmp_path):
         assert {(row["max_hand"], row["face_up"]) for row in csv.DictReader(file)} == {
             ("6", "True")
         }
+    bots = arena.benchmark("greedy", num_players=2, deals=2, workers=1)
+    assert "players" in bots.changed and len(bots.alone) == 8
     for version in 1, 2:
         with pytest.raises(InputError, match="no variants"):
             arena.benchmark("greedy", version=version, face_up=True)

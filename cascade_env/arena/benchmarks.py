@@ -235,6 +235,8 @@ def _add_tables(
     tables: dict[str, list[Matchup]] = {name: [] for name in SCENARIOS}
     games, held_out = [run.rules(size) for size in sizes], len(run.names) - 1
     for rules, bot in product(games, range(1, 1 + len(BENCHMARK_BOTS))):
+        if rules.num_players not in TABLE_SIZES and run.entrants[bot].searches:
+            continue  # the bot `search` does not play two players
         count = few if run.entrants[bot].searches else own
         for name, pair in ("bots", (0, bot)), ("challengers", (bot, 0)):
             if name in asked:

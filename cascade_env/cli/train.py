@@ -74,9 +74,9 @@ def command(
         settings = training.load_recipe(recipe or "default", **changes)
         train = training.train  # says which extra is missing, before a checkpoint is read
         if changes.get("init"):
-            from cascade_training.run.inputs import architecture, load_init
+            from cascade_training.run.inputs import inherited, load_init
 
-            network = architecture(load_init(settings.init, settings.players))
+            network = inherited(load_init(settings.init, settings.players))
             settings = training.load_recipe(recipe or "default", **network | changes)
         run = functools.partial(train, settings, out or _new_folder())
     elif out or recipe:

@@ -34,6 +34,11 @@ def architecture(checkpoint: Checkpoint) -> dict[str, object]:
     return {key: getattr(checkpoint, key) for key in keys}
 
 
+def inherited(checkpoint: Checkpoint) -> dict[str, object]:
+    """The `architecture` to impose on a recipe, which may still add the piles or the styles."""
+    return {key: value for key, value in architecture(checkpoint).items() if value is not False}
+
+
 def is_foreign(checkpoint: Checkpoint) -> bool:
     """Whether `export` made it of a network that learned elsewhere."""
     return bool(checkpoint.graph and not checkpoint.recipe)
