@@ -16,11 +16,12 @@ from torch.utils.data import DataLoader
 from cascade_env import Games
 from cascade_training import export
 
-OBSERVATION, FEATURES = "minimal", 109
+OBSERVATION = "minimal"
 
 
 def clone(games: Games, player: str, epochs: int) -> nn.Module:
-    network = nn.Sequential(nn.Linear(FEATURES, 256), nn.ReLU(), nn.Linear(256, 52))
+    features = games.batches(1, observation=OBSERVATION)[0].observation.shape[1]
+    network = nn.Sequential(nn.Linear(features, 256), nn.ReLU(), nn.Linear(256, 52))
     optimizer = torch.optim.Adam(network.parameters(), 3e-3)
     for epoch in range(epochs):
         batches, losses = (
@@ -51,8 +52,9 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     games = Games.load(args.games)
     network = clone(games, args.player or games.lineup[0, 0], args.epochs)
-    sizes, deck = [games.rules.num_players], games.rules.deck
-    checkpoint = export(network, args.out, observation=OBSERVATION, table_sizes=sizes, deck=deck)
+    rules = games.rules
+    game = {"table_sizes": [rules.num_players], "deck": rules.deck, **rules.variant}
+    checkpoint = export(network, args.out, observation=OBSERVATION, **game)
     # The clone has met whom its data met, which decides whether its benchmark results are standard.
     replace(checkpoint, met=games.met).save(args.out)
     print(f"Saved {args.out}.")

@@ -79,8 +79,9 @@ def test_a_prompt_names_every_card_that_the_seat_knows_and_hides_the_others(face
         assert (int(line[1]), set(line[2].split())) == (match.totals(10)[seat], set(pile))
     assert (f"Player 2 took {match.picks[1][1][2]}" in ours[12]) == face_up
     assert set(cards_after("Legal picks", ours[12])) == set(match.hands(1, 2)[0])
-    withheld = text.describe(list(views_of(match))[12].without_past())[0]
-    assert ", pile " not in withheld and "Totals" in withheld
+    for view in list(views_of(match))[10:-1]:
+        (withheld,) = text.describe(view.without_past())
+        assert ", pile " not in withheld and "Totals" in withheld
 
 
 @pytest.mark.parametrize(
@@ -95,6 +96,12 @@ def test_a_prompt_names_every_card_that_the_seat_knows_and_hides_the_others(face
         ("<think>Perhaps [KS], but", None),
         ("I like QH", None),
         ("[KS] no, [11H]", None),
+        ("\\[ \\text{My pick is } \\boxed{QH} \\]", "QH"),
+        ("[KS] tempts. \\boxed{\\text{\\textbf{QH}}}", "QH"),
+        ("\\boxed{[QH]}", "QH"),
+        ("[KS] is bad. I take \\boxed{37}", None),
+        ("[KS] is bad. I take []", None),
+        ("[KS] is bad, so I take [Q", None),
         ("[QH KS]", None),
         ("36", None),
         ("", None),
@@ -187,6 +194,8 @@ def test_replies_play_against_opponents_and_an_unreadable_one_is_illegal():
     assert env.observation_space("player_0").contains(prompts["player_0"])
     prompts, rewards, _, _, infos = env.step({"player_0": "Hmm."})
     assert rewards == {"player_0": -1} and infos["player_0"]["illegal_action"]
+    prompts, rewards, *_ = env.step({"player_0": None})
+    assert rewards == {"player_0": -1}
     while env.agents:
         prompts, rewards, _, _, infos = env.step({"player_0": greedy(prompts.values())[0]})
         assert not infos["player_0"]["illegal_action"]

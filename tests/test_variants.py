@@ -152,6 +152,11 @@ def test_the_search_and_the_bots_play_and_its_worlds_agree_with_the_view(variant
         assert inference.worlds(np.arange(2), 3).batch.view(0) == view[[0, 0, 0, 1, 1, 1]]
 
 
+def test_one_world_gives_a_belief_at_two_players():
+    belief = Guided("heuristic", worlds=1).belief(batch_after(VARIANTS[0], 3).view(0))
+    assert np.allclose(belief.models.sum(-1), 1)
+
+
 def test_seeing_the_picks_sharpens_a_belief():
     found = []
     for face_up in False, True:

@@ -35,6 +35,10 @@ from cascade_env.policies.population import Opponent, distinct_names
 
 _BAR = "Playing {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 _STARTING_AGAIN = "Starting again: an entrant now plays otherwise, or the CSV lacks those deals."
+_UNCHECKED = (
+    "A language model's deals are kept without a check. If the model has changed since, stop, "
+    "delete {}, and run again."
+)
 
 R = TypeVar("R")
 
@@ -210,6 +214,8 @@ class _Playing:
             if continues := self._can_continue(earlier):
                 self.progress = earlier if self._file else Progress(earlier.sums)
             print("Continuing." if continues else _STARTING_AGAIN, file=sys.stderr)
+            if continues and any(sums.replies.any() for sums in earlier.sums.values()):
+                print(_UNCHECKED.format(plain(self._journal.path)), file=sys.stderr)
         if self._stream:
             self._stream.write(self._header)
         done = {table: sums.deals for table, sums in self.progress.sums.items()}

@@ -22,7 +22,9 @@ from cascade_env.policies import load_policy
 
 _EXAMPLE = Path(__file__).parents[2] / "examples/jax_ppo.py"
 #: Games in a batch of the JAX engine, on a CPU and on an accelerator.
-_CPU_GAMES, _GAMES = (256, 1024), (16_384, 131_072, 524_288)
+_CPU_GAMES, _GAMES = (256, 1024), (4096, 32_768, 131_072, 524_288)
+#: A seat's outputs of two calls, with room to work in, and the memory of a device that tells none.
+_BYTES_PER_SEAT, _USUAL_BYTES = 16_000, 4 << 30
 
 
 def device(settings: Settings) -> list[Figure]:
@@ -95,7 +97,9 @@ def _jax(settings: Settings) -> list[Figure]:
 
     kind, figures = jax.devices()[0].device_kind, []
     _check_jax(settings, kind)
-    for games in _CPU_GAMES if jax.default_backend() == "cpu" else _GAMES:
+    room = (jax.devices()[0].memory_stats() or {}).get("bytes_limit", _USUAL_BYTES)
+    fitting = [games for games in _GAMES if games * settings.players * _BYTES_PER_SEAT < room]
+    for games in _CPU_GAMES if jax.default_backend() == "cpu" else fitting:
         name = f"JAX engine on {kind}, {games:,} games"
         figures.append(_timed(name, jax_engine(games, settings.players), settings))
     if not _EXAMPLE.exists():

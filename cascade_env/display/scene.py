@@ -136,7 +136,8 @@ def seat_scene(view: View, seat: int, players: Sequence[str] | None = None) -> S
     hands = [held[-1], *(passed[-step] if step <= turn else 0 for step in range(1, size))]
     shown = view.piles[0].tolist() if rules.face_up else [int(view.pile[0])] + [0] * (size - 1)
     hands, finished = [hand & ~sum(shown) for hand in hands], view.finished
-    ended_round = finished - 1 if finished and turn in (0, rules.hand_size) else None
+    shows_last = finished and turn in (0, rules.hand_size) and not view.withheld
+    ended_round = finished - 1 if shows_last else None
     points: list[Points]
     if ended_round is None and rules.face_up and turn:
         piles, points = shown, [*pile_points(shown)]

@@ -182,7 +182,7 @@ class Guided:
         return self.worlds or WORLDS[view.num_players] >> (view.round + 1 < view.rules.rounds)
 
     def _particles(self, view: View) -> int:
-        return 64 * (view.num_players - 2) + self._worlds(view) // 2
+        return max(64 * (view.num_players - 2) + self._worlds(view) // 2, 1)
 
     def _lookahead(self, view: View) -> Lookahead:
         """More worlds smooth a lead less, so that in the limit only wins count."""

@@ -40,7 +40,7 @@ class TextParallelEnv(CascadeParallelEnv):
         """Play the card of each agent's reply, and pass the hands.
 
         Args:
-            actions: A reply for each agent, or a card's id.
+            actions: A reply for each agent, or a card's id. None is a reply without a card.
 
         Returns:
             Prompts, rewards, terminations, truncations and infos, each by agent.
@@ -51,8 +51,8 @@ class TextParallelEnv(CascadeParallelEnv):
         return super().step(actions)
 
     def _card(self, agent: str, reply: Any) -> Any:
-        card = parse_reply(reply) if isinstance(reply, str) else reply
-        if card is not None or reply is None:
+        card = parse_reply(reply or "") if isinstance(reply, str | None) else reply
+        if card is not None:
             return card
         if self._on_illegal == "raise":
             raise IllegalPickError(

@@ -5,10 +5,12 @@ import re
 from cascade_env.errors import InputError, quoted
 from cascade_env.game.cards import parse_card, split_cards
 
-#: An answer in square brackets or a box. The bounds keep a search linear in a reply's length.
-_ANSWER = re.compile(r"\[([^\[\]]{0,200})\]|\\boxed\s?\{((?:[^{}]|\{[^{}]{0,40}\}){0,40})\}")
-#: Markdown, LaTeX and quotes around a card.
-_MARKUP = re.compile(r"\\(?:boxed|text|textbf|mathrm|mathbf)|[\\{}\[\]*_`$'\".!\ufeff]")
+#: Square brackets that hold no answer: LaTeX's for a formula, and those of a footnote.
+_DISPLAY, _FOOTNOTE = re.compile(r"\\[\[\]]"), re.compile(r"\[[\d,\s]{0,20}\d\]")
+#: LaTeX, Markdown and quotes around a card.
+_MARKUP = re.compile(r"\\(?:text|math)[a-z]*|[\\{}\]*_`$'\".!\ufeff]")
+#: What follows the opening of an answer, up to its end.
+_ENDS = {"[": re.compile(r"([^\]]*)\]"), "\\boxed": re.compile(r"([^}]*)\}")}
 
 
 def parse_reply(reply: str) -> int | None:
@@ -27,9 +29,12 @@ def parse_reply(reply: str) -> int | None:
     if not isinstance(reply, str):
         raise InputError(f"A reply must be text, not {quoted(reply)}.")
     said = reply.rpartition("</think>")[2].partition("<think>")[0]
-    found = (inside or boxed for inside, boxed in _ANSWER.findall(said))
-    answers = [answer for answer in found if not re.fullmatch(r"[\d\s,]*", answer)]  # no footnote
+    said = _FOOTNOTE.sub("", _DISPLAY.sub("", said))
+    start, opening = max((said.rfind(opening), opening) for opening in _ENDS)
+    if start >= 0:
+        answer = _ENDS[opening].match(said, start + len(opening))
+        said = answer[1] if answer else ""
     try:
-        return parse_card("".join(split_cards(_MARKUP.sub("", answers[-1] if answers else said))))
+        return parse_card("".join(split_cards(_MARKUP.sub("", said))))
     except InputError:
         return None
