@@ -18,6 +18,7 @@ from cascade_env.engine.policy import Replies
 from cascade_env.errors import IllegalPickError, InputError, PolicyError
 from cascade_env.integrations import with_opponents
 from drivers import Batch
+from places import ROOT
 from reference import DECK, Match
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(at random|not in the hand)")
@@ -206,3 +207,11 @@ def test_replies_play_against_opponents_and_an_unreadable_one_is_illegal():
         strict.step(dict.fromkeys(before, "\x1b[2J"))
     assert "\x1b" not in str(caught.value)
     assert text.describe(strict.view("player_1")) == [before["player_1"]]
+
+
+def test_the_page_gives_the_stored_result():
+    found = arena.load(ROOT / "benchmarks/results/language-model.json")
+    page, replies = (ROOT / "docs/text.md").read_text("utf-8"), found.replies["lm"]
+    assert f"{replies.retried} of {replies.asked} first replies" in page
+    assert "{mean:.2f} [{low:.2f}, {high:.2f}]".format(**vars(found.results[0].overall)) in page
+    assert found.setup.versions["prompt"] == text.PROMPT_VERSION
