@@ -45,7 +45,6 @@ def measure(folder: Path, workers: int | None) -> dict[str, Any]:
             bound = arena.exploit_by_search(run / "final.safetensors", workers=workers, **game)
             results["rows"][variant] = figures["times_par"] | {
                 "steps": recipe.steps,
-                "seconds": figures["runs"][0]["seconds"],
                 "bound": vars(bound.win_share.times(recipe.players)),
             }
     return results
