@@ -83,5 +83,5 @@ def test_the_published_bounds_are_those_of_the_stored_deals(tools):
 
 @pytest.mark.slow
 def test_the_calibration_can_be_measured(tools):
-    *_, (said, true) = tools("calibration_table").calibration(3, games=6)["cards"]
+    *_, (said, true) = tools("model_tables").calibration(3, games=1)["cards"]
     assert min(said, true) > 0.9

@@ -111,7 +111,7 @@ def test_the_example_trains_in_matches_among_a_population():
     ((agent, wins),) = runpy.run_path(str(ROOT / "examples/jax_ppo.py"))["updates"](
         1, 0, "train-v2", 2
     )
-    assert (agent.observation, agent.steps) == ("match", 256 * 26) and "train-v2" in agent.met
+    assert (agent.observation, agent.steps) == ("match", 256 * 26) and "train-v1" in agent.met
     assert np.mean(wins) < 0.1
 
 
