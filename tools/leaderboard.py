@@ -105,6 +105,11 @@ def _tables_2() -> dict[str, Table]:
         [f"The reference minus {lead['second']}, paired", *map(_cell, lead["by_size"].values())]
         for lead in dict(found)[INFORMED]["differences"]
     ]
+    sizes += [
+        [f"`adaptation_gain` of {row['name']}", *map(_cell, row["gain_by_size"].values())]
+        for file, row in found
+        if file != INFORMED and row["adaptation_gain"]["mean"]
+    ]
     keys = (f"`{key}`" for key in ("overall", *HALVES, "adaptation_gain"))
     return {
         "standings-2": (standings, ["Player", *keys]),
