@@ -50,7 +50,7 @@ def blocks(results: dict[str, Any]) -> dict[str, str]:
         for name in ("peers", *TABLES)
     }
     versions = ", ".join(f"{name} {number}" for name, number in results["versions"].items())
-    return tables | {"machine": f"All timings are from one {results['machine']}, with {versions}."}
+    return tables | {"machine": f"The timings are from an {results['machine']}, with {versions}."}
 
 
 @click.command(help=__doc__)
