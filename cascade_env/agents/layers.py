@@ -1,8 +1,8 @@
 """An `mlp`'s layers, computed from the inputs that are not zero.
 
-A plane holds few cards and most ReLUs are off, so about four in five features and three in five
-hidden units are zero. Skipping them takes half the time of a matrix product. Each sum is taken in
-the order of its inputs, so a row's result does not depend on the rest of the batch.
+A plane holds few cards and most ReLUs are off, so about four in five features and two in three
+hidden units are zero. Skipping them takes under half the time of a matrix product. Each sum is
+taken in the order of its inputs, so a row's result does not depend on the rest of the batch.
 """
 
 from typing import Any
@@ -17,7 +17,7 @@ from cascade_env.engine.jit import inline, kernel
 
 #: A tile of weights has as many inputs as a word has bits, and as many outputs as fit in the
 #: vector registers. It stays in the first-level cache while a block of rows passes.
-_INPUTS, _OUTPUTS, _ROWS = 64, 96, 128
+_INPUTS, _OUTPUTS, _ROWS = 64, 96, 64
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _LANES = 16
 _VECTOR = ir.VectorType(ir.FloatType(), _LANES)
@@ -60,30 +60,39 @@ def _aligned(size: int) -> np.ndarray:
     return room[-np.int64(room.ctypes.data) % 64 // 4 :][:size]
 
 
+def _vectors(context: Any, builder: Any, kind: Any, array: Any, at: Any, size: int) -> list[Any]:
+    """The addresses of the vectors that make up `array[at : at + size]`."""
+    start = builder.gep(context.make_array(kind)(context, builder, array).data, [at])
+    first = builder.bitcast(start, _VECTOR.as_pointer())
+    return [builder.gep(first, [_I64(part)]) for part in range(size // _LANES)]
+
+
 @intrinsic
-def _add_tile(
-    _: Any, sums: Any, to: Any, signal: Any, at: Any, weights: Any, tile: Any, relu: Any
-) -> Any:
-    """Add a tile's rows, times the signal, to the sums. All are flat float32 arrays and offsets."""
+def _nonzero(_: Any, signal: Any, at: Any) -> Any:
+    """A word whose bits tell which of a tile's inputs are not zero."""
 
     def generate(context: Any, builder: Any, _s: Any, args: Any) -> Any:
-        array = context.make_array(sums)
-        target, inputs, rows = (
-            builder.gep(array(context, builder, args[at]).data, [args[at + 1]]) for at in (0, 2, 4)
-        )
-
-        def vectors(pointer: Any, size: int) -> list[Any]:
-            first = builder.bitcast(pointer, _VECTOR.as_pointer())
-            return [builder.gep(first, [_I64(part)]) for part in range(size // _LANES)]
-
         live = _I64(0)
-        for part, place in enumerate(vectors(inputs, _INPUTS)):
-            values = builder.load(place, align=4)
-            tests = (builder.fcmp_unordered(test, values, _VECTOR(None)) for test in (">", "!="))
-            flags = builder.bitcast(builder.select(args[6], *tests), ir.IntType(_LANES))
-            live = builder.or_(live, builder.shl(builder.zext(flags, _I64), _I64(part * _LANES)))
-        left, places = cgutils.alloca_once_value(builder, live), vectors(target, _OUTPUTS)
+        for part, place in enumerate(_vectors(context, builder, signal, *args, _INPUTS)):
+            flags = builder.fcmp_unordered("!=", builder.load(place, align=4), _VECTOR(None))
+            bits = builder.zext(builder.bitcast(flags, ir.IntType(_LANES)), _I64)
+            live = builder.or_(live, builder.shl(bits, _I64(part * _LANES)))
+        return live
+
+    return types.int64(signal, types.int64), generate
+
+
+@intrinsic
+def _add_tile(
+    _: Any, sums: Any, to: Any, signal: Any, at: Any, weights: Any, tile: Any, live: Any
+) -> Any:
+    """Add a tile's `live` rows, times the signal, to the sums. Arrays are flat, with offsets."""
+
+    def generate(context: Any, builder: Any, _s: Any, args: Any) -> Any:
+        inputs = context.make_array(signal)(context, builder, args[2]).data
+        places = _vectors(context, builder, sums, *args[:2], _OUTPUTS)
         totals = [cgutils.alloca_once_value(builder, builder.load(p, align=4)) for p in places]
+        left = cgutils.alloca_once_value(builder, args[6])
         check, body, end = (builder.append_basic_block() for _ in range(3))
         builder.branch(check)
         with builder.goto_block(check):
@@ -91,11 +100,12 @@ def _add_tile(
             builder.cbranch(builder.icmp_signed("!=", bits, _I64(0)), body, end)
         with builder.goto_block(body):
             index = builder.cttz(bits, ir.IntType(1)(1))
-            value = builder.load(builder.gep(inputs, [index]))
+            value = builder.load(builder.gep(inputs, [builder.add(args[3], index)]))
             one = builder.insert_element(_VECTOR(None), value, _I32(0))
             factor = builder.shuffle_vector(one, one, ir.VectorType(_I32, _LANES)(None))
-            row = builder.gep(rows, [builder.mul(index, _I64(_OUTPUTS))])
-            for total, place in zip(totals, vectors(row, _OUTPUTS), strict=True):
+            first = builder.add(args[5], builder.mul(index, _I64(_OUTPUTS)))
+            row = _vectors(context, builder, weights, args[4], first, _OUTPUTS)
+            for total, place in zip(totals, row, strict=True):
                 term = builder.fmul(factor, builder.load(place, align=4), flags=["contract"])
                 builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
             builder.store(builder.and_(bits, builder.sub(bits, _I64(1))), left)
@@ -105,14 +115,24 @@ def _add_tile(
             builder.store(builder.load(total), place, align=4)
         return context.get_dummy_value()
 
-    offset = types.int64
-    return types.none(sums, offset, signal, offset, weights, offset, types.boolean), generate
+    word = types.int64
+    return types.none(sums, word, signal, word, weights, word, word), generate
 
 
 @inline
-def _add(target: np.ndarray, to: int, source: np.ndarray, at: int, size: int) -> None:
+def _copy(target: np.ndarray, to: int, source: np.ndarray, at: int, size: int) -> None:
     for index in range(size):
-        target[np.uint64(to + index)] += source[np.uint64(at + index)]
+        target[np.uint64(to + index)] = source[np.uint64(at + index)]
+
+
+@inline
+def _finish(
+    target: np.ndarray, to: int, sums: np.ndarray, at: int, biases: np.ndarray, floor: float
+) -> None:
+    """Move a tile's sums to the target, with their biases and raised to the floor. NaN stays."""
+    for unit in range(_OUTPUTS):
+        total, sums[np.uint64(at + unit)] = sums[np.uint64(at + unit)] + biases[unit], 0
+        target[np.uint64(to + unit)] = floor if total < floor else total
 
 
 @kernel
@@ -121,24 +141,30 @@ def _forward(
 ) -> None:
     (count, inputs), outputs = features.shape, out.shape[1]
     width = max(shapes[:, 0].max() * _INPUTS, shapes[:, 1].max() * _OUTPUTS) + _LANES
-    room, features, out = min(count, _ROWS) * width, features.ravel(), out.ravel()
-    signal, sums = _aligned(room), _aligned(room)
+    most, features, out = min(count, _ROWS), features.ravel(), out.ravel()
+    signal, after, sums = _aligned(most * width), _aligned(most * width), _aligned(most * _OUTPUTS)
+    live = np.empty((width // _INPUTS, most), np.int64)
     for first in range(0, count, _ROWS):
-        rows, tile = min(count - first, _ROWS), 0
-        signal.fill(0)
+        rows, tile, size = min(count - first, _ROWS), 0, inputs
         for row in range(rows):
-            _add(signal, row * width, features, (first + row) * inputs, inputs)
+            _copy(signal, row * width, features, (first + row) * inputs, inputs)
         for layer in range(len(shapes)):
-            sums.fill(0)
-            for to in range(0, shapes[layer, 1] * _OUTPUTS, _OUTPUTS):
-                for at in range(0, shapes[layer, 0] * _INPUTS, _INPUTS):
+            deep, wide = shapes[layer]
+            floor = np.float32(0 if layer + 1 < len(shapes) else -np.inf)
+            for row in range(rows):
+                signal[row * width + size : row * width + deep * _INPUTS] = 0
+                for part in range(deep):
+                    live[part, row] = _nonzero(signal, row * width + part * _INPUTS)
+            for to in range(0, wide * _OUTPUTS, _OUTPUTS):
+                for part in range(deep):
                     for row in range(rows):
-                        start = row * width
-                        _add_tile(sums, start + to, signal, start + at, weights, tile, layer > 0)
+                        at = row * width + part * _INPUTS
+                        _add_tile(sums, row * _OUTPUTS, signal, at, weights, tile, live[part, row])
                     tile += _INPUTS * _OUTPUTS
-                for row in range(rows):  # the biases follow each column of tiles
-                    _add(sums, row * width + to, weights, tile, _OUTPUTS)
+                biases = weights[tile:]  # which follow each column of tiles
+                for row in range(rows):
+                    _finish(after, row * width + to, sums, row * _OUTPUTS, biases, floor)
                 tile += _OUTPUTS
-            signal, sums = sums, signal
+            signal, after, size = after, signal, wide * _OUTPUTS
         for row in range(rows):
-            _add(out, (first + row) * outputs, signal, row * width, outputs)
+            _copy(out, (first + row) * outputs, signal, row * width, outputs)

@@ -1,6 +1,6 @@
 """Card sets as machine words: bit `c` of an int64 stands for card `c`.
 
-The intrinsics are portable LLVM, which picks the vector instructions that the CPU has. They and
+The intrinsics run on any CPU, and LLVM picks the vector instructions that it has. They and
 the `@inline` helpers are for use inside kernels.
 """
 
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
+from numba.core import cgutils
 
 from cascade_env.engine.jit import inline, kernel
 from cascade_env.game.cards import CLUBS, JACK
@@ -142,9 +143,23 @@ def store_floats(_: Any, out: Any, offset: Any, flags: Any) -> Any:
     return types.none(out, types.int64, types.int64), generate
 
 
-@inline
-def nth(cards: int, n: int) -> int:
-    """The card that has `n` lower cards in the set, by a binary search without branches."""
+@intrinsic
+def nth(_: Any, cards: Any, n: Any) -> Any:
+    """The card that has `n` lower cards in the set, or else 63. BMI2 has an instruction for it."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if "+bmi2" not in context.codegen().magic_tuple()[2]:
+            return context.compile_internal(builder, _search_for_nth, signature, args)
+        kind = ir.FunctionType(_I64, [_I64, _I64])
+        deposit = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.bmi.pdep.64")
+        card = builder.call(deposit, [builder.shl(_I64(1), args[1]), args[0]])
+        return builder.cttz(builder.or_(card, _I64(1 << 63)), ir.IntType(1)(0))
+
+    return types.int64(types.int64, types.int64), generate
+
+
+def _search_for_nth(cards: int, n: int) -> int:
+    """A binary search without branches."""
     card = 0
     for width in (32, 16, 8, 4, 2, 1):
         below = count((cards >> card) & ((1 << width) - 1))

@@ -102,15 +102,13 @@ class CascadeParallelEnv(PettingZooBase, ParallelEnv):
     def _per_agent(self, rows: np.ndarray, masks: np.ndarray) -> tuple[Observations, Infos]:
         observations: Observations = {}
         infos: Infos = {}
-        seats = zip(self._seats, rows, masks, self._batch._totals.tolist()[0])  # noqa: B905 (slow)
-        if self._plain:
-            for agent, row, mask, score in seats:
-                observations[agent] = row
-                infos[agent] = {"score": score, "illegal_action": False, "action_mask": mask}
-            return observations, infos
-        for agent, row, mask, score in seats:
-            observations[agent] = {"observation": row, "action_mask": mask}
-            infos[agent] = {"score": score, "illegal_action": False}
+        scores = self._batch._totals.tolist()[0]
+        for agent, seat in self._seats.items():
+            info = infos[agent] = {"score": scores[seat], "illegal_action": False}
+            if self._plain:
+                observations[agent], info["action_mask"] = rows[seat], masks[seat]
+            else:
+                observations[agent] = {"observation": rows[seat], "action_mask": masks[seat]}
         return observations, infos
 
     def _check_agents(self, actions: object) -> None:

@@ -263,9 +263,12 @@ class Cascade:
         columns: list[Array | np.ndarray] = []
         for section in layout_of(self.observation, rules.face_up):
             part = parts[section.name]
-            part = sets.flags(part) if section.shape[-1] == NUM_CARDS else part.astype(jnp.int8)
-            absent = np.zeros((players, section.size - part[0].size), np.int8)
-            columns += [part.reshape(players, -1), absent]
+            if section.shape[-1] == NUM_CARDS:  # plane by plane, which spares a CPU divisions
+                given = list(map(sets.flags, part.reshape(players, -1, 2).swapaxes(0, 1)))
+            else:
+                given = [part.astype(jnp.int8).reshape(players, -1)]
+            absent = section.size - sum(one.shape[1] for one in given)
+            columns += [*given, np.zeros((players, absent), np.int8)]
         return jnp.concatenate(columns, 1)
 
     def _end_round(self, state: State) -> tuple[State, Array]:

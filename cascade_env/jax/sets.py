@@ -15,6 +15,10 @@ def constant(cards: int) -> np.ndarray:
     return np.array(divmod(cards, 1 << _HALF)[::-1], np.int32)
 
 
+#: (2, 52) each card's bit in the two words. Masks make faster code on a CPU than shifts do.
+_BITS = np.stack([constant(1 << card) for card in range(NUM_CARDS)], 1)
+
+
 def single(cards: Array) -> Array:
     """(...) numbers -> (..., 2) sets of one card, which are empty for a number that is none."""
     bit = cards[..., None] - np.array([0, _HALF], np.int32)
@@ -30,8 +34,7 @@ def flags(sets: Array) -> Array:
     """(..., 2) -> (..., 52) int8. On a CPU it is several times slower for sets that XLA has
     yet to work out, which is why the state holds every set that an observation shows.
     """
-    bits = (sets[..., None] >> np.arange(_HALF, dtype=np.int32)) & 1
-    return bits.astype(jnp.int8).reshape(*sets.shape[:-1], NUM_CARDS)
+    return ((sets[..., :1] & _BITS[0] | sets[..., 1:] & _BITS[1]) != 0).astype(jnp.int8)
 
 
 def nth(sets: Array, n: Array) -> Array:
