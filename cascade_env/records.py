@@ -11,6 +11,7 @@ from cascade_env.errors import IllegalPickError, InputError, check_int, plain, q
 from cascade_env.game.cards import (
     CARD_NAMES,
     FULL_DECK,
+    card_names,
     cards_in,
     parse_card,
     set_names,
@@ -141,8 +142,8 @@ class Record:
             "format_version": 1 if is_standard else FORMAT_VERSION,
             "rules": self.rules.options() | {"deck": deck},
             "players": list(self.players),
-            "deals": [[_names(hand) for hand in deal] for deal in self.deals],
-            "picks": [[_names(turn) for turn in turns] for turns in self.picks],
+            "deals": [[card_names(hand) for hand in deal] for deal in self.deals],
+            "picks": [[card_names(turn) for turn in turns] for turns in self.picks],
         }
 
     def save(self, path: PathLike) -> None:
@@ -192,10 +193,6 @@ class Record:
                     "Correct the pick or the deal."
                 ) from None
         return batch
-
-
-def _names(cards: Sequence[int]) -> str:
-    return " ".join(CARD_NAMES[card] for card in cards)
 
 
 def _place(key: str, *indices: int) -> str:

@@ -45,6 +45,10 @@ class Samples(NamedTuple):
     win: Array
 
 
+def observation_for(rounds: int) -> str:
+    return "match" if rounds > 1 else "memory"
+
+
 def initial_weights(key: Array, observation: str) -> Weights:
     """With a checkpoint's names and shapes, so that saving them needs no conversion."""
     weights = {}
@@ -101,11 +105,10 @@ def loss(weights: Weights, batch: Samples) -> Array:
 
 
 def updates(steps: int, seed: int, among: str | None = None, rounds: int = 1) -> Iterator[Any]:
-    """After each update: the agent so far, and the learners' (games, seats) shares of the win."""
-    kind, learners = "match" if rounds > 1 else "memory", 1 if among else LEARNERS
+    """After each update: the steps so far, the weights, and the learners' shares of the win."""
+    kind, learners = observation_for(rounds), 1 if among else LEARNERS
     env = Cascade(PLAYERS, rounds, observation=kind, reward="margin")
-    opponents = Population(among or BOTS)
-    pool, met = load_policy(opponents, env), populations_met(opponents)
+    pool = load_policy(Population(among or BOTS), env)
     per_update = GAMES * learners * env.rules.length
     count = -(-steps // per_update)
     schedule = optax.linear_schedule(LEARNING_RATE, 0, count * MINIBATCHES)
@@ -132,20 +135,18 @@ def updates(steps: int, seed: int, among: str | None = None, rounds: int = 1) ->
     learner = jax.device_put((weights, optimizer.init(weights)), shared)
     for index in range(count):
         learner, wins = update(learner, jax.random.fold_in(jax.random.key(seed), 100 + index))
-        found, done = jax.tree.map(np.asarray, learner[0]), (index + 1) * per_update
-        yield (
-            Checkpoint(found, kind, "kinds", HIDDEN, (PLAYERS,), seed=seed, steps=done, met=met),
-            wins,
-        )
+        yield (index + 1) * per_update, learner[0], wins
 
 
 def train(steps: int, seed: int, among: str | None, rounds: int) -> Checkpoint:
     with tqdm(total=steps, unit=" steps", unit_scale=True) as bar:
-        for agent, wins in updates(steps, seed, among, rounds):
+        for done, weights, wins in updates(steps, seed, among, rounds):  # noqa: B007
             bar.set_postfix_str(f"a learner's win share {np.mean(np.asarray(wins)):.0%}", False)
-            bar.update(min(agent.steps, steps) - bar.n)
+            bar.update(min(done, steps) - bar.n)
     print("Games on each device:", [len(shard.data) for shard in wins.addressable_shards])
-    return agent
+    found, met = jax.tree.map(np.asarray, weights), populations_met(Population(among or BOTS))
+    kind = observation_for(rounds)
+    return Checkpoint(found, kind, "kinds", HIDDEN, (PLAYERS,), seed=seed, steps=done, met=met)
 
 
 if __name__ == "__main__":

@@ -115,7 +115,7 @@ class Checkpoint:
             any_size: Accept every table size and hand size.
         """
         sizes, other_fix = self.table_sizes, ""
-        hand_size = min(len(rules.deck) // rules.num_players, self.max_hand)
+        hand_size = rules.hand_size_under(self.max_hand)
         if rules.num_players not in sizes and not any_size:
             other_fix = _ANY_SIZE
             trained = f"{' or '.join(map(str, sizes))} players, not {rules.num_players}"

@@ -86,8 +86,9 @@ class OpponentModel:
 
     def covers(self, rules: Rules) -> bool:
         """Whether it was fitted to games with this deck, table size and hand size."""
-        hand_size = min(len(self.deck) // rules.num_players, self.max_hand)
-        is_alike = (rules.deck, rules.hand_size) == (self.deck, hand_size)
+        is_alike = rules.deck == self.deck and rules.hand_size == rules.hand_size_under(
+            self.max_hand
+        )
         return is_alike and rules.num_players in self.table_sizes
 
     def check_rules(self, rules: Rules) -> None:

@@ -52,8 +52,7 @@ class Entrant:
     @property
     def prompt_versions(self) -> set[int]:
         """Of the prompts, where it or a member asks a language model."""
-        policies = self.policy.bases if isinstance(self.policy, Population) else [self.policy]
-        return {one.prompt_version for one in policies if replies_of(one) is not None}
+        return {one.prompt_version for one in self._policies if replies_of(one) is not None}
 
     @property
     def envies(self) -> bool:
@@ -74,8 +73,11 @@ class Entrant:
 
     @property
     def built_in(self) -> bool:
-        policies = self.policy.bases if isinstance(self.policy, Population) else [self.policy]
-        return all(type(one) in (ShippedAgent, NetworkPolicy, *BOTS.values()) for one in policies)
+        return {*map(type, self._policies)} <= {ShippedAgent, NetworkPolicy, *BOTS.values()}
+
+    @property
+    def _policies(self) -> Sequence[Any]:
+        return self.policy.bases if isinstance(self.policy, Population) else [self.policy]
 
     def identity(self, sizes: Iterable[int]) -> Identity:
         argmax = getattr(self.policy, "argmax", None)

@@ -3,7 +3,6 @@
 import os
 import runpy
 import sys
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from importlib.util import find_spec
@@ -106,8 +105,13 @@ def _jax(settings: Settings) -> list[Figure]:
         print("The JAX example is timed only in a clone of the repository.", file=sys.stderr)
         return figures
     updates = runpy.run_path(str(_EXAMPLE))["updates"](10**9, settings.seed)
-    steps = next(updates)[0].steps
-    return [*figures, _timed(f"JAX example on {kind}", lambda: next(updates) and steps, settings)]
+    steps = jax.block_until_ready(next(updates))[0]
+
+    def update() -> int:
+        jax.block_until_ready(next(updates))
+        return steps
+
+    return [*figures, _timed(f"JAX example on {kind}", update, settings)]
 
 
 def _check_jax(settings: Settings, kind: str) -> None:
@@ -132,18 +136,16 @@ def _check_jax(settings: Settings, kind: str) -> None:
 def _torch(settings: Settings) -> list[Figure]:
     import torch
 
-    from cascade_training.algorithms.learner import Learner
-    from cascade_training.recipe import NETWORKS, load_recipe
+    from cascade_env.bench.training import among_bots, timed_recipe, updating
+    from cascade_training.recipe import NETWORKS
 
     place = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
     kind = torch.cuda.get_device_name() if place.type == "cuda" else place.type
     rows, packed = (BatchEnv(8, packed=flag).reset(0).observation for flag in (False, True))
     _require_close(unpack(torch.from_numpy(packed).to(place)).cpu(), rows, f"Rows on {kind}")
-    recipe = load_recipe(players=settings.players, seed=settings.seed, device=place.type)
-    recipe = replace(recipe, rollout=max(min(round(settings.seconds * 2e5), recipe.rollout), 1))
-    figures = []
+    recipe, figures = replace(timed_recipe(settings), device=place.type), []
     for network in NETWORKS:
-        model = Learner(replace(recipe, network=network), {name: name for name in recipe.bots})
+        model = among_bots(replace(recipe, network=network))
         model.update()
         features = torch.tensor(model.env.deal(settings.seed, 0.0))
         with torch.no_grad():
@@ -151,10 +153,6 @@ def _torch(settings: Settings) -> list[Figure]:
             expected = model.policy.cpu().outputs(features).logits
         model.policy.to(place)
         _require_close(found, expected, f"The outputs of {network} on {kind}", 1e-2)  # for TF32
-        laps = []
-        for _ in range(min(settings.repeats, 3)):
-            began = time.perf_counter()
-            model.update()
-            laps.append(model.steps_per_update / (time.perf_counter() - began))
-        figures.append(Figure.of(f"the trainer with {network} on {kind}", "/s", laps))
+        laps = replace(settings, seconds=0, repeats=min(settings.repeats, 3))
+        figures.append(_timed(f"the trainer with {network} on {kind}", updating(model), laps))
     return figures

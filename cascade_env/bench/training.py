@@ -53,33 +53,40 @@ def networks(settings: Settings) -> list[Figure]:
         "gru": {"network": "gru"},
         "gru, matches of 10 rounds": {"network": "gru", "rounds": 10},
     }
-    recipe = load_recipe(players=settings.players, seed=settings.seed)
-    recipe = replace(recipe, rollout=max(min(round(settings.seconds * 2e5), recipe.rollout), 1))
-
+    recipe = timed_recipe(settings)
     for name in "mlp", "gru":  # short, since emulated bfloat16 is very slow
         for precision in "float32", "bfloat16":
             short = {"precision": precision, "rollout": max(recipe.rollout // 16, 1)}
             variants[f"{name} in {precision} (short)"] = variants[name] | short
-
-    def updating(changes: dict[str, Any]) -> Workload:
-        model = Learner(replace(recipe, **changes), {name: name for name in recipe.bots})
-
-        def update() -> int:
-            model.update()
-            return model.steps_per_update
-
-        return update
-
     ratios = [(f"{n} in bfloat16 (short)", f"{n} in float32 (short)") for n in ("mlp", "gru")]
     ratios.append(("gru", "gru, matches of 10 rounds"))
-    workloads = {name: updating(changes) for name, changes in variants.items()}
+    workloads = {
+        name: updating(among_bots(replace(recipe, **own))) for name, own in variants.items()
+    }
     return race(workloads, ratios, 0, settings.repeats)
 
 
 def one_update(players: int, rounds: int) -> Callable[[], object]:
     """The default recipe's update, at a number of tables that does not depend on `rounds`."""
-    recipe = load_recipe(players=players, rounds=rounds, rollout=512 * rounds)
-    return Learner(recipe, dict(zip(recipe.bots, recipe.bots, strict=True))).update
+    return among_bots(load_recipe(players=players, rounds=rounds, rollout=512 * rounds)).update
+
+
+def timed_recipe(settings: Settings) -> Recipe:
+    """The default recipe, with a shorter rollout for short `seconds`."""
+    recipe = load_recipe(players=settings.players, seed=settings.seed)
+    return replace(recipe, rollout=max(min(round(settings.seconds * 2e5), recipe.rollout), 1))
+
+
+def among_bots(recipe: Recipe) -> Learner:
+    return Learner(recipe, {name: name for name in recipe.bots})
+
+
+def updating(model: Learner) -> Workload:
+    def update() -> int:
+        model.update()
+        return model.steps_per_update
+
+    return update
 
 
 def _bare_network(recipe: Recipe) -> Workload:

@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 import click
 
+from cascade_env.game.rules import MAX_TURNS
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 seed_option = click.option(
@@ -16,7 +18,9 @@ _GAME = (
     click.option(
         "--deck", help="A named deck, or cards such as '2C 3C JH ...'.  [default: all 52]"
     ),
-    click.option("--max-hand", default=17, show_default=True, help="The most cards in a hand."),
+    click.option(
+        "--max-hand", default=MAX_TURNS, show_default=True, help="The most cards in a hand."
+    ),
     click.option("--face-up", is_flag=True, help="Show each turn's picks."),
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")

@@ -7,7 +7,7 @@ import numpy as np
 
 from cascade_env._support.resources import check_memory, keep_freed_memory
 from cascade_env._support.seeding import derive_seed
-from cascade_env.engine._kernels import recall_round, score_round
+from cascade_env.engine._kernels import pile_of, recall_round, score_round
 from cascade_env.engine._observing import SETS, write_observations, write_totals
 from cascade_env.engine._shown import count_shown, write_rival_piles, write_shown
 from cascade_env.engine.bits import highest, int64
@@ -178,8 +178,8 @@ def _piles_at(picks: np.ndarray, rows: np.ndarray, times: np.ndarray, players: i
     for index, row in enumerate(rows):
         current, (game, seat) = min(times[index] // size, rounds - 1), divmod(row, players)
         for place in range(players):
-            for turn in range(times[index] - current * size):
-                piles[index, place] |= 1 << int64(picks[current, turn, game * players + seat])
+            turn = times[index] - current * size
+            piles[index, place] = pile_of(picks[current], game * players + seat, turn)
             seat = left_of(seat, players)
     return piles
 

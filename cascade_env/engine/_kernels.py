@@ -40,7 +40,7 @@ def deal(
 
 
 @inline
-def _pile(picks: np.ndarray, row: int, turn: int) -> int:
+def pile_of(picks: np.ndarray, row: int, turn: int) -> int:
     pile = 0
     for past in range(turn):
         pile |= 1 << int64(picks[uint64(past), uint64(row)])
@@ -226,7 +226,7 @@ def recall_round(picks: np.ndarray, scores: np.ndarray, rows: np.ndarray) -> tup
             own_hands[index, turn] = follow_hand(picks, game, players, seat, turn)[0]
             own_picks[index, turn] = picks[turn, row]
         for place in range(players):
-            piles[index, place] = _pile(picks, game * players + seat, hand_size)
+            piles[index, place] = pile_of(picks, game * players + seat, hand_size)
             own_scores[index, place] = scores[game, seat]
             seat = left_of(seat, players)
     return own_hands, own_picks, piles, own_scores

@@ -129,9 +129,14 @@ def cards_in(cards: int | np.integer) -> list[int]:
     return [card for card in range(NUM_CARDS) if (cards >> card) & 1]
 
 
+def card_names(cards: Iterable[int]) -> str:
+    """Cards as text, in the order given."""
+    return " ".join(CARD_NAMES[card] for card in cards)
+
+
 def set_names(cards: int | np.integer) -> str:
     """A set as text: `2C 10H AS`."""
-    return " ".join(CARD_NAMES[card] for card in cards_in(cards))
+    return card_names(cards_in(cards))
 
 
 def held_cards(hands: np.ndarray, cards: np.ndarray) -> np.ndarray:

@@ -102,7 +102,7 @@ def layout_of(kind: str, face_up: bool) -> tuple[Section, ...]:
 
 
 def size_of(kind: str, face_up: bool) -> int:
-    return SIZES[kind] + _RIVALS_SIZE * face_up
+    return SIZES[kind] + RIVAL_PILES.size * face_up
 
 
 def observation_sections(kind: str = "memory", *, face_up: bool = False) -> dict[str, slice]:
@@ -130,7 +130,6 @@ TOTALS_AT, PASSED_AT, TAKEN_AT = _START["totals"], _START["passed"], _START["tak
 PLAYERS_AT, ROUND_AT, ROUNDS_AT = _START["num_players"], _START["round"], _START["rounds"]
 UNSEEN_AT, HELD_AT = _START["unseen"], _START["held"]
 LAST_PILES_AT, MEANS_AT = _START["last_piles"], _START["mean_piles"]
-_RIVALS_SIZE = RIVAL_PILES.size
 
 
 class Clock(NamedTuple):

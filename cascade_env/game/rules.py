@@ -102,6 +102,10 @@ class Rules:
     def kitty_size(self) -> int:
         return len(self.deck) - self.num_players * self.hand_size
 
+    def hand_size_under(self, max_hand: int) -> int:
+        """The hand size that this table and deck would have under another limit."""
+        return min(len(self.deck) // self.num_players, max_hand)
+
     @property
     def length(self) -> int:
         """Turns in a whole match."""

@@ -85,9 +85,9 @@ def _in_styles(spec: Any, env: Cascade) -> JaxPolicy | JaxPopulation:
         base = base.network(env.num_players) if isinstance(base, ShippedAgent) else base
         if type(base) is NetworkPolicy:
             return _checked(base.checkpoint, env, base.name, base.argmax, base.any_size)
-        if bot := next((name for name in _BOTS if type(base) is BOTS[name]), None):
+        if (bot := next((name for name in BOTS if type(base) is BOTS[name]), "")) in _BOTS:
             return _bot(bot)
-        raise _cannot_play(next((k for k in BOTS if type(base) is BOTS[k]), policy_name(base)))
+        raise _cannot_play(bot or policy_name(base))
 
     loaded = load_opponent(spec)
     pool = loaded if isinstance(loaded, Population) else Population([loaded])

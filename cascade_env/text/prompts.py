@@ -6,7 +6,7 @@ from cascade_env.display.scene import Scene, seat_scene
 from cascade_env.display.text import rules_text
 from cascade_env.engine.history import check_view
 from cascade_env.engine.view import View
-from cascade_env.game.cards import CARD_NAMES, FULL_DECK, set_names
+from cascade_env.game.cards import CARD_NAMES, FULL_DECK, card_names, set_names
 
 #: Raised with any change to the words that a model is given, since those change its results.
 PROMPT_VERSION = 1
@@ -87,4 +87,4 @@ def _question(scene: Scene) -> Iterator[str]:
 
 
 def _listed(cards: Iterable[int], otherwise: str = "none") -> str:
-    return " ".join(CARD_NAMES[card] for card in cards) or otherwise
+    return card_names(cards) or otherwise

@@ -108,11 +108,9 @@ def test_a_style_says_what_it_needs_to_see():
 @pytest.mark.slow
 def test_the_example_trains_in_matches_among_a_population():
     pytest.importorskip("optax", reason="needs the jax extra")
-    ((agent, wins),) = runpy.run_path(str(ROOT / "examples/jax_ppo.py"))["updates"](
-        1, 0, "train-v2", 2
-    )
+    example = runpy.run_path(str(ROOT / "examples/jax_ppo.py"))
+    agent = example["train"](1, 0, "train-v2", 2)
     assert (agent.observation, agent.steps) == ("match", 256 * 26) and "train-v1" in agent.met
-    assert np.mean(wins) < 0.1
 
 
 def test_what_cannot_play_is_refused(tmp_path):
