@@ -8,11 +8,13 @@ from cascade_env.engine.jit import inline, kernel
 from cascade_env.engine.view import View
 
 _MAX_LEAD = 256
+#: The temperature of a lead with one round to come. Those of several rounds add in squares.
+ROUND_SPREAD = 7
 
 
 def match_temperature(view: View, in_round: float) -> float:
     """The points of a lead that may be error (`in_round`), or be undone by the later rounds."""
-    return math.sqrt(in_round**2 + 49 * (view.rules.rounds - 1 - view.round))
+    return math.sqrt(in_round**2 + ROUND_SPREAD**2 * (view.rules.rounds - 1 - view.round))
 
 
 @kernel

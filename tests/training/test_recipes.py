@@ -74,6 +74,8 @@ UNUSED = [
     ({"mixed_share": 0}, {"learners": 1}, "mixed_share"),
     ({"snapshot_share": 1}, {"bots": ["greedy"]}, "snapshot_share"),
     ({"snapshot_share": 0}, {"snapshot_pool": 2}, "snapshot_share"),
+    ({"rounds": 1}, {"by_round": True}, "rounds"),
+    ({"match_lengths": [1]}, {"by_round": True}, "match_lengths"),
     ({"bots": []}, {"snapshot_share": 0.1}, "bots"),
     ({"bots": [], "snapshot_share": 0}, {"mixed_share": 1}, "bots"),
 ]

@@ -219,6 +219,7 @@ class Recipe:
     informed: bool = _key(False, "Show the agent its opponents' styles, as an oracle baseline.")
     max_hand: Whole = _key(MAX_TURNS, "The most cards in a hand.", ge=1, le=MAX_TURNS)
     face_up: bool = _key(False, "Show each turn's picks, and give the agent its opponents' piles.")
+    by_round: bool = _key(False, "Learn from each round of a match as an episode of its own.")
 
     def __post_init__(self) -> None:
         if self.players not in self.sizes:
@@ -285,6 +286,8 @@ class Recipe:
                 ["mixed_share"],
             ),
             (not (has_members or self.snapshot_share), "bots", seating),
+            (self.rounds == 1 and not self.match_lengths, "rounds", ["by_round"]),
+            (self.match_lengths == (1,), "match_lengths", ["by_round"]),
             (self.snapshot_share == 0, "snapshot_share", ["snapshot_pool"]),
             (self.snapshot_share == 1, "snapshot_share", ["bots", "opponents"]),
             (self.mixed_share == 0, "mixed_share", [*seating, "bots", "opponents"]),

@@ -98,6 +98,22 @@ def test_rewards_add_up_to_the_recipes_objective(rounds):
     assert np.allclose(model.rollout_buffer.rewards.sum(0), expected, atol=1e-4)
 
 
+def test_by_round_pays_the_win_in_parts_and_gives_no_credit_across_rounds():
+    whole, parts = (
+        model_for(rounds=3, margin=0, shaping=0, gae_lambda=1, by_round=flag)
+        for flag in (False, True)
+    )
+    whole.update()
+    parts.update()
+    rewards = parts.rollout_buffer.rewards
+    assert np.allclose(rewards.sum(0), whole.rollout_buffer.rewards.sum(0), atol=1e-5)
+    assert np.flatnonzero(rewards.any(1)).tolist() == [12, 25, 38]
+    assert np.allclose(parts.rollout_buffer.returns, rewards[12::13].repeat(13, 0), atol=1e-5)
+    scores = parts.env.outcomes()["round_scores"][0]
+    leads, trails = scores[:, 0] > scores[:, 1:].max(1), scores[:, 0] < scores[:, 1:].min(1)
+    assert rewards[12, leads].min() > 0 > rewards[12, trails].max()
+
+
 def test_snapshots_stay_frozen_while_the_agent_learns():
     model = model_for()
     model.update()

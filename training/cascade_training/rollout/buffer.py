@@ -45,8 +45,10 @@ class Rollout(MaskableRolloutBuffer):
         """GAE. Every match has ended, so there is no last value to add."""
         for env in self._envs:
             rewards, values = self._part(env, "rewards"), self._part(env, "values")
-            advantage = next_value = np.zeros(env.num_envs, np.float32)
+            episode = env.recipe.rules.hand_size if env.recipe.by_round else env.turns
             for turn in reversed(range(env.turns)):
+                if (turn + 1) % episode == 0:
+                    advantage = next_value = np.zeros(env.num_envs, np.float32)
                 error = rewards[turn] + self.gamma * next_value - values[turn]
                 advantage = error + self.gamma * self.gae_lambda * advantage
                 self.store(env, turn, advantages=advantage, returns=advantage + values[turn])

@@ -23,6 +23,7 @@ from cascade_env.engine.scoring import (
     own_points_of,
     win_shares,
 )
+from cascade_env.engine.winning import ROUND_SPREAD, smoothed_wins
 from cascade_env.errors import InputError
 from cascade_env.game.cards import DIAMONDS
 from cascade_env.styles import style_features
@@ -70,6 +71,8 @@ class LearnerEnv(SeatsVecEnv):
         self._progress, self._points = progress, np.zeros(self.num_envs)
         self._returns = np.zeros(self.num_envs)
         self._round_scores: list[np.ndarray] = []
+        #: The part of the win that has been paid for.
+        self._chances: np.ndarray | float = 1 / self.recipe.players
         return self._observe()
 
     def play(self, choices: np.ndarray) -> Step:
@@ -90,7 +93,9 @@ class LearnerEnv(SeatsVecEnv):
         self._points = np.zeros(self.num_envs) if round_ended else points
         if batch.done:
             self._note_results()
-            rewards += at(recipe.win, self._progress) * (self.final_shares - 1 / recipe.players)
+        if batch.done or (round_ended and recipe.by_round):
+            before, self._chances = self._chances, self._chances_of_winning()
+            rewards += at(recipe.win, self._progress) * (self._chances - before)
         self._returns += rewards
         features = self._encoded.features if batch.done else self._observe()
         return features, rewards.astype(np.float32), np.full(len(cards), batch.done), self._infos()
@@ -136,6 +141,14 @@ class LearnerEnv(SeatsVecEnv):
         if spare:
             _write_hidden(features, spare, choices, self.tables.rows, batch.hands, batch.piles)
         return features
+
+    def _chances_of_winning(self) -> np.ndarray:
+        """Between rounds they are estimated from the totals alone."""
+        batch = self.tables.batch
+        if batch.done:
+            return self.final_shares
+        temperature = ROUND_SPREAD * math.sqrt(batch.rules.rounds - batch.round)
+        return smoothed_wins(self.tables.from_own_seat(batch.scores), temperature)
 
     def _note_results(self) -> None:
         tables, scores = self.tables, self.tables.batch.scores
