@@ -14,7 +14,7 @@ from make_populations import member_scores
 from pages import ROOT, fill, store, table
 
 from cascade_env import Population, arena
-from cascade_env.agents.shipped import POPULATIONS
+from cascade_env.agents.shipped import POPULATIONS, SEARCHES
 from cascade_env.engine.scoring import win_shares
 from cascade_env.game.rules import Rules
 
@@ -23,9 +23,10 @@ SIZES = 3, 4, 5, 6
 WEAK_BOTS = "random", "greedy", "clubs", "diamonds", "hearts", "spades", "faces"
 #: The entrants of each cross-play.
 FIELDS = {name: [*members, "heuristic"] for name, members in POPULATIONS.items()}
-FIELDS["mixed"] = ["ppo-v1", "heuristic", "greedy"]
+MIXED = {"mixed": "ppo-v1", "mixed-search": "adaptive-v1"}
+FIELDS |= {name: [player, "heuristic", "greedy"] for name, player in MIXED.items()}
 GROUPS = "clubs", "diamonds", "hearts", "spades", "faces", "aces"
-DEALS = 1000
+DEALS, SEARCH_DEALS = 1000, 150
 #: Each member of these plays this many games against copies of a bot, at a table size.
 STYLED, GAMES = ("train-v2", "valid-v2", "test-v2-familiar", "test-v2-novel"), 200
 YARDSTICKS = ("greedy", 4), *(("heuristic", size) for size in SIZES)
@@ -34,9 +35,10 @@ YARDSTICKS = ("greedy", 4), *(("heuristic", size) for size in SIZES)
 def measure() -> None:
     found = {}
     for name, entrants in FIELDS.items():
-        result = arena.cross_play(entrants, deals=DEALS, seed=0)
+        deals = SEARCH_DEALS if entrants[0] in SEARCHES else DEALS
+        result = arena.cross_play(entrants, deals=deals, seed=0)
         found[name] = {
-            "command": f"cascade arena {' '.join(entrants)} --deals {DEALS} --seed 0",
+            "command": f"cascade arena {' '.join(entrants)} --deals {deals} --seed 0",
             "mixed": {
                 one.name: {"times_par": vars(one.times_par), "early_picks": one.picks["early"]}
                 for one in result.mixed.entrants
@@ -76,7 +78,7 @@ def agents() -> dict[str, str]:
     def by_size(others: Iterable[str]) -> str:
         rows = []
         for other in others:
-            for agent in "ppo-v1", "ppo-v0":
+            for agent in found:
                 seats = {f"among-{other}": (agent, other), f"{other}-alone": (other, agent)}
                 rows += [
                     [f"`{one}`", f"`{rest}`", *cells(found[agent][row])]
@@ -86,17 +88,21 @@ def agents() -> dict[str, str]:
         return table(rows, ["One seat of", "Against copies of", *heads])
 
     def cells(row: dict[str, Any]) -> list[str]:
-        return [f"{row['deals']:,}", *(interval(row[str(size)], 3) for size in SIZES)]
+        deals = "; ".join(f"{count:,}" for count in np.atleast_1d(row["deals"]))
+        return [deals, *(interval(row[str(size)], 3) for size in SIZES)]
 
     heads = ["Deals", *(f"{size} players" for size in SIZES)]
-    mixed = stored("cross-play")["mixed"]["mixed"]
+    mixed = [stored("cross-play")[name]["mixed"] for name in MIXED]
     return {
         "strong": by_size(["ppo-v0", "heuristic", "search"]),
         "weak": by_size(WEAK_BOTS),
         "matches": table([cells(found["ppo-v1"]["matches"])], heads),
         "mixed": table(
-            ([f"`{name}`", interval(one["times_par"], 2)] for name, one in mixed.items()),
-            ["Entrant", "Win share"],
+            (
+                [f"`{next(iter(row))}`", *(interval(one["times_par"], 2) for one in row.values())]
+                for row in mixed
+            ),
+            ["Entrant", "Its win share", "That of `heuristic`", "That of `greedy`"],
         ),
     }
 
@@ -130,12 +136,25 @@ def populations() -> dict[str, str]:
 
 
 def search() -> dict[str, str]:
-    rows = [
-        [label, *(interval(row[str(n)][key], 2) if str(n) in row else "" for n in SIZES)]
-        for policy, row in stored("exploits")["policies"].items()
+    found, heads = stored("exploits"), [f"{size} players" for size in SIZES]
+
+    def bounds(row: dict[str, Any], key: str) -> list[str]:
+        return [interval(row[str(n)][key], 2) if str(n) in row else "" for n in SIZES]
+
+    known = [
+        [label, *bounds(row, key)]
+        for policy, row in found["policies"].items()
         for label, key in ((f"`{policy}`", "lower_bound"), ("Counted wins", "counted"))
     ]
-    return {"bounds": table(rows, ["Policy", *(f"{size} players" for size in SIZES)])}
+    imitated = []
+    for run in found["imitations"]:
+        players, bound = run["players"], run["lower_bound"]
+        best = found["policies"].get(run["policy"], {}).get(str(players))
+        share = f"{(bound['mean'] - 1) / (best['lower_bound']['mean'] - 1):.0%}" if best else ""
+        watched = f"{run['watched']:,}"
+        imitated.append([f"`{run['policy']}`", str(players), watched, interval(bound, 2), share])
+    columns = "Policy", "Players", "Games watched", "Counted wins", "Share of the known gain"
+    return {"bounds": table(known, ["Policy", *heads]), "imitations": table(imitated, columns)}
 
 
 def examples() -> dict[str, str]:
