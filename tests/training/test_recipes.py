@@ -46,6 +46,8 @@ def test_flags_override_the_file_as_they_are_typed():
         ("hidden = []", "hidden"),
         ("bots = [1]", "bots"),
         ("learners = 4", "learners"),
+        ("opponent_weights = [2]", "each of the 0 opponents"),
+        ("opponents = ['ppo']\nopponent_weights = [0]", "opponent_weights"),
         ("critic = 'some'", "critic"),
         ("format_version = 2", "newer"),
         ("players 4", "not valid TOML"),
@@ -88,6 +90,11 @@ def test_a_key_without_effect_is_refused_unless_it_is_stored_or_overridden(base,
     stored = Recipe.from_dict(Recipe(**base, **idle).as_dict())
     assert stored.unused() == {min(idle): cause}
     assert stored.without_unused() == Recipe.from_dict(idle, base) == load_recipe(**base)
+
+
+def test_other_opponents_do_not_inherit_a_recipes_weights():
+    assert load_recipe("ppo-v2-4p", opponents="ppo-v0").opponent_weights == ()
+    assert load_recipe("ppo-v2-4p", opponent_weights="1,2,3,4").opponent_weights == (1, 2, 3, 4)
 
 
 def test_players_and_rounds_take_effect_or_are_refused():

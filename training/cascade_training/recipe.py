@@ -220,6 +220,9 @@ class Recipe:
     max_hand: Whole = _key(MAX_TURNS, "The most cards in a hand.", ge=1, le=MAX_TURNS)
     face_up: bool = _key(False, "Show each turn's picks, and give the agent its opponents' piles.")
     by_round: bool = _key(False, "Learn from each round of a match as an episode of its own.")
+    opponent_weights: Several[Annotated[Weight, Field(gt=0)]] = _key(
+        (), "How often each of the opponents is seated, where a bot has the weight 1."
+    )
 
     def __post_init__(self) -> None:
         if self.players not in self.sizes:
@@ -228,6 +231,11 @@ class Recipe:
             self.__dict__["rounds"] = self.match_lengths[0]
         Rules(self.sizes[-1], **self.game)
         check_int("learners", self.learners, 0, self.sizes[0] - 1)
+        if len(self.opponent_weights) not in (0, len(self.opponents)):
+            raise InputError(
+                f"opponent_weights needs one number for each of the {len(self.opponents)} "
+                f"opponents, not {len(self.opponent_weights)}. Change it, or make it empty."
+            )
         if not any(self.win + self.margin + self.shaping):
             raise InputError("win, margin and shaping are all 0. Give one of them a weight.")
 
@@ -276,6 +284,7 @@ class Recipe:
         others -= ALGORITHMS.get(self.algorithm, others)
         has_members = self.bots or self.opponents
         seating = ["learners", "priority", "snapshot_pool"]
+        members = ["bots", "opponents", "opponent_weights"]
         cases = [
             (True, "algorithm", sorted(others)),
             (self.optimizer == "adam" and self.weight_decay, "optimizer", ["weight_decay"]),
@@ -289,8 +298,8 @@ class Recipe:
             (self.rounds == 1 and not self.match_lengths, "rounds", ["by_round"]),
             (self.match_lengths == (1,), "match_lengths", ["by_round"]),
             (self.snapshot_share == 0, "snapshot_share", ["snapshot_pool"]),
-            (self.snapshot_share == 1, "snapshot_share", ["bots", "opponents"]),
-            (self.mixed_share == 0, "mixed_share", [*seating, "bots", "opponents"]),
+            (self.snapshot_share == 1, "snapshot_share", members),
+            (self.mixed_share == 0, "mixed_share", seating + members),
             (self.mixed_share == 0 and self.snapshot_share, "mixed_share", ["snapshot_share"]),
         ]
         causes = {key: cause for holds, cause, keys in cases if holds for key in keys}
@@ -326,8 +335,8 @@ class Recipe:
 
         Args:
             *layers: Later ones override earlier ones. `players` overrides an earlier
-                `table_sizes`, and a key whose effect a later layer takes away is dropped, as
-                `entropy` is by `algorithm = "dmc"`.
+                `table_sizes`, and `opponents` earlier weights. A key whose effect a later layer
+                takes away is dropped, as `entropy` is by `algorithm = "dmc"`.
 
         Returns:
             The checked recipe.
@@ -335,8 +344,9 @@ class Recipe:
         given: dict[str, Any] = {}
         depth: dict[str, int] = {}
         for number, layer in enumerate(by_key(one, "recipe", FORMAT_VERSION) for one in layers):
-            if "players" in layer:
-                given.pop("table_sizes", None)
+            for key, stale in ("players", "table_sizes"), ("opponents", "opponent_weights"):
+                if key in layer:
+                    given.pop(stale, None)
             given |= layer
             depth |= dict.fromkeys(layer, number)
         recipe = cls(**given)

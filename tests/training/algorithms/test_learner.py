@@ -138,6 +138,11 @@ def test_the_league_favours_those_who_beat_the_learner_and_keeps_the_latest():
     assert strong + weak == pytest.approx(0.4)
 
 
+def test_opponents_are_seated_by_their_weights():
+    model = model_for(bots="random", opponents="greedy", opponent_weights=3, snapshot_share=0.2)
+    assert model.league.odds() == pytest.approx([0.2, 0.6, 0.2])
+
+
 def test_it_learns_and_leaves_global_generators_alone():
     before = torch.get_rng_state(), np.random.get_state()[1].copy()  # noqa: NPY002
     model = model_for(steps=150_000, rollout=2048, minibatch=512, hidden=(64,), eval_deals=500)

@@ -19,8 +19,8 @@ _MEMORY = 0.9
 class League:
     """Fixed members (bots and named opponents) and the latest snapshots of the learner.
 
-    Within each of the two groups, a member's odds are how often it has lately finished ahead of
-    the learner, to the power of the recipe's `priority`. A population counts as one member.
+    Within each of the two groups, a member's odds are its weight times how often it has lately
+    finished ahead of the learner, to the power of `priority`. A population counts as one member.
     Saved models store this class under its module's path, with these attributes' names.
     """
 
@@ -56,11 +56,12 @@ class League:
     def odds(self) -> list[float]:
         """Each member's chance of a seat, in the order of `members`."""
         share = self._recipe.snapshot_share if self.fixed else 1.0
+        weights = dict(zip(self._recipe.opponents, self._recipe.opponent_weights, strict=False))
         odds: list[float] = []
         for group, total in (self.fixed, 1 - share), (self.snapshots, share):
             results = [self.tallies.get(name, [0.0, 0.0]) for name in group]
             threat = np.array([(ahead + 1) / (met + 2) for met, ahead in results])
-            threat **= self._recipe.priority
+            threat = threat**self._recipe.priority * [weights.get(name, 1) for name in group]
             odds += (total * threat / threat.sum()).tolist()
         return odds
 
