@@ -50,7 +50,8 @@ def blocks(results: dict[str, Any]) -> dict[str, str]:
         for name in ("peers", *TABLES)
     }
     versions = ", ".join(f"{name} {number}" for name, number in results["versions"].items())
-    return tables | {"machine": f"The timings are from an {results['machine']}, with {versions}."}
+    machine = f"The first table is from an {results['machine']}, with {versions}."
+    return tables | {"machine": machine}
 
 
 @click.command(help=__doc__)
