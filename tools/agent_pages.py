@@ -94,9 +94,15 @@ def agents() -> dict[str, str]:
     heads = ["Deals", *(f"{size} players" for size in SIZES)]
     mixed = [stored("cross-play")[name]["mixed"] for name in MIXED]
     return {
-        "strong": by_size(["ppo-v0", "heuristic", "search"]),
+        "strong": by_size(["ppo-v1", "ppo-v0", "heuristic", "search"]),
         "weak": by_size(WEAK_BOTS),
-        "matches": table([cells(found["ppo-v1"]["matches"])], heads),
+        "matches": table(
+            (
+                [f"`{agent}`", f"`{other}`", *cells(found[agent]["matches"])]
+                for agent, other in (("ppo-v2", "ppo-v1"), ("ppo-v1", "ppo-v0"))
+            ),
+            ["One seat of", "Against copies of", *heads],
+        ),
         "mixed": table(
             (
                 [f"`{next(iter(row))}`", *(interval(one["times_par"], 2) for one in row.values())]

@@ -26,6 +26,7 @@ ROOT = Path(__file__).parents[1]
 FOLDER = "benchmarks/results/leaderboard"
 FOLDER_2 = f"{FOLDER}-2"
 PAGE = ROOT / "docs/leaderboard.md"
+BASELINES = "benchmarks/results/studies/adapting.json"
 INFORMED = "informed-reference"
 SIZES = "3", "4", "5", "6"
 
@@ -69,10 +70,13 @@ def _cell(figure: dict[str, Any] | None) -> str:
     return interval(Estimate(**figure), ".2f") if figure and figure["mean"] is not None else ""
 
 
+def _negated(figure: dict[str, float]) -> Estimate:
+    return Estimate(-figure["mean"], -figure["high"], -figure["low"])
+
+
 def _lead(first: dict[str, float], second: dict[str, float]) -> str:
     """The difference, as if the two were independent."""
-    negated = Estimate(-second["mean"], -second["high"], -second["low"])
-    return interval(mean_of([Estimate(**first), negated]).times(2), ".2f")
+    return interval(mean_of([Estimate(**first), _negated(second)]).times(2), ".2f")
 
 
 def _stored(folder: str) -> dict[str, Row]:
@@ -90,8 +94,25 @@ def _commands(row: Row) -> list[str]:
 
 
 def tables() -> dict[str, str]:
-    parts = _tables_1() | _tables_2()
+    parts = _tables_1() | _tables_2() | {"baselines": _baselines()}
     return {name: table(*part) for name, part in parts.items()}
+
+
+def _baselines() -> Table:
+    """The study's variants, and their leads over its first."""
+    study = json.loads((ROOT / BASELINES).read_bytes())
+    contest, rows = study["arena"], []
+    control = contest["results"][0]["name"]
+    leads = {one["second"]: one for one in contest["differences"] if one["first"] == control}
+    for entry in contest["results"]:
+        name, lead = entry["name"], leads.get(entry["name"])
+        behind = [lead["overall"], *lead["by_size"].values()] if lead else []
+        figures = entry["overall"], entry["adaptation_gain"], *(vars(_negated(x)) for x in behind)
+        steps = study["variants"][name]["runs"][0]["steps"]
+        label = name + " (informed)" * entry["informed"]
+        rows.append([label, f"{steps / 1e6:.1f} million", *map(_cell, figures)])
+    sizes = (f"At {size} players" for size in contest["players"])
+    return rows, ["Variant", "Steps", "`overall`", "`adaptation_gain`", "Lead", *sizes]
 
 
 def _tables_2() -> dict[str, Table]:

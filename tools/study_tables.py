@@ -1,5 +1,7 @@
 """Fill docs/results/studies.md from the JSON files in benchmarks/results/studies.
 
+A study that benchmark 2 judged is shown on the leaderboard, by tools/leaderboard.py.
+
 python tools/study_tables.py                 # rewrite the page
 python tools/study_tables.py runs/methods    # first take in the results of these studies
 python tools/study_tables.py --coverage      # first simulate the intervals' coverage again
@@ -48,10 +50,14 @@ def coverage(seeds: int, spread: float, luck: float, trials: int) -> dict[str, f
 
 
 def take_in(folder: Path) -> None:
-    """Keep a study's results, without the clock times of the machine that ran it."""
+    """Keep a study's results, without the machine's clock times and paths, or single tables."""
     data = json.loads((folder / "results.json").read_bytes())
     for run in (run for variant in data["variants"].values() for run in variant["runs"]):
         del run["seconds"], run["curve"]
+    if contest := data.get("arena"):
+        del contest["setup"]["entrants"]
+        for entry in contest["results"]:
+            del entry["by_opponent"], entry["pairings"]
     write_atomic(RESULTS / f"{folder.name}.json", json.dumps(data, indent=1) + "\n")
 
 
@@ -70,7 +76,7 @@ def blocks() -> dict[str, str]:
     """The page's tables, by their names."""
     found = {path.stem: json.loads(path.read_bytes()) for path in RESULTS.glob("*.json")}
     rows = found.pop("coverage")["rows"]
-    tables = {name: study_table(data) for name, data in found.items()}
+    tables = {name: study_table(data) for name, data in found.items() if not data.get("arena")}
     return tables | {"coverage": tabulate(rows, "keys", "github", floatfmt=".1%")}
 
 

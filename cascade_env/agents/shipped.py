@@ -26,8 +26,8 @@ OWN_NETWORKS = POPULATIONS | {
     name: (f"{name}-ppo", f"{name}-mmd") for name in ("valid-v2", "test-v2")
 }
 #: Each name, and the files that it stands for. A name never moves to other weights.
-AGENTS = {"ppo": "ppo-v0", "ppo-v0": "ppo-v0", "ppo-v1": "ppo-v1"}
-#: The strongest shipped network. It plays every table size and match length, on the whole deck.
+AGENTS = {"ppo": "ppo-v0", "ppo-v0": "ppo-v0", "ppo-v1": "ppo-v1", "ppo-v2": "ppo-v2"}
+#: The strongest network head to head. It plays every table size and match length, on all 52 cards.
 DEFAULT_AGENT = "ppo-v1"
 MEMBERS = tuple(member for members in OWN_NETWORKS.values() for member in members)
 #: The opponent model that a search has by default, and all that are shipped.

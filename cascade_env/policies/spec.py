@@ -353,7 +353,7 @@ def load_policy(spec: PolicySpec, **style: float) -> Policy:
             them names the policy in results.
 
             - A bot: `greedy`, `search:samples=256`.
-            - A shipped agent, `ppo-v1` or `ppo-v0` (also `ppo`), or the path of a checkpoint.
+            - A shipped agent, `ppo-v2`, `ppo-v1` or `ppo-v0` (also `ppo`), or a checkpoint's path.
               They sample their picks. Add `:argmax` for the likeliest pick, and `:any-size` for a
               table size that was not trained.
             - `module:attribute` or `file.py:attribute`: a policy, or a class that makes one.

@@ -7,7 +7,7 @@ import pytest
 
 from cascade_env import BatchEnv, load_policy
 from cascade_env.agents.checkpoint import load_checkpoint
-from cascade_env.agents.shipped import POPULATIONS, agent_path, shipped_files
+from cascade_env.agents.shipped import AGENTS, POPULATIONS, agent_path, shipped_files
 from cascade_env.arena import play_table
 from cascade_env.bots import BOTS
 from cascade_env.errors import CheckpointError
@@ -26,6 +26,10 @@ SHA256 = {
     "ppo-v1-4p": "6475b8ca716afc3b",
     "ppo-v1-5p": "d8eaa76f8964d852",
     "ppo-v1-6p": "fcba44db8858526c",
+    "ppo-v2-3p": "52c704bfbc39a6ea",
+    "ppo-v2-4p": "09ff6cbcc1b9259c",
+    "ppo-v2-5p": "3e348056b0395560",
+    "ppo-v2-6p": "6a8e1cdcf2a78115",
     "test-v1-aloof": "322d23b05c10e364",
     "test-v1-base": "5130adc2e55132a1",
     "test-v1-clubs": "2ef7d88006d97577",
@@ -86,8 +90,9 @@ def test_the_second_stage_of_ppo_v1_starts_from_the_first(players):
     assert (first.players, first.hidden) == (second.players, second.hidden)
 
 
-def test_ppo_v1_is_small():
-    assert sum(agent_path("ppo-v1", size).stat().st_size for size in TABLE_SIZES) <= 5_000_000
+@pytest.mark.parametrize("name", ["ppo-v1", "ppo-v2"])
+def test_an_agent_is_small(name):
+    assert sum(agent_path(name, size).stat().st_size for size in TABLE_SIZES) <= 5_000_000
 
 
 def test_the_populations_are_apart_small_and_play_every_size():
@@ -112,7 +117,7 @@ def test_nothing_else_learns_from_the_held_out_populations_or_models_them():
 
 
 @pytest.mark.parametrize("players", TABLE_SIZES)
-@pytest.mark.parametrize(("name", "files"), [("ppo", "ppo-v0"), ("ppo-v1", "ppo-v1")])
+@pytest.mark.parametrize(("name", "files"), AGENTS.items())
 def test_a_name_gives_its_files_chances_and_values_throughout_a_match(name, files, players):
     agent, fixed = load_policy(name), load_policy(shipped_files()[f"{files}-{players}p"])
     batch, rng = BatchEnv(16, players, rounds=2), np.random.default_rng(0)
@@ -127,7 +132,7 @@ def test_a_name_gives_its_files_chances_and_values_throughout_a_match(name, file
 
 
 @pytest.mark.parametrize("players", TABLE_SIZES)
-@pytest.mark.parametrize("name", ["ppo", "ppo-v1"])
+@pytest.mark.parametrize("name", ["ppo", "ppo-v1", "ppo-v2"])
 def test_it_beats_greedy_in_both_directions(name, players):
     def times_par(alone, others):
         table = play_table([alone] + [others] * (players - 1), deals=100, seed=1, workers=1)

@@ -148,14 +148,15 @@ def test_those_that_promise_to_ignore_the_past_do():
     view = random_batch(4, 2 * 13 + 3, games=6, rounds=4).view(1)
     styles = np.tile(Population.generate(["greedy"], 4).styles, (6, 1, 1))
     informed = "guided:informed=true:worlds=8:rivals=ppo-v0:ppo-v1"
-    for spec in *(BOTS.keys() - {"search"}), *AGENTS, *MEMBERS, "ppo-v1:repeat=3", informed:
+    named = {*BOTS, *AGENTS, *MEMBERS} - {"search", "ppo-v2"}
+    for spec in *named, "ppo-v1:repeat=3", informed:
         policy, shown = load_policy(spec), view.with_styles(styles)
         one, other = (policy(v, np.random.default_rng(0)) for v in (shown, shown.without_past()))
         assert traits_of(policy).ignores_past and np.array_equal(one, other), spec
         if hasattr(policy, "probabilities"):
             chances = policy.probabilities(view.without_past())
             assert np.array_equal(chances, policy.probabilities(view)), spec
-    for spec in "search", "guided:ppo-v1", "ppo-v1:envy=1":
+    for spec in "search", "ppo-v2", "guided:ppo-v1", "ppo-v1:envy=1":
         assert not traits_of(load_policy(spec)).ignores_past
     assert not traits_of(Guided("ppo-v1:envy=1", "ppo-v0", informed=True)).ignores_past
 
