@@ -1,7 +1,7 @@
 """The results of several entrants that played the same deals apart."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -97,9 +97,9 @@ class Comparison(Result):
         return f"{kind}{names} among {' and '.join(self.among)}"
 
     def _conditions(self) -> Iterator[str]:
+        if self.benchmark_version:
+            yield from _changes(self.results)
         for one in self.results:
-            if one.changed and self.benchmark_version:
-                yield f"Changed from the standard setting for {one.name}: {', '.join(one.changed)}."
             for size in sorted(one.unsupported.keys() & set(self.players)):
                 yield f"{one.name} did not play at {size} players: {one.unsupported[size]}"
         if len({one.deals for one in self.results}) > 1:
@@ -211,9 +211,7 @@ class JointResult(Result):
         return f"Benchmark v{self.benchmark_version}: {', '.join(r.name for r in self.results)}"
 
     def _conditions(self) -> Iterator[str]:
-        for one in self.results:
-            if one.changed:
-                yield f"Changed from the standard setting for {one.name}: {', '.join(one.changed)}."
+        yield from _changes(self.results)
         if not self.benchmark_version:
             yield "Overall is the worst result of one seat against copies of a bot."
         yield from super()._conditions()
@@ -252,6 +250,13 @@ class JointResult(Result):
             yield from _broken_down(row, {}, lead.by_bot)
             for name, estimate in lead.scenarios.items():
                 yield row._replace(figure=f"{name}_difference", estimate=estimate)
+
+
+def _changes(results: Sequence[Entry | BenchmarkResult]) -> Iterator[str]:
+    """A sentence for each group of entrants that left the standard setting in the same way."""
+    for changed in dict.fromkeys(tuple(one.changed) for one in results if one.changed):
+        names = ", ".join(one.name for one in results if tuple(one.changed) == changed)
+        yield f"Changed from the standard setting for {names}: {', '.join(changed)}."
 
 
 def _pair(lead: Lead | BenchmarkLead) -> str:

@@ -56,11 +56,16 @@ def test_the_chance_to_beat_compares_each_runs_mean_over_the_opponents():
 @example("_i_")
 @example("<b>x</b>")
 @example("1e3")
+@example("[1](a) [1]")
 def test_a_name_stays_text_in_markdown(name):
     markdown = pytest.importorskip("markdown")
     page = markdown.markdown(_table([["Variant", "x"], [name, "1"]]), extensions=["tables"])
     found = page.partition("<td>")[2].partition("</td>")[0]
     assert "<" not in found and html.unescape(found) == name
+
+
+def test_an_interval_is_printed_without_escapes():
+    assert "+0.02 [-0.02, +0.06]" in _table([["Variant", "x"], ["a", "+0.02 [-0.02, +0.06]"]])
 
 
 def test_the_page_matches_its_json(tool):

@@ -22,8 +22,8 @@ from cascade_training.studies.intervals import iqm, mean, with_deals
 from cascade_training.studies.plan import Plan
 
 FORMAT, FORMAT_VERSION = "cascade-study", 2
-#: What Markdown reads as markup. An underscore between letters or digits is none.
-_MARKUP = re.compile(r"[\\|<&`*\[~$]|(?<![^\W_])_|_(?![^\W_])")
+#: What Markdown reads as markup. An underscore within a word is none, nor is a closing interval.
+_MARKUP = re.compile(r"[\\|<&`*~$]|\[(?![-+.,\d ]+\]$)|(?<![^\W_])_|_(?![^\W_])")
 _BULKY = "by_deal", "metrics"
 
 
