@@ -55,9 +55,9 @@ def take_in(folder: Path) -> None:
     for run in (run for variant in data["variants"].values() for run in variant["runs"]):
         del run["seconds"], run["curve"]
     if contest := data.get("arena"):
-        del contest["setup"]["entrants"]
+        del contest["setup"]["entrants"], contest["setup"]["command"]
         for entry in contest["results"]:
-            del entry["by_opponent"], entry["pairings"]
+            del entry["by_opponent"], entry["pairings"], entry["unsupported"]
     write_atomic(RESULTS / f"{folder.name}.json", json.dumps(data, indent=1) + "\n")
 
 
