@@ -16,6 +16,7 @@ PATTERNS = (
     "docs/**/*.*",
     "benchmarks/**/*.json",
     "examples/*.py",
+    "examples/*.toml",
     "training/*.py",
     "training/cascade_training/algorithms/learner.py",
     "training/*/*.toml",

@@ -73,7 +73,7 @@ def _nonzero(_: Any, signal: Any, at: Any) -> Any:
 
     def generate(context: Any, builder: Any, _s: Any, args: Any) -> Any:
         live = _I64(0)
-        for part, place in enumerate(_vectors(context, builder, signal, *args, _INPUTS)):
+        for part, place in enumerate(_vectors(context, builder, signal, args[0], args[1], _INPUTS)):
             flags = builder.fcmp_unordered("!=", builder.load(place, align=4), _VECTOR(None))
             bits = builder.zext(builder.bitcast(flags, ir.IntType(_LANES)), _I64)
             live = builder.or_(live, builder.shl(bits, _I64(part * _LANES)))
@@ -90,7 +90,7 @@ def _add_tile(
 
     def generate(context: Any, builder: Any, _s: Any, args: Any) -> Any:
         inputs = context.make_array(signal)(context, builder, args[2]).data
-        places = _vectors(context, builder, sums, *args[:2], _OUTPUTS)
+        places = _vectors(context, builder, sums, args[0], args[1], _OUTPUTS)
         totals = [cgutils.alloca_once_value(builder, builder.load(p, align=4)) for p in places]
         left = cgutils.alloca_once_value(builder, args[6])
         check, body, end = (builder.append_basic_block() for _ in range(3))
