@@ -7,7 +7,7 @@ import pytest
 
 from cascade_env import BatchEnv, load_policy
 from cascade_env.agents.checkpoint import load_checkpoint
-from cascade_env.agents.shipped import AGENTS, POPULATIONS, agent_path, shipped_files
+from cascade_env.agents.shipped import POPULATIONS, agent_path, shipped_files
 from cascade_env.arena import play_table
 from cascade_env.bots import BOTS
 from cascade_env.errors import CheckpointError
@@ -117,7 +117,10 @@ def test_nothing_else_learns_from_the_held_out_populations_or_models_them():
 
 
 @pytest.mark.parametrize("players", TABLE_SIZES)
-@pytest.mark.parametrize(("name", "files"), AGENTS.items())
+@pytest.mark.parametrize(
+    ("name", "files"),
+    [("ppo", "ppo-v0"), ("ppo-v0", "ppo-v0"), ("ppo-v1", "ppo-v1"), ("ppo-v2", "ppo-v2")],
+)
 def test_a_name_gives_its_files_chances_and_values_throughout_a_match(name, files, players):
     agent, fixed = load_policy(name), load_policy(shipped_files()[f"{files}-{players}p"])
     batch, rng = BatchEnv(16, players, rounds=2), np.random.default_rng(0)
