@@ -123,8 +123,8 @@ def _mean(runs: list[Any]) -> Any:
     if isinstance(first, dict):
         if first.keys() == {"mean", "low", "high"}:
             return _estimate(runs)
-        merged = {key: _mean([_part(run, key) for run in runs]) for key in first if key != "sha256"}
-        return first | merged
+        keys = first.keys() - {"sha256", "unsupported"}  # these are about one seed's files
+        return first | {key: _mean([_part(run, key) for run in runs]) for key in keys}
     if isinstance(first, list):
         return list(map(_mean, map(list, zip(*runs, strict=False))))
     if None in runs or all(run == first for run in runs):

@@ -6,6 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
+from arena_helpers import save_checkpoint
 from click.testing import CliRunner
 from scipy.stats import t
 
@@ -76,6 +77,13 @@ def test_benchmark_1_takes_a_folder_too(folder):
     assert found.mean == pytest.approx(
         np.mean([r.scenarios["strangers"].times_par.mean for r in alone])
     )
+
+
+def test_a_size_that_no_seed_plays_is_explained_once(folder):
+    for path in folder.glob("*/seed-*/final.safetensors"):
+        save_checkpoint(path, table_sizes=(4,))
+    found = arena.compare([folder], among="greedy", **QUICK | {"num_players": None})
+    assert found.results[0].unsupported[3].count("final.safetensors") == 1
 
 
 def test_a_stopped_run_keeps_its_finished_seeds_and_a_changed_file_is_played_again(
