@@ -70,13 +70,9 @@ def _cell(figure: dict[str, Any] | None) -> str:
     return interval(Estimate(**figure), ".2f") if figure and figure["mean"] is not None else ""
 
 
-def _negated(figure: dict[str, float]) -> Estimate:
-    return Estimate(-figure["mean"], -figure["high"], -figure["low"])
-
-
 def _lead(first: dict[str, float], second: dict[str, float]) -> str:
     """The difference, as if the two were independent."""
-    return interval(mean_of([Estimate(**first), _negated(second)]).times(2), ".2f")
+    return interval(mean_of([Estimate(**first), -Estimate(**second)]).times(2), ".2f")
 
 
 def _stored(folder: str) -> dict[str, Row]:
@@ -107,7 +103,8 @@ def _baselines() -> Table:
     for entry in contest["results"]:
         name, lead = entry["name"], leads.get(entry["name"])
         behind = [lead["overall"], *lead["by_size"].values()] if lead else []
-        figures = entry["overall"], entry["adaptation_gain"], *(vars(_negated(x)) for x in behind)
+        ahead = (vars(-Estimate(**one)) for one in behind)
+        figures = entry["overall"], entry["adaptation_gain"], *ahead
         steps = study["variants"][name]["runs"][0]["steps"]
         label = name + " (informed)" * entry["informed"]
         rows.append([label, f"{steps / 1e6:.1f} million", *map(_cell, figures)])

@@ -1,6 +1,6 @@
 """Fill docs/results/studies.md from the JSON files in benchmarks/results/studies.
 
-A study that benchmark 2 judged is shown on the leaderboard, by tools/leaderboard.py.
+The study `adapting` is shown on the leaderboard instead, by tools/leaderboard.py.
 
 python tools/study_tables.py                 # rewrite the page
 python tools/study_tables.py runs/methods    # first take in the results of these studies
@@ -9,6 +9,7 @@ python tools/study_tables.py --coverage      # first simulate the intervals' cov
 
 import argparse
 import json
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,8 @@ PAGE, RESULTS = ROOT / "docs/results/studies.md", ROOT / "benchmarks/results/stu
 #: win a good deal and a bad one.
 CASES = {"Seeds differ": (0.03, 0.0), "Deals differ": (0.0, 0.25), "Both differ": (0.005, 0.25)}
 TRUE_SHARE, TRIALS = 0.4, 2000
+#: The parts of the arena's results that hold paths or single tables.
+LEFT_OUT = "setup", "unsupported", "by_opponent", "pairings", "alone", "challengers"
 
 
 def coverage(seeds: int, spread: float, luck: float, trials: int) -> dict[str, float]:
@@ -56,8 +59,8 @@ def take_in(folder: Path) -> None:
         del run["seconds"], run["curve"]
     if contest := data.get("arena"):
         del contest["setup"]["entrants"], contest["setup"]["command"]
-        for entry in contest["results"]:
-            del entry["by_opponent"], entry["pairings"], entry["unsupported"]
+        for entry, key in product(contest["results"], LEFT_OUT):
+            entry.pop(key, None)
     write_atomic(RESULTS / f"{folder.name}.json", json.dumps(data, indent=1) + "\n")
 
 
@@ -76,7 +79,7 @@ def blocks() -> dict[str, str]:
     """The page's tables, by their names."""
     found = {path.stem: json.loads(path.read_bytes()) for path in RESULTS.glob("*.json")}
     rows = found.pop("coverage")["rows"]
-    tables = {name: study_table(data) for name, data in found.items() if not data.get("arena")}
+    tables = {name: study_table(data) for name, data in found.items() if name != "adapting"}
     return tables | {"coverage": tabulate(rows, "keys", "github", floatfmt=".1%")}
 
 

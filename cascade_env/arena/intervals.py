@@ -42,6 +42,9 @@ class Estimate:
         """
         return type(self)(self.mean * factor, self.low * factor, self.high * factor)
 
+    def __neg__(self) -> "Estimate":
+        return Estimate(-self.mean, -self.high, -self.low)
+
 
 class Minimum(Estimate):
     """The lowest of several means. It is biased downwards, which its high end allows for."""

@@ -6,10 +6,10 @@ import shutil
 
 import numpy as np
 import pytest
-from arena_helpers import save_checkpoint
 from click.testing import CliRunner
 from scipy.stats import t
 
+from arena_helpers import save_checkpoint
 from cascade_env import arena
 from cascade_env.agents.shipped import shipped_files
 from cascade_env.arena import run, seeds

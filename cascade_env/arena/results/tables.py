@@ -54,7 +54,7 @@ class TableResult(TableSummary, Result):
         leads = {}
         for pair in self.differences:
             lead = leads[pair.first, pair.second] = pair.win_share.times(100)
-            leads[pair.second, pair.first] = Estimate(-lead.mean, -lead.high, -lead.low)
+            leads[pair.second, pair.first] = -lead
         cells = {
             pair: charts.Cell(lead.mean / 60, number(lead.mean, "+.1f"), ends(lead, "+.1f"))
             for pair, lead in leads.items()
