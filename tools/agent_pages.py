@@ -103,6 +103,13 @@ def agents() -> dict[str, str]:
             ),
             ["One seat of", "Against copies of", *heads],
         ),
+        "novel": table(
+            (
+                [label, *cells(found["adaptive-v1"][row])]
+                for label, row in (("`adaptive-v1`", "novel"), ("Minus `ppo-v1`", "novel-lead"))
+            ),
+            ["Among `test-v2-novel`", *heads],
+        ),
         "mixed": table(
             (
                 [f"`{next(iter(row))}`", *(interval(one["times_par"], 2) for one in row.values())]
