@@ -3,12 +3,13 @@
 from cascade_env.arena.benchmarks import benchmark
 from cascade_env.arena.comparing import compare
 from cascade_env.arena.contests import cross_play, play_table
-from cascade_env.arena.exploitability import SearchBound, exploit_by_search
+from cascade_env.arena.exploitability import exploit_by_search
 from cascade_env.arena.intervals import Estimate
 from cascade_env.arena.loading import load
 from cascade_env.arena.options import Options
 from cascade_env.arena.results.base import Result
 from cascade_env.arena.results.benchmarks import BenchmarkResult, CardResult
+from cascade_env.arena.results.bound import SearchBound
 from cascade_env.arena.results.comparisons import Comparison, JointResult
 from cascade_env.arena.results.tables import CrossPlayResult, TableResult
 

@@ -7,10 +7,9 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from cascade_env._support.files import PathLike, read_text
-from cascade_env.arena import exploitability
-from cascade_env.arena.exploitability import SearchBound
-from cascade_env.arena.results import base
+from cascade_env.arena.results import base, bound
 from cascade_env.arena.results.benchmarks import BenchmarkResult, CardResult
+from cascade_env.arena.results.bound import SearchBound
 from cascade_env.arena.results.comparisons import Comparison, JointResult
 from cascade_env.arena.results.study import StudySummary
 from cascade_env.arena.results.tables import CrossPlayResult, TableResult
@@ -21,7 +20,7 @@ _KINDS = TableResult, CrossPlayResult, BenchmarkResult, Comparison, JointResult
 #: The newest version of each format that this release reads.
 _VERSIONS = {
     base.FORMAT: base.FORMAT_VERSION,
-    exploitability.FORMAT: exploitability.FORMAT_VERSION,
+    bound.FORMAT: bound.FORMAT_VERSION,
     "cascade-study": 2,
 }
 
@@ -61,8 +60,8 @@ def _parse(data: Any) -> Any:
     if not isinstance(data, Mapping) or data.get("format") not in _VERSIONS:
         raise ValueError(f"its format is none of {', '.join(_VERSIONS)}")
     check_int("its format_version", data["format_version"], 1, _VERSIONS[data["format"]])
-    if data["format"] == exploitability.FORMAT:
-        return TypeAdapter(SearchBound).validate_python(exploitability.fields_from(data))
+    if data["format"] == bound.FORMAT:
+        return TypeAdapter(SearchBound).validate_python(bound.fields_from(data))
     if data["format"] != base.FORMAT:
         contest = data.get("arena") and _parse(data["arena"])
         return TypeAdapter(StudySummary).validate_python({**data, "arena": contest})

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from types import UnionType
@@ -23,6 +24,7 @@ STUDY_VERSION = 1
 MAX_VARIANTS = 100
 #: The keys of a recipe that a budget in seconds decides.
 _TIMED_KEYS = "steps", "eval_every", "snapshot_every"
+_POINTS = 10
 
 
 def _must_be(kind: type | UnionType, example: str) -> BeforeValidator:
@@ -126,6 +128,11 @@ class Plan:
             next(iter(found.values())).check_used(idle)
         return {name: recipe.without_unused() for name, recipe in found.items()}
 
+    def trained(self, variant: str, steps: int) -> Recipe:
+        """A variant's recipe as its runs train it. With `seconds`, `steps` are those that fit."""
+        recipe = self.recipes[variant]
+        return lasting(recipe, steps) if self.seconds else recipe
+
     @cached_property
     def game(self) -> Recipe:
         """The game that judges all variants: their own if they share one, or else the base's."""
@@ -145,6 +152,12 @@ class Plan:
 
     def _changed(self, changes: dict[str, Any]) -> Recipe:
         return Recipe.from_dict(load_recipe(self.recipe).as_dict(), self.base, changes)
+
+
+def lasting(recipe: Recipe, steps: int) -> Recipe:
+    """The recipe for so many steps, with its evaluations and snapshots spread over them."""
+    every = max(steps // _POINTS, 1)
+    return replace(recipe, steps=steps, eval_every=every, snapshot_every=every)
 
 
 def load_plan(source: PathLike) -> Plan:

@@ -29,11 +29,11 @@ from cascade_training.run.folder import claim
 from cascade_training.run.inputs import read_inputs
 from cascade_training.run.trainer import resume, train
 from cascade_training.studies import folder
-from cascade_training.studies.plan import Plan, load_plan, naming
+from cascade_training.studies.plan import Plan, lasting, load_plan, naming
 from cascade_training.studies.results import Judged, StudyResult
 
-#: With a budget in seconds: how long a variant is timed, and its evaluations and snapshots.
-_TIMING_SECONDS, _POINTS = 5.0, 10
+#: With a budget in seconds: how long a variant is timed.
+_TIMING_SECONDS = 5.0
 
 
 def study(
@@ -119,7 +119,7 @@ class _Variant:
     def try_out(self) -> int:
         """Check that it trains, and return its steps: with a budget, those that fit into it."""
         seconds, steps = self.plan.seconds, self.recipe.steps
-        trial = _lasting(replace(self.recipe, eval_deals=1), 10**15)
+        trial = lasting(replace(self.recipe, eval_deals=1), 10**15)
         with naming(f"the variant {self.name}"), tempfile.TemporaryDirectory() as scratch:
             watch = _Stopwatch(min(seconds, _TIMING_SECONDS))
             train(trial, scratch, callbacks=watch, pause_at=None if seconds else 1)
@@ -133,7 +133,7 @@ class _Variant:
     def train_and_judge(self, seed: int, steps: int) -> Judged:
         plan, path = self.plan, self.path / f"seed-{seed}"
         game, agent = plan.game, path / "final.safetensors"
-        recipe = replace(_lasting(self.recipe, steps) if plan.seconds else self.recipe, seed=seed)
+        recipe = replace(plan.trained(self.name, steps), seed=seed)
         with naming(f"the variant {self.name}, seed {seed}"):
             self._check_unedited()
             if has_begun := (path / "recipe.toml").exists():
@@ -206,11 +206,6 @@ class _Stopwatch(BaseCallback):
 
     def _on_step(self) -> bool:
         return len(self._marks) < 3 or self._marks[-1][0] - self._marks[1][0] < self._seconds
-
-
-def _lasting(recipe: Recipe, steps: int) -> Recipe:
-    every = max(steps // _POINTS, 1)
-    return replace(recipe, steps=steps, eval_every=every, snapshot_every=every)
 
 
 def _digests(recipe: Recipe) -> dict[str, str]:
