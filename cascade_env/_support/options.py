@@ -43,7 +43,7 @@ class Settable(Fixed):
         self._write(instance, value)
 
 
-class Options:
+class HasOptions:
     """A class with `Fixed` options, which its subclasses cannot hide behind class attributes."""
 
     def __init_subclass__(cls, **keywords: Any) -> None:
@@ -61,7 +61,7 @@ def _refuse(subclass: type, name: str, where: str) -> NoReturn:
     )
 
 
-class GameOptions(Options):
+class GameOptions(HasOptions):
     """The options of an environment whose games are in `_batch`."""
 
     _batch: Any

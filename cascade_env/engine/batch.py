@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
-from cascade_env._support.options import Fixed, Options
+from cascade_env._support.options import Fixed, HasOptions
 from cascade_env._support.resources import check_memory, keep_freed_memory, run_split
 from cascade_env._support.seeding import derive_seed
 from cascade_env.engine import _kernels as loops
@@ -51,7 +51,7 @@ class Step(NamedTuple):
     done: bool
 
 
-class BatchEnv(Options):
+class BatchEnv(HasOptions):
     """Many games under one set of rules. They share a clock and end together.
 
     Call `reset`, then `step` until `done`. Stepping before the first reset or after the end
