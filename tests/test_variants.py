@@ -141,7 +141,7 @@ def test_sampled_worlds_give_the_same_view_and_differ_in_the_rest(variant):
 
 @every_variant
 def test_the_search_and_the_bots_play_and_its_worlds_agree_with_the_view(variant):
-    from cascade_env.planning.belief import Inference
+    from cascade_env.search.belief import Inference
 
     batch, search = batch_after(variant, 0, games=2), Guided("heuristic", worlds=4)
     bots = [load_policy(name) for name in ("random", "greedy", "spades", "heuristic")]

@@ -33,7 +33,7 @@ from cascade_env.arena.run import Run
 from cascade_env.arena.sums import PARTS, Outcomes, Sums
 from cascade_env.engine.scoring import win_shares
 from cascade_env.game.rules import TABLE_SIZES
-from cascade_env.policies.guided import DEPTH
+from cascade_env.search.guided import DEPTH
 
 ROOT = Path(__file__).parents[1]
 RESULTS, PAGE = ROOT / "benchmarks/results/coverage.json", ROOT / "docs/results/coverage.md"

@@ -12,10 +12,10 @@ from cascade_env import BatchEnv, OpponentModel, Population, View, load_policy
 from cascade_env.agents.opponent_model import STRANGER
 from cascade_env.engine.bits import to_planes
 from cascade_env.game.cards import KIND_OF
-from cascade_env.planning.reading import Reader, all_suspects
-from cascade_env.planning.suspects import Answers, by_group, evidence
-from cascade_env.policies.rivals import Rivals
 from cascade_env.policies.seating import Seating
+from cascade_env.search.reading import Reader, all_suspects
+from cascade_env.search.rivals import Rivals
+from cascade_env.search.suspects import Answers, by_group, evidence
 
 RESULTS, PAGE = ROOT / "benchmarks/results/model.json", ROOT / "docs/results/search.md"
 SIZES, BANDS = (3, 4, 5, 6), (0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.001)

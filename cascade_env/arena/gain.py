@@ -13,8 +13,8 @@ from cascade_env.engine.position import Position
 from cascade_env.engine.scoring import win_shares
 from cascade_env.engine.worlds import draw_keys
 from cascade_env.game.cards import KIND_OF
-from cascade_env.planning.lines import Evidence, Lines
-from cascade_env.planning.models import OWN, NamedModels
+from cascade_env.search.lines import Evidence, Lines
+from cascade_env.search.models import OWN, NamedModels
 
 
 def gains(played: Position, policy: Policy, playouts: int, rng: np.random.Generator) -> np.ndarray:

@@ -418,16 +418,7 @@ class BatchEnv(HasOptions):
                 return Round._make([*past, table.astype(np.int8)])
 
             recall = self._recalls.of(rows, finished, read)
-        return View._unchecked(self._rules, self._round, recall, **self._this_round(rows))
-
-    def _this_round(self, rows: np.ndarray) -> dict[str, np.ndarray]:
-        """A view's arrays of the current round, for the seats `game * players + seat`."""
-        played = self._played[self._round]
-        hands, picks, totals = loops.copy_view(self._held, played, self._totals, rows, self._turn)
-        arrays = {"hands": hands, "picks": picks, "totals": totals}
-        if self._rules.face_up:
-            arrays["table_picks"] = loops.copy_table(played[: self._turn], rows, self.num_players)
-        return arrays
+        return View._unchecked(self._rules, self._round, recall, **this_round(self, rows))
 
     def position(self) -> Position:
         """All games as they stand, hidden cards included, as a value for `from_position`."""
@@ -573,6 +564,16 @@ class BatchEnv(HasOptions):
             f"Seat {seat} of game {game} picked {CARD_NAMES[card]} ({card}), which is not in its "
             f"hand ({set_names(hands[game, seat])}). Pick a card whose action_mask entry is 1."
         )
+
+
+def this_round(batch: BatchEnv, rows: np.ndarray) -> dict[str, np.ndarray]:
+    """A view's arrays of the current round, for the unchecked seats `game * players + seat`."""
+    played = batch._played[batch._round]
+    hands, picks, totals = loops.copy_view(batch._held, played, batch._totals, rows, batch._turn)
+    arrays = {"hands": hands, "picks": picks, "totals": totals}
+    if batch._rules.face_up:
+        arrays["table_picks"] = loops.copy_table(played[: batch._turn], rows, batch.num_players)
+    return arrays
 
 
 def _deal_key(seed: int | None) -> int:

@@ -300,14 +300,6 @@ class View:
         counts = count_shown(hands, piles)
         return counts.reshape(len(self), self.finished, *counts.shape[1:]).sum(1, np.int16)
 
-    def _elsewhere(self, rows: np.ndarray, **now: np.ndarray) -> "View":
-        """These rows of a batch's view, had the current round gone as these arrays say."""
-        recall, now["totals"] = (
-            self.__dict__.get("_recall", NOTHING).select(rows),
-            self.totals[rows],
-        )
-        return self._unchecked(self.rules, self.round, recall, **now)
-
     def _engines_totals(self) -> np.ndarray | None:
         """The totals as the engine recorded them, if nobody can have changed a finished round."""
         recall = self.__dict__.get("_recall", NOTHING)
@@ -326,6 +318,12 @@ class View:
                 f"The hand of this view's game {row} is empty, or is no card set: {hand[row]}. "
                 "Correct it, or take the view from an environment."
             )
+
+
+def elsewhere(view: View, rows: np.ndarray, **now: np.ndarray) -> View:
+    """These rows of a batch's view, had the current round gone as these unchecked arrays say."""
+    recall, now["totals"] = vars(view).get("_recall", NOTHING).select(rows), view.totals[rows]
+    return View._unchecked(view.rules, view.round, recall, **now)
 
 
 _ARRAYS = tuple(one.name for one in fields(View))[2:]

@@ -1,7 +1,6 @@
 """From a name, a path or someone's code to a policy in a seat."""
 
 from cascade_env.engine.policy import check_rules
-from cascade_env.policies import guided  # noqa: F401 (so that `Spec.parse` knows its form)
 from cascade_env.policies.adapters import from_function, from_sb3
 from cascade_env.policies.population import Population
 from cascade_env.policies.spec import PolicySpec, Spec, load_policy, policy_name

@@ -16,7 +16,6 @@ from cascade_env.agents.opponent_model import OpponentModel, names_a_model
 from cascade_env.agents.shipped import OWN_NETWORKS, shipped_files
 from cascade_env.errors import InputError
 from cascade_env.game.rules import TABLE_SIZES
-from cascade_env.policies.guided import Guided
 from cascade_env.policies.population import Population
 from cascade_env.policies.spec import Spec
 from cascade_env.styles import Styled
@@ -58,12 +57,6 @@ def populations_met(*players: object) -> tuple[str, ...]:
                 waiting.append(player.base)
             case Population():
                 waiting += player.bases
-            case Guided():
-                waiting += [
-                    player.policy,
-                    player.opponent_model,
-                    *(model for _, model in player.models),
-                ]
             case str() | Spec():
                 with suppress(InputError):  # a file that has gone, or a label
                     waiting += Spec.parse(player).files(TABLE_SIZES).values()
@@ -75,6 +68,7 @@ def populations_met(*players: object) -> tuple[str, ...]:
                     waiting.append(checkpoint := load_checkpoint(player))
                     waiting += _kept_by_its_run(checkpoint, player.resolve())
             case _:
+                waiting += getattr(player, "made_of", ())  # a search has these
                 waiting += getattr(player, "opponent_names", ())  # an SB3 model has these
                 met.update(getattr(player, "met", ()))  # and `Games` and `OpponentModel` these
     return tuple(sorted(met))

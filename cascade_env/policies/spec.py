@@ -1,5 +1,6 @@
 """What a user typed for a policy, with one type for each form. Parsing loads and runs nothing."""
 
+import functools
 import hashlib
 import importlib.util
 import inspect
@@ -86,7 +87,7 @@ class Spec(ABC):
         if not isinstance(spec, str) and not text.lower().endswith(".toml"):
             return replace(_located(text), text=text, label=text)
         label, rest = split_label(text)
-        named = filter(None, (form.read(rest) for form in Spec.__subclasses__()))
+        named = filter(None, (form.read(rest) for form in _forms()))
         return replace(next(named, None) or _located(rest), text=text, label=label)
 
     @classmethod
@@ -436,6 +437,18 @@ def counts(name: str, options: Mapping[str, Value], allowed: Collection[str]) ->
             raise InputError(f"Bad option {option} for {name}, which takes {takes}.")
         checked[key] = value
     return checked
+
+
+@functools.cache
+def _forms() -> tuple[type[Spec], ...]:
+    """The forms that a word announces, in the order in which they are tried.
+
+    Populations and searches are made of specs and named by specs, so those two are imported late.
+    """
+    from cascade_env.policies.population import PopulationSpec
+    from cascade_env.search.spec import GuidedSpec
+
+    return StyledSpec, BotSpec, AgentSpec, SB3Spec, PopulationSpec, GuidedSpec
 
 
 def _is_the_users_module(text: str) -> bool:

@@ -9,10 +9,9 @@ from bot_games import SMALL_DECK
 from cascade_env import BatchEnv, Position, sample_worlds
 from cascade_env.engine.policy import Traits
 from cascade_env.game.cards import NUM_CARDS
-from cascade_env.planning import filter_kernels
-from cascade_env.policies.rivals import _ALIKE
 from cascade_env.policies.seating import Seating
-from cascade_env.search import Guided
+from cascade_env.search import Guided, filter_kernels
+from cascade_env.search.rivals import _ALIKE
 from exact_helpers import arbitrary
 
 

@@ -16,10 +16,10 @@ from cascade_env.agents.shipped import model_path
 from cascade_env.agents.tensor_files import read_tensors, write_tensors
 from cascade_env.errors import CheckpointError, InputError
 from cascade_env.game.cards import TASTE_OF, TASTES
-from cascade_env.planning.models import FittedModels
 from cascade_env.policies.provenance import populations_met
 from cascade_env.policies.seating import Seating
 from cascade_env.search import Guided
+from cascade_env.search.models import FittedModels
 from places import FIXTURES
 from recorded import random_batch
 from reference import TABLE_SIZES

@@ -19,7 +19,7 @@ from cascade_env.datasets.games import Games, check_size
 from cascade_env.errors import check_int
 from cascade_env.game.rules import Rules
 from cascade_env.policies import PolicySpec
-from cascade_env.policies.rivals import default_model
+from cascade_env.search.rivals import default_model
 from cascade_training.modelling.fitting import fit
 
 #: The games to watch by default, and the same where the policy searches.

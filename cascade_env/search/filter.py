@@ -12,12 +12,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cascade_env.engine.view import View
-from cascade_env.planning import filter_kernels as loops
-from cascade_env.planning.filter_kernels import Guesses, Particles
-from cascade_env.planning.keys import distinct, first_keys
-from cascade_env.planning.models import Models, in_calls
-from cascade_env.planning.suspects import Answers, Posterior, Suspects, by_group, evidence, update
+from cascade_env.engine.view import View, elsewhere
+from cascade_env.search import filter_kernels as loops
+from cascade_env.search.filter_kernels import Guesses, Particles
+from cascade_env.search.keys import distinct, first_keys
+from cascade_env.search.models import Models, in_calls
+from cascade_env.search.suspects import Answers, Posterior, Suspects, by_group, evidence, update
 
 #: Per particle, how many guesses at a card that was never seen are put to the models.
 _GUESSES = 2
@@ -106,7 +106,7 @@ class Filter:
             )
             if self.views.rules.face_up:
                 now["table_picks"] = np.roll(self.table[games[some], :turn], -seat, axis=2)
-            view = self.views._elsewhere(rows, **now)
+            view = elsewhere(self.views, rows, **now)
             parts.append(self.models.all_chances(view))
         chances = np.concatenate(parts, axis=1)
         shares = by_group(chances, guesses.hands[firsts])

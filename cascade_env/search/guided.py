@@ -1,17 +1,12 @@
-"""`Guided`, a policy made stronger by search, and its spec."""
+"""`Guided`, a policy made stronger by search."""
 
 import math
-import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from cascade_env._support.seeding import check_rng
-from cascade_env.agents.opponent_model import names_a_model
-from cascade_env.agents.shipped import AGENTS, DEFAULT_MODEL, MEMBERS, MODELS, SEARCHES, model_path
-from cascade_env.bots import BOTS
 from cascade_env.engine.bits import choose_from
 from cascade_env.engine.history import check_view
 from cascade_env.engine.policy import Policy, Traits, traits_of
@@ -19,17 +14,16 @@ from cascade_env.engine.sampling import cards_at
 from cascade_env.engine.view import View
 from cascade_env.engine.winning import match_temperature
 from cascade_env.engine.worlds import draw_keys
-from cascade_env.errors import InputError, check_int, quoted
+from cascade_env.errors import InputError, check_int
 from cascade_env.game.cards import KIND_CARDS, KIND_OF, NUM_CARDS, NUM_KINDS, TASTES
 from cascade_env.game.rules import Rules
-from cascade_env.planning.belief import Belief, Inference
-from cascade_env.planning.keys import likeliest_kinds
-from cascade_env.planning.lookahead import Lookahead, log_chances
-from cascade_env.planning.models import OWN, FittedModels
-from cascade_env.planning.reading import Reader
-from cascade_env.policies.rivals import Named, Rivals
-from cascade_env.policies.spec import PolicySpec, Spec, after_word, counts
-from cascade_env.policies.syntax import split_budget
+from cascade_env.policies.spec import PolicySpec
+from cascade_env.search.belief import Belief, Inference
+from cascade_env.search.keys import likeliest_kinds
+from cascade_env.search.lookahead import Lookahead, log_chances
+from cascade_env.search.models import OWN, FittedModels
+from cascade_env.search.reading import Reader
+from cascade_env.search.rivals import Named, Rivals
 
 #: The default worlds by table size. Large tables hide more cards and offer smaller gains.
 WORLDS, MAX_WORLDS = {2: 192, 3: 192, 4: 192, 5: 256, 6: 256}, 65_536
@@ -107,6 +101,8 @@ class Guided:
         #: Its opponent model, or None where the rivals are named.
         self.opponent_model = self._rivals.fitted
         self.name = f"guided:{self._rivals.name}"
+        #: The players and the model that it holds.
+        self.made_of = *players, self.opponent_model
 
     @property
     def models(self) -> list[tuple[str, Policy]]:
@@ -214,71 +210,3 @@ class Guided:
             cards = choose_from(hands & KIND_CARDS[KIND_OF[cards]], uniforms)
         options = cards_at(hands.repeat(self.options), places.ravel().clip(0)).reshape(places.shape)
         return cards, np.where(places >= 0, options, -1), wins
-
-
-@dataclass(frozen=True)
-class GuidedSpec(Spec):
-    """`guided:ppo-v1`, `guided:worlds=512:rivals=train-v1:ppo-v1`, `adaptive-v1`."""
-
-    kind = "guided"
-    source: Spec
-
-    @classmethod
-    def read(cls, text: str) -> Spec | None:
-        name, colon, _ = text.lower().partition(":")
-        if name in SEARCHES and colon:
-            raise InputError(
-                f"{name} takes no options, since it never changes. Change {SEARCHES[name]} instead."
-            )
-        if name in MODELS:
-            raise InputError(
-                f"{name} is an opponent model. Play it as guided:rivals={name}:ppo-v1."
-            )
-        if (rest := after_word("guided", SEARCHES.get(name, text))) is None:
-            return None
-        options, guide = split_budget(rest)
-        is_ours = guide.partition(":")[0].lower() in (*BOTS, *AGENTS, *MEMBERS)
-        is_late = is_ours and re.search(r":(worlds|options|depth|rivals|informed)=", guide)
-        if is_late or guide.strip().lower().startswith("guided:") or not guide.strip():
-            raise InputError(
-                f"After guided: comes one policy with probabilities, not {quoted(guide)}. Write it "
-                "as in guided:ppo-v1, or with a budget as in guided:worlds=512:ppo-v1."
-            )
-        return cls(Spec.parse(guide), options=options)
-
-    @property
-    def _model(self) -> str | None:
-        """The opponent model, unless the rivals are named."""
-        named = str(self.options.get("rivals", DEFAULT_MODEL))
-        return named if names_a_model(named) else None
-
-    @property
-    def _inner(self) -> list[Spec]:
-        return [self.source] + ([] if self._model else [Spec.parse(str(self.options["rivals"]))])
-
-    def load(self) -> Guided:
-        budget = {
-            key: value for key, value in self.options.items() if key not in ("rivals", "informed")
-        }
-        if not isinstance(informed := self.options.get("informed", False), bool):
-            raise InputError(f"informed must be true or false, not {quoted(informed)}.")
-        checked = counts("guided", budget, ["worlds", "options", "depth"])
-        rivals = (self._model or self._inner[1]) if "rivals" in self.options else None
-        return Guided(self.source, rivals, informed=informed, **checked)
-
-    def files(self, table_sizes: Collection[int]) -> dict[str, Path]:
-        files = {k: v for one in self._inner for k, v in one.files(table_sizes).items()}
-        return files | ({self._model: model_path(self._model)} if self._model else {})
-
-    def digests(self, table_sizes: Collection[int]) -> dict[str, str]:
-        inner = {k: v for one in self._inner for k, v in one.digests(table_sizes).items()}
-        return super().digests(table_sizes) | inner
-
-    @property
-    def runs_code(self) -> bool:
-        return any(part.runs_code for one in self._inner for part in one.parts)
-
-    @property
-    def loads_alike(self) -> bool:
-        is_fixed = not self._model or self._model.lower() in MODELS  # a fit may replace a file
-        return is_fixed and all(one.loads_alike for one in self._inner)

@@ -10,8 +10,8 @@ import numpy as np
 from cascade_env.engine.bits import count, int64, lowest
 from cascade_env.engine.dealing import random_unit, substream
 from cascade_env.engine.jit import inline, kernel
-from cascade_env.planning.keys import key_after, kind_in
-from cascade_env.planning.suspects import Posterior
+from cascade_env.search.keys import key_after, kind_in
+from cascade_env.search.suspects import Posterior
 
 #: Guesses with less than this share of a game's weight are thinned even where there is room.
 _NEGLIGIBLE = 1e-5

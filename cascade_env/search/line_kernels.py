@@ -7,7 +7,7 @@ from cascade_env.engine.dealing import draw_hand, list_cards, random_unit, subst
 from cascade_env.engine.jit import kernel
 from cascade_env.engine.passing import left_of
 from cascade_env.game.cards import TASTE_OF
-from cascade_env.planning.keys import key_after, mix
+from cascade_env.search.keys import key_after, mix
 
 
 @kernel

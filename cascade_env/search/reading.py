@@ -14,12 +14,12 @@ from cascade_env.engine.position import Position
 from cascade_env.engine.view import View
 from cascade_env.engine.worlds import sample_worlds
 from cascade_env.game.cards import FULL_DECK
-from cascade_env.planning import filter_kernels as loops
-from cascade_env.planning.filter import Filter
-from cascade_env.planning.filter_kernels import Particles
-from cascade_env.planning.line_kernels import substreams
-from cascade_env.planning.models import Models
-from cascade_env.planning.suspects import Posterior, Suspects
+from cascade_env.search import filter_kernels as loops
+from cascade_env.search.filter import Filter
+from cascade_env.search.filter_kernels import Particles
+from cascade_env.search.line_kernels import substreams
+from cascade_env.search.models import Models
+from cascade_env.search.suspects import Posterior, Suspects
 
 #: The prior chance that an opponent is drawn anew between two rounds.
 _CHANGE = 0.05

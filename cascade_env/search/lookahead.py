@@ -7,8 +7,8 @@ import numpy as np
 
 from cascade_env.engine.sampling import cards_at
 from cascade_env.engine.winning import smoothed_wins
-from cascade_env.planning.keys import distinct, likeliest_kinds
-from cascade_env.planning.lines import Lines, Turn
+from cascade_env.search.keys import distinct, likeliest_kinds
+from cascade_env.search.lines import Lines, Turn
 
 #: What a pick must gain over one that the policy finds e times as likely: in standard errors, and
 #: for a later pick in worlds won. Chances below the last number count as it.

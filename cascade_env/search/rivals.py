@@ -14,11 +14,11 @@ from cascade_env.engine.asking import require_probabilities
 from cascade_env.engine.policy import Policy, check_rules, traits_of
 from cascade_env.errors import InputError, check_weight, plain, quoted
 from cascade_env.game.rules import Rules
-from cascade_env.planning.models import OWN, FittedModels, Models, NamedModels
-from cascade_env.planning.reading import Reader
-from cascade_env.planning.suspects import Posterior
 from cascade_env.policies.population import Opponent, Population, distinct_names, load_opponent
 from cascade_env.policies.spec import PolicySpec, Spec, load_policy
+from cascade_env.search.models import OWN, FittedModels, Models, NamedModels
+from cascade_env.search.reading import Reader
+from cascade_env.search.suspects import Posterior
 from cascade_env.styles import KEYS, Style, Styled
 
 #: Tables often seat copies of one player. This is the prior chance that all are one model.

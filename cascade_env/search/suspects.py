@@ -11,7 +11,7 @@ import numpy as np
 from cascade_env.engine.bits import lowest, uint64
 from cascade_env.engine.jit import inline, kernel, vector_kernel
 from cascade_env.game.cards import TASTE_OF, TASTES
-from cascade_env.planning.keys import place_of
+from cascade_env.search.keys import place_of
 
 #: The chance that a model picks at random, so that one surprise does not rule it out.
 SLIP = 1e-3

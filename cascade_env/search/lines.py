@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cascade_env.engine.batch import BatchEnv
+from cascade_env.engine.batch import BatchEnv, this_round
 from cascade_env.engine.position import Position
-from cascade_env.engine.view import View
+from cascade_env.engine.view import View, elsewhere
 from cascade_env.game.rules import Rules
-from cascade_env.planning import line_kernels as loops
-from cascade_env.planning.keys import distinct, first_keys
-from cascade_env.planning.models import Models
+from cascade_env.search import line_kernels as loops
+from cascade_env.search.keys import distinct, first_keys
+from cascade_env.search.models import Models
 
 _NO_CARDS = np.empty((0, 0), np.int64)
 
@@ -103,8 +103,8 @@ class Lines:
             lines, columns = np.divmod(rows, len(numbers))
             if batch.round > self.openings.round:
                 return batch.view(numbers[columns], lines)
-            now = batch._this_round(lines * batch.num_players + numbers[columns])
-            return self.openings._elsewhere(self.opening[lines] + numbers[columns], **now)
+            now = this_round(batch, lines * batch.num_players + numbers[columns])
+            return elsewhere(self.openings, self.opening[lines] + numbers[columns], **now)
 
         if chances.shape[1] > 1:
             chances = self.models.chances(manners.ravel()[firsts], firsts, view)

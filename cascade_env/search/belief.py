@@ -8,10 +8,10 @@ from cascade_env.engine.bits import to_planes
 from cascade_env.engine.passing import picked_from_deals
 from cascade_env.engine.view import View
 from cascade_env.game.cards import FULL_DECK, KIND_OF, NUM_CARDS, NUM_KINDS
-from cascade_env.planning import filter_kernels as loops
-from cascade_env.planning.line_kernels import substreams
-from cascade_env.planning.lines import Evidence, Lines
-from cascade_env.planning.reading import Reader, mean
+from cascade_env.search import filter_kernels as loops
+from cascade_env.search.line_kernels import substreams
+from cascade_env.search.lines import Evidence, Lines
+from cascade_env.search.reading import Reader, mean
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,82 @@
+"""The spec of a guided search."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from cascade_env.agents.opponent_model import names_a_model
+from cascade_env.agents.shipped import AGENTS, DEFAULT_MODEL, MEMBERS, MODELS, SEARCHES, model_path
+from cascade_env.bots import BOTS
+from cascade_env.errors import InputError, quoted
+from cascade_env.policies.spec import Spec, after_word, counts
+from cascade_env.policies.syntax import split_budget
+from cascade_env.search.guided import Guided
+
+
+@dataclass(frozen=True)
+class GuidedSpec(Spec):
+    """`guided:ppo-v1`, `guided:worlds=512:rivals=train-v1:ppo-v1`, `adaptive-v1`."""
+
+    kind = "guided"
+    source: Spec
+
+    @classmethod
+    def read(cls, text: str) -> Spec | None:
+        name, colon, _ = text.lower().partition(":")
+        if name in SEARCHES and colon:
+            raise InputError(
+                f"{name} takes no options, since it never changes. Change {SEARCHES[name]} instead."
+            )
+        if name in MODELS:
+            raise InputError(
+                f"{name} is an opponent model. Play it as guided:rivals={name}:ppo-v1."
+            )
+        if (rest := after_word("guided", SEARCHES.get(name, text))) is None:
+            return None
+        options, guide = split_budget(rest)
+        is_ours = guide.partition(":")[0].lower() in (*BOTS, *AGENTS, *MEMBERS)
+        is_late = is_ours and re.search(r":(worlds|options|depth|rivals|informed)=", guide)
+        if is_late or guide.strip().lower().startswith("guided:") or not guide.strip():
+            raise InputError(
+                f"After guided: comes one policy with probabilities, not {quoted(guide)}. Write it "
+                "as in guided:ppo-v1, or with a budget as in guided:worlds=512:ppo-v1."
+            )
+        return cls(Spec.parse(guide), options=options)
+
+    @property
+    def _model(self) -> str | None:
+        """The opponent model, unless the rivals are named."""
+        named = str(self.options.get("rivals", DEFAULT_MODEL))
+        return named if names_a_model(named) else None
+
+    @property
+    def _inner(self) -> list[Spec]:
+        return [self.source] + ([] if self._model else [Spec.parse(str(self.options["rivals"]))])
+
+    def load(self) -> Guided:
+        budget = {
+            key: value for key, value in self.options.items() if key not in ("rivals", "informed")
+        }
+        if not isinstance(informed := self.options.get("informed", False), bool):
+            raise InputError(f"informed must be true or false, not {quoted(informed)}.")
+        checked = counts("guided", budget, ["worlds", "options", "depth"])
+        rivals = (self._model or self._inner[1]) if "rivals" in self.options else None
+        return Guided(self.source, rivals, informed=informed, **checked)
+
+    def files(self, table_sizes: Collection[int]) -> dict[str, Path]:
+        files = {k: v for one in self._inner for k, v in one.files(table_sizes).items()}
+        return files | ({self._model: model_path(self._model)} if self._model else {})
+
+    def digests(self, table_sizes: Collection[int]) -> dict[str, str]:
+        inner = {k: v for one in self._inner for k, v in one.digests(table_sizes).items()}
+        return super().digests(table_sizes) | inner
+
+    @property
+    def runs_code(self) -> bool:
+        return any(part.runs_code for one in self._inner for part in one.parts)
+
+    @property
+    def loads_alike(self) -> bool:
+        is_fixed = not self._model or self._model.lower() in MODELS  # a fit may replace a file
+        return is_fixed and all(one.loads_alike for one in self._inner)
