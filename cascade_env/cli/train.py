@@ -19,6 +19,11 @@ if TYPE_CHECKING:
     from cascade_training.run.trainer import Result
 
 
+#: The keys whose flags add up when they are repeated: each takes one spec, or a list with commas.
+_SPECS = "opponents", "loss"
+_LISTS = "bots", "eval_against", "opponent_weights", "bias", "table_sizes", "match_lengths"
+
+
 def _recipe_options(function: Callable[..., None]) -> Callable[..., None]:
     """One flag per recipe key. The recipe converts and checks the values."""
     from cascade_training.recipe import DEFAULTS, Recipe
@@ -34,8 +39,8 @@ def _recipe_options(function: Callable[..., None]) -> Callable[..., None]:
             metavar = "START[,END]" if set(map(type, default)) == {float} else metavar
             default = ",".join(map(str, default))
         text = about.description + (f"  [default: {default}]" if default != "" else "")
-        if several := key in ("opponents", "loss"):
-            metavar, text = "SPEC", f"{text} Repeatable."
+        if several := key in _SPECS + _LISTS:
+            metavar, text = "SPEC" if key in _SPECS else metavar, f"{text} Repeatable."
         if key == "opponents":
             names.insert(0, "--opponent")
         function = click.option(*names, metavar=metavar, multiple=several, help=text)(function)
@@ -68,15 +73,19 @@ def command(
     import cascade_training as training
 
     changes = {key: value for key, value in flags.items() if value not in (None, ())}
+    changes |= {key: ",".join(changes[key]) for key in changes.keys() & _LISTS}
     if resume is None:
         if allow_changes:
             raise InputError("--allow-changes is for a run that has begun. Add --resume DIR.")
         settings = training.load_recipe(recipe or "default", **changes)
         train = training.train  # says which extra is missing, before a checkpoint is read
         if changes.get("init"):
+            from cascade_training.recipe import NETWORKS
             from cascade_training.run.inputs import inherited, load_init
 
             network = inherited(load_init(settings.init, settings.players))
+            if settings.network not in NETWORKS:
+                network = {k: v for k, v in network.items() if k not in ("network", "hidden")}
             settings = training.load_recipe(recipe or "default", **network | changes)
         run = functools.partial(train, settings, out or _new_folder())
     elif out or recipe:

@@ -45,6 +45,7 @@ def test_flags_override_the_file_as_they_are_typed():
         ("gamma = 'high'", "gamma"),
         ("hidden = []", "hidden"),
         ("bots = [1]", "bots"),
+        ("bias = ['hearts=2', 'Hearts=3']", "a group twice"),
         ("learners = 4", "learners"),
         ("opponent_weights = [2]", "each of the 0 opponents"),
         ("opponents = ['ppo']\nopponent_weights = [0]", "opponent_weights"),
@@ -65,12 +66,28 @@ def test_every_key_has_a_flag():
     assert [f.name for f in fields(Recipe) if f"--{f.name.replace('_', '-')} " not in text] == []
 
 
+def test_repeated_lists_add_up_and_init_leaves_a_recipes_own_network(tmp_path, monkeypatch):
+    pytest.importorskip("sb3_contrib")
+    given = []
+    monkeypatch.setattr("cascade_training.train", lambda recipe, *_, **__: given.append(recipe))
+    (tmp_path / "r.toml").write_text("network = 'mine.py:Net'")
+    flags = "--bots greedy,clubs --bots hearts --bias aces=1 --bias kings=2 --init ppo-v1 --recipe"
+    CliRunner().invoke(main, ["train", *flags.split(), str(tmp_path / "r.toml")])
+    (recipe,) = given
+    assert (recipe.bots, recipe.bias) == (("greedy", "clubs", "hearts"), ("aces=1.0", "kings=2.0"))
+    assert recipe.network == "mine.py:Net" and not recipe.unused()
+
+
 UNUSED = [
     ({"algorithm": "ppo"}, {"kl_weight": 50}, "algorithm"),
     ({"algorithm": "mmd"}, {"exploration": 0.5}, "algorithm"),
     ({"algorithm": "dmc"}, {"entropy": 5}, "algorithm"),
     ({"algorithm": "dmc"}, {"gae_lambda": 0}, "algorithm"),
     ({"algorithm": "dmc"}, {"clip_range": 1}, "algorithm"),
+    ({"network": "mine.py:Net"}, {"hidden": [512]}, "network"),
+    ({"bots": [], "opponents": ["ppo-v0"]}, {"opponent_weights": [3]}, "opponents"),
+    ({"bots": ["greedy"], "snapshot_share": 0}, {"priority": 3}, "bots"),
+    ({"bots": [], "snapshot_pool": 1}, {"priority": 3}, "snapshot_pool"),
     ({"optimizer": "adam"}, {"weight_decay": 1}, "optimizer"),
     ({"mixed_share": 0}, {"opponents": ["ppo-v0"]}, "mixed_share"),
     ({"mixed_share": 0}, {"learners": 1}, "mixed_share"),
@@ -95,6 +112,8 @@ def test_a_key_without_effect_is_refused_unless_it_is_stored_or_overridden(base,
 def test_other_opponents_do_not_inherit_a_recipes_weights():
     assert load_recipe("ppo-v2-4p", opponents="ppo-v0").opponent_weights == ()
     assert load_recipe("ppo-v2-4p", opponent_weights="1,2,3,4").opponent_weights == (1, 2, 3, 4)
+    layers = {"opponent_weights": [9, 1]}, {"opponents": ["ppo-v0", "faces"]}
+    assert Recipe.from_dict(*layers).opponent_weights == (9, 1)
 
 
 def test_players_and_rounds_take_effect_or_are_refused():

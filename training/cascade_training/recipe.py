@@ -107,11 +107,14 @@ def _ends(value: Any) -> list[Any]:
 
 def _bias(key: str, value: Any) -> tuple[str, ...]:
     """From `hearts=2,aces=-1`, a list of such entries, or a table."""
-    entries = [str(item).partition("=")[::2] for item in items(value)]
+    entries: Any = [str(item).partition("=")[::2] for item in items(value)]
+    entries = value.items() if isinstance(value, dict) else entries
     points = {
         check_choice(f"A group in {key}", group, GROUPS): _POINTS.validate_python(number)
-        for group, number in (value.items() if isinstance(value, dict) else entries)
+        for group, number in entries
     }
+    if len(points) < len(entries):
+        raise InputError(f"{key} names a group twice. Give each group one number.")
     return tuple(f"{group}={number}" for group, number in points.items())
 
 
@@ -285,8 +288,18 @@ class Recipe:
         has_members = self.bots or self.opponents
         seating = ["learners", "priority", "snapshot_pool"]
         members = ["bots", "opponents", "opponent_weights"]
+        is_alone = len({*self.bots, *self.opponents}) == 1
+        has_snapshots = self.snapshot_share > 0 and self.snapshot_pool > 1
         cases = [
             (True, "algorithm", sorted(others)),
+            (self.network not in NETWORKS, "network", ["hidden"]),
+            (is_alone, "opponents", ["opponent_weights"]),
+            (
+                is_alone and not has_snapshots,
+                "opponents" if self.opponents else "bots",
+                ["priority"],
+            ),
+            (self.snapshot_pool == 1 and not has_members, "snapshot_pool", ["priority"]),
             (self.optimizer == "adam" and self.weight_decay, "optimizer", ["weight_decay"]),
             (not has_members and 0 < self.snapshot_share < 1, "bots", ["snapshot_share"]),
             (
@@ -335,8 +348,8 @@ class Recipe:
 
         Args:
             *layers: Later ones override earlier ones. `players` overrides an earlier
-                `table_sizes`, and `opponents` earlier weights. A key whose effect a later layer
-                takes away is dropped, as `entropy` is by `algorithm = "dmc"`.
+                `table_sizes`, and `opponents` the weights of earlier ones. A key whose effect a
+                later layer takes away is dropped, as `entropy` is by `algorithm = "dmc"`.
 
         Returns:
             The checked recipe.
@@ -344,9 +357,10 @@ class Recipe:
         given: dict[str, Any] = {}
         depth: dict[str, int] = {}
         for number, layer in enumerate(by_key(one, "recipe", FORMAT_VERSION) for one in layers):
-            for key, stale in ("players", "table_sizes"), ("opponents", "opponent_weights"):
-                if key in layer:
-                    given.pop(stale, None)
+            if "players" in layer:
+                given.pop("table_sizes", None)
+            if "opponents" in layer and given.get("opponents"):
+                given.pop("opponent_weights", None)
             given |= layer
             depth |= dict.fromkeys(layer, number)
         recipe = cls(**given)

@@ -98,6 +98,7 @@ def test_two_nodes_resume_deal_apart_hold_equal_weights_and_learn_like_one(tmp_p
 def test_a_killed_rank_ends_the_job_with_an_error_and_it_resumes_with_own_code(tmp_path, torchrun):
     run, two = tmp_path / "run", ["--nproc-per-node", 2, SCRIPT]
     own = ["--network", f"{ROOT}/tests/training/own_code.py:Noisy"]
+    own += ["--hidden", ",".join(map(str, load_recipe().hidden))]  # in place of that of FLAGS
     own += ["--loss", f"{ROOT}/examples/own_loss.py:GuessPiles"]
     job = torchrun(tmp_path, free_port(), *two, *FLAGS, *own, "--steps", "1000M", "--out", run)
     while job.poll() is None and len(list(run.glob("snapshots/step*"))) < 2:

@@ -109,10 +109,12 @@ def test_shipped_recipes_use_bfloat16_only_where_the_processor_has_it(monkeypatc
 
 
 @pytest.mark.filterwarnings("ignore:.*CUDA")
-def test_bfloat16_on_a_gpu_keeps_cudnn_from_computing_in_float16():
+def test_bfloat16_on_a_gpu_keeps_cudnn_from_computing_in_float16(monkeypatch):
+    monkeypatch.setattr(torch.backends, "fp32_precision", "ieee")  # how torch switches TF32 off
     for name, enabled in ("bfloat16", False), ("float32", True):
         with policy._precision(name, torch.device("cuda")):
             assert torch.backends.cudnn.enabled == enabled
+        assert torch.backends.cudnn.enabled
 
 
 def test_a_devices_own_generator_is_seeded_and_put_back(monkeypatch):

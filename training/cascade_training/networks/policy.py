@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -239,9 +239,10 @@ def _arrays(tensors: Mapping[str, torch.Tensor]) -> dict[str, np.ndarray]:
 def _precision(name: str, device: torch.device) -> Iterator[None]:
     """Under autocast, cuDNN's recurrent layers take float16 whatever is asked, so it is off."""
     low = name == "bfloat16" or (name == "auto" and has_bfloat16(device))
-    is_cuda = device.type == "cuda"
-    no_cudnn = torch.backends.cudnn.flags(enabled=False) if low and is_cuda else nullcontext()
-    with torch.autocast(device.type, torch.bfloat16, low), no_cudnn:
+    with torch.autocast(device.type, torch.bfloat16, low), ExitStack() as undo:
+        if low and device.type == "cuda":  # `cudnn.flags` fails once `fp32_precision` has been set
+            undo.callback(setattr, torch.backends.cudnn, "enabled", torch.backends.cudnn.enabled)
+            torch.backends.cudnn.enabled = False
         yield
 
 
