@@ -2,6 +2,7 @@
 
 import importlib
 import io
+import shlex
 import sys
 from typing import Any
 
@@ -23,6 +24,8 @@ COMMANDS = {
     "score": "Score the piles of a real table.",
     "bench": "Measure speed and memory on this machine.",
 }
+#: The key under which a context's `meta` holds the command line.
+TYPED = "cascade.typed"
 
 
 class _Commands(click.Group):
@@ -33,6 +36,15 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         return importlib.import_module(f"cascade_env.cli.{cmd_name}").command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        ctx.meta[TYPED] = shlex.join(["cascade", *args])
+        name, command, rest = super().resolve_command(ctx, args)
+        if command:
+            _refuse_repeats(click.Context(command, ctx, name, resilient_parsing=True), rest)
+        return name, command, rest
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
@@ -53,6 +65,17 @@ class _Commands(click.Group):
             raise
         except OSError as error:
             raise click.ClickException(plain(error)) from error
+
+
+def _refuse_repeats(ctx: click.Context, args: list[str]) -> None:
+    """Click keeps an option's last value, and drops the others in silence."""
+    *_, given = ctx.command.make_parser(ctx).parse_args(list(args))
+    for option in given:
+        if isinstance(option, click.Option) and given.count(option) > 1:
+            has_one_meaning = option.is_flag and not option.secondary_opts
+            if not (option.multiple or has_one_meaning):
+                names = "/".join([*option.opts, *option.secondary_opts])
+                raise click.UsageError(f"{names} takes one value. Give it once.", ctx)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +17,7 @@ from cascade_env.cli.options import (
     latex_option,
     seed_option,
 )
+from cascade_env.cli.outputs import check_outputs, files_of
 from cascade_env.cli.running import showing_what_is_finished
 from cascade_env.errors import plain
 
@@ -101,8 +102,6 @@ def command(
         raise click.UsageError("--json and --csv - both need standard output. Give --csv a file.")
     if report is not None and not report.lower().endswith((".html", ".htm")):
         raise click.UsageError("--report takes the name of a page, as in --report arena.html.")
-    if report and csv and user_path(report).resolve() == user_path(csv).resolve():
-        raise click.UsageError("--report and --csv name the same file. Give each its own.")
     if record_deals is not None:
         if options["records"] is None:
             raise click.UsageError("--record-deals needs a folder to write to. Add --records DIR.")
@@ -110,9 +109,12 @@ def command(
     if click.get_current_context().get_parameter_source("rounds") is ParameterSource.DEFAULT:
         del options["rounds"]  # benchmark 2 has a default of its own
     if benchmark is not None or scenarios:
-        options |= {"version": benchmark or 0, "scenarios": ",".join(scenarios) or None}
+        names = ",".join(scenarios) if scenarios else None
+        options |= {"version": benchmark or 0, "scenarios": names}
     contest = _contest(entrants, table, players, among, is_benchmark="version" in options)
     play = functools.partial(contest, progress=sys.stderr.isatty())
+    outputs = {"--report": report, "--csv": csv, "--latex": latex, "--records": options["records"]}
+    check_outputs(outputs, _inputs(entrants, table, among))
     for path in filter(None, (report, latex)):
         check_writable(path)
 
@@ -125,12 +127,23 @@ def command(
         finally:  # neither output's failure costs the other
             if report:
                 _save_report(result, user_path(report))
-            if latex and not result.interrupted:
+            if latex and result.interrupted:
+                click.echo(f"{plain(latex)} is written once the run is finished.", err=True)
+            elif latex:
                 write_atomic(latex, result.to_latex())
 
     showing_what_is_finished(
         lambda output: play(csv=output if csv == "-" else csv, **options), show
     )
+
+
+def _inputs(entrants: tuple[str, ...], table: str | None, among: str | None) -> Iterator[Path]:
+    from cascade_env.arena.seeds import Study
+    from cascade_env.policies.spec import split_specs
+
+    for entrant in (*(split_specs(table) if table else entrants), among):
+        study = Study.named_by(entrant)
+        yield from [study.folder] if study else files_of([entrant])
 
 
 def _save_report(result: "Result", whole: Path) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from cascade_env.cli.options import game_options, seed_option
+from cascade_env.cli.outputs import check_outputs, files_of
 from cascade_env.cli.running import stopping_cleanly
 from cascade_env.errors import plain
 
@@ -31,6 +32,7 @@ def command(lineup: tuple[str, ...], out: str, **options: Any) -> None:
     from cascade_env.policies.spec import split_specs
 
     seats = [spec for text in lineup for spec in split_specs(text)]
+    check_outputs({"--out": out}, files_of(seats))
     with stopping_cleanly():
         games = collect(seats, out=out, progress=sys.stderr.isatty(), **options)
     click.echo(f"Saved {len(games):,} games in {plain(out)}.")

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from cascade_env.cli.options import seed_option
+from cascade_env.cli.outputs import check_outputs
 from cascade_env.cli.running import stopping_cleanly
 from cascade_env.errors import plain
 
@@ -34,6 +35,7 @@ def command(games: tuple[str, ...], out: str, named: tuple[str, ...], **options:
     """
     from cascade_training import fit
 
+    check_outputs({"--out": out}, filter(None, [*games, options["init"]]))
     with stopping_cleanly():
         model = fit(games, named=named or None, out=out, progress=sys.stderr.isatty(), **options)
     click.echo("Log-loss on held-out games, in nats a pick:")

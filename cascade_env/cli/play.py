@@ -74,7 +74,7 @@ def command(
     specs = dict(zip(others, named * (len(others) // len(named)), strict=True))
     seed = secrets.randbelow(10**9) if seed is None else seed
     roster = Roster(list(specs.values()), rules)
-    adviser = Adviser.load(agent or default, rules)
+    adviser = Adviser.load(default if agent is None else agent, rules)
     if record:
         check_writable(record)
         if user_path(record).exists():

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import click
 
-from cascade_env._support.files import check_writable, write_atomic
+from cascade_env._support.files import check_writable, user_path, write_atomic
 from cascade_env.cli.options import echo_json, json_option, latex_option
+from cascade_env.cli.outputs import check_outputs
 from cascade_env.cli.running import INTERRUPTED, guarded_output, terminate_as_interrupt
 from cascade_env.errors import check_choice, plain
 
@@ -42,9 +43,12 @@ def command(
     if by and not curves:
         raise click.UsageError("--by is for a picture. Add --curves FILE.svg.")
     kind = curves and check_choice("The type of --curves", Path(curves).suffix[1:], FORMATS)
+    folder = Path(out or Path("runs", Path(file).stem))
+    own = {"the study's own curves.png": folder / "curves.png"}
+    outputs = {"--out": out, "--latex": latex, "--curves": curves}
+    check_outputs(outputs | own, [file] if user_path(file).is_file() else [])
     for path in filter(None, (latex, curves)):
         check_writable(path)
-    folder = Path(out or Path("runs", Path(file).stem))
     try:
         with guarded_output(), terminate_as_interrupt():
             result = study(file, folder, workers=workers, progress=sys.stderr.isatty())

@@ -10,6 +10,7 @@ from bs4 import BeautifulSoup
 from arena_helpers import Named
 from cascade_env import Traits, arena
 from cascade_env.arena import benchmarks
+from cascade_env.engine.policy import Replies
 from cascade_env.errors import InputError, MissingExtraError
 from places import FIXTURES
 
@@ -90,6 +91,15 @@ def test_a_search_bound_has_the_same_forms():
     assert arena.load(replace(bound, deals=1).to_dict()).interrupted
     assert bound.to_frame()["mean"][0] == bound.win_share.mean
     assert "mine" in repr(bound) and "<table" in bound._repr_html_()
+
+
+def test_a_bound_on_a_language_model_keeps_its_count_of_random_picks():
+    pytest.importorskip("pandas")
+    old = arena.load(FIXTURES / "search-bound-v1.json")
+    bound = replace(old, replies={"lm": Replies(4000, 1500, 1234)})
+    loaded = arena.load(json.loads(json.dumps(bound.to_dict())))
+    assert loaded == bound != old and bound.to_dict()["replies"]["lm"]["random"] == 1234
+    assert loaded.to_frame().set_index("figure")["mean"]["random_picks"] == 1234
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,7 @@ class Grid(NamedTuple):
         lines = tabulate(rows, header, "latex_raw", disable_numparse=True, colalign=align)
         for rule in "toprule", "midrule", "bottomrule":
             lines = lines.replace("\n\\hline", f"\n\\{rule}", 1)
-        caption = _as_latex(f"{self.title}. {note}")
+        caption = _as_latex(f"{self.title}. {note}".replace("\n", " "))
         return f"\\begin{{table}}\n\\centering\n\\caption{{{caption}}}\n{lines}\n\\end{{table}}\n"
 
 

@@ -43,7 +43,7 @@ class Tabular(ABC):
         informed = self._informed()
         records = [
             row._asdict() | vars(row.estimate) | {"informed": row.entrant in informed}
-            for row in self._rows()
+            for row in (*self._rows(), *self._reply_rows())
         ]
         columns = ["figure", *Row._fields[2:], "mean", "low", "high", "informed"]
         frame = pandas.DataFrame(records, columns=columns)
@@ -64,6 +64,11 @@ class Tabular(ABC):
             for row in self._rows()
         ]
         yield charts.text_table(Grid("", ["entrant", "figure", "against", "95% interval"], rows, 3))
+
+    def _reply_rows(self) -> Iterator[Row]:
+        for name, replies in getattr(self, "replies", {}).items():
+            for kind, count in vars(replies).items():
+                yield Row(f"{kind}_picks", Estimate(count, count, count), name)
 
     def _informed(self) -> Collection[str]:
         return ()

@@ -51,6 +51,15 @@ def test_the_chance_to_beat_compares_each_runs_mean_over_the_opponents():
     assert (result.chance_to_beat("a", "b"), result.chance_to_beat("b", "a")) == (7.5 / 9, 1.5 / 9)
 
 
+def test_a_timed_study_records_what_it_trained_and_its_caption_is_one_paragraph():
+    run = Judged(0, 48_000, 1, {"greedy": 1.0}, None, [], [[1.0, 1.0]])
+    plan = Plan(seeds=(0,), seconds=1, against=("greedy",), variants={"a": {}})
+    result = StudyResult(plan, {"a": [run]})
+    recipe = result.to_dict()["variants"]["a"]["recipe"]
+    assert (recipe["steps"], recipe["eval_every"]) == (48_000, 4800)
+    assert "textbackslash" not in result.to_latex() and "1 round). The" in result.to_latex()
+
+
 @settings(deadline=None, derandomize=True)
 @given(st.text("ab1e_*`<>&;[]()|\\~!#$", min_size=1, max_size=12))
 @example("_i_")

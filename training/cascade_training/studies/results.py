@@ -113,7 +113,7 @@ class StudyResult(Tabular):
         }
         data["variants"] = {
             name: {
-                "recipe": plan.recipes[name].as_dict(),
+                "recipe": plan.trained(name, runs[0].steps).as_dict(),
                 "informed": plan.recipes[name].informed,
                 **self.summary(name),
                 "chance_to_beat": {o: self.chance_to_beat(name, o) for o in self.runs if o != name},
