@@ -91,7 +91,7 @@ class Folder:
         self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
     ) -> ModuleType:
         """`__import__` for this folder's code, which may import long after it was loaded."""
-        if not level and _is_library(name.partition(".")[0]):
+        if not level and is_library(name.partition(".")[0]):
             return builtins.__import__(name, globals, locals, fromlist, level)
         with _LOCK, nullcontext() if self in sys.meta_path else self.entered():
             return builtins.__import__(name, globals, locals, fromlist, level)
@@ -103,7 +103,7 @@ class Folder:
     def _own(self, top: str) -> ModuleSpec | None:
         """Where a top-level module is, if that is in one of this folder's roots."""
         roots = self._own_roots()
-        spec = None if _is_library(top) else PathFinder.find_spec(top, [*roots, *self._shared])
+        spec = None if is_library(top) else PathFinder.find_spec(top, [*roots, *self._shared])
         return spec if spec and _place(spec).parent in [Path(r).resolve() for r in roots] else None
 
     def _set_aside(self) -> dict[str, ModuleType]:
@@ -168,7 +168,7 @@ def imported_files(file: Path, root: Path) -> list[Path]:
     for one in files:
         for base, name in _imports(one):
             parts = [part for part in name.split(".") if part]
-            is_users = base or not _is_library(parts[0])
+            is_users = base or not is_library(parts[0])
             for start in [base] if base else roots if is_users else []:
                 modules = (start.joinpath(*parts[:end]) for end in range(1, len(parts) + 1))
                 found = filter(None, map(module_file, modules))
@@ -194,7 +194,7 @@ def _imports(file: Path) -> Iterator[tuple[Path | None, str]]:
 
 
 @functools.cache
-def _is_library(top: str) -> bool:
+def is_library(top: str) -> bool:
     if top in sys.stdlib_module_names or top in ("cascade_env", "cascade_training", "__main__"):
         return True
     installed = PathFinder.find_spec(top, [*site.getsitepackages(), site.getusersitepackages()])

@@ -68,8 +68,8 @@ class Entrant:
     @property
     def bases(self) -> Sequence[str]:
         """For each member, the name of the policy that it is a style of, or else its own."""
-        specs = self.policy.spec.source if isinstance(self.policy, Population) else [self.spec]
-        return [spec.parts[0].label for spec in specs]
+        spec = self.policy.spec if isinstance(self.policy, Population) else self.spec
+        return [member.base.label for member in spec.members]
 
     @property
     def built_in(self) -> bool:

@@ -1,11 +1,9 @@
 """`Population`: opponents that are drawn for each seat of each match."""
 
 import glob
-import hashlib
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -25,7 +23,7 @@ from cascade_env.policies.spec import (
     StyledSpec,
     after_word,
 )
-from cascade_env.policies.syntax import cut, is_file, read_value
+from cascade_env.policies.syntax import cut, is_file, is_label, read_value, split_weight
 from cascade_env.styles import random_style, split_style
 
 MAX_MEMBERS = 100_000
@@ -96,7 +94,7 @@ class Population(Mixture):
             A population of equally likely members, each named by its spec.
         """
         listed = [bases] if isinstance(bases, str | os.PathLike | Population) else list(bases)
-        specs = [member for base in listed for member in members_of(Spec.parse(base))]
+        specs = [member for base in listed for member in Spec.parse(base).members]
         if not specs:
             raise InputError("Give at least one base, such as ['ppo-v1'].")
         rng = derive_rng(check_int("seed", seed, 0), "styles")
@@ -181,7 +179,7 @@ class PopulationSpec(Spec):
         members = [(Spec.parse(member), weight) for member, weight in pairs]
         weights = tuple(check_weight(one.label, weight, zero=True) for one, weight in members)
         words = [f"{one.text}*{weight}".removesuffix("*1") for one, weight in members]
-        typeable = all(one.text and not {"+", "*"} & set(one.text) for one, _ in members)
+        typeable = all(_is_typeable(one) for one, _ in members)
         text = "population:" + "+".join(words) if typeable else None
         return cls(tuple(one for one, _ in members), weights, text=text, label=text or "population")
 
@@ -204,32 +202,24 @@ class PopulationSpec(Spec):
     def load(self) -> Population:
         return Population(self)
 
-    def files(self, table_sizes: Collection[int]) -> dict[str, Path]:
-        return {k: v for one in self.parts for k, v in one.files(table_sizes).items()}
-
-    def digests(self, table_sizes: Collection[int]) -> dict[str, str]:
-        """Those of the members' files, and one of the members that a file or pattern gave."""
-        digests = {k: v for one in self.parts for k, v in one.digests(table_sizes).items()}
-        if self.listed_by:
-            members = repr(
-                [(one.text, w) for one, w in zip(self.source, self.weights, strict=True)]
-            )
-            digests[self.listed_by] = hashlib.sha256(members.encode()).hexdigest()
-        return digests
+    @property
+    def members(self) -> tuple[Spec, ...]:
+        return self.source
 
     @property
-    def parts(self) -> tuple[Spec, ...]:
-        parts = (part for member in self.source for part in member.parts)
-        return tuple({part.text or id(part): part for part in parts}.values())
+    def children(self) -> tuple[Spec, ...]:
+        """Members in different styles share their base, which is all that they are made of."""
+        return self.parts
+
+    def _contents(self, table_sizes: Collection[int]) -> dict[str, bytes]:
+        """The list of members, where a file or pattern gave it."""
+        members = [(one.text, w) for one, w in zip(self.source, self.weights, strict=True)]
+        return {self.listed_by: repr(members).encode()} if self.listed_by else {}
 
     def map(self, change: Callable[[Spec], Spec]) -> Spec:
         changed = {part.text or id(part): change(part) for part in self.parts}
         members = (one.map(lambda part: changed[part.text or id(part)]) for one in self.source)
         return replace(self, source=tuple(members))
-
-    @property
-    def loads_alike(self) -> bool:
-        return all(one.loads_alike for one in self.source)
 
     def portable(self, loaded: Policy | Mixture) -> Spec:
         members = zip(self.source, cast(Mixture, loaded).policies, strict=True)
@@ -258,11 +248,16 @@ def distinct_names(labels: Iterable[str]) -> list[str]:
     return list(names)
 
 
+def _is_typeable(member: Spec) -> bool:
+    """Whether the member's text is read back as it was meant, after `population:`."""
+    is_named_well = member.label == member.text or is_label(member.label)
+    return bool(member.text and is_named_well and not {"+", "*"} & set(member.text))
+
+
 def _weighted(text: str) -> tuple[str, object]:
     """A member and its weight, as in `greedy` or `ppo-v0*3`."""
-    member, star, weight = text.rpartition("*")
-    is_weighted = star and ".safetensors" not in weight
-    return (member, read_value(weight.strip())) if is_weighted else (text, 1)
+    member, weight = split_weight(text)
+    return member, read_value(weight[1:].strip()) if weight else 1
 
 
 def _matches(member: str) -> list[str]:
@@ -273,11 +268,6 @@ def _matches(member: str) -> list[str]:
     if not (paths := sorted(glob.glob(str(user_path(stem + suffix)), recursive=True))):  # noqa: PTH207
         raise InputError(f"No file matches {plain(stem + suffix)}. Check the pattern.")
     return [path + options for path in paths]
-
-
-def members_of(spec: Spec) -> tuple[Spec, ...]:
-    """A population's members, with their styles. Any other spec is its one member."""
-    return spec.source if isinstance(spec, PopulationSpec) else (spec,)
 
 
 def _load_member(spec: Spec) -> Policy:

@@ -2,51 +2,54 @@
 
 import functools
 import os
-import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-import tomli_w
-
-from cascade_env._support.files import PathLike, read_text, user_path, write_atomic
+from cascade_env._support.files import PathLike, user_path, write_atomic
+from cascade_env._support.toml_files import as_toml, by_key, plain_keys, read_toml
 from cascade_env.agents.shipped import shipped_files, split_flags
-from cascade_env.errors import InputError, check_int, plain, quoted
-from cascade_env.policies.spec import CheckpointSpec, Spec, StyledSpec
-from cascade_env.policies.syntax import split_label
+from cascade_env.errors import InputError, plain, quoted
+from cascade_env.game.rules import TABLE_SIZES
+from cascade_env.policies.spec import Spec, StyledSpec
+from cascade_env.policies.syntax import seen_from, with_paths
 
-FORMAT_VERSION, MAX_BYTES = 1, 32 << 20
+FORMAT_VERSION = 1
+#: A member's search can model the population of another file, and so on up to this depth.
+_MAX_DEPTH = 8
+_OPEN_FILES: ContextVar[tuple[Path, ...]] = ContextVar("open_files", default=())
 
 
 def write_members(path: PathLike, members: Iterable[tuple[Spec, float]]) -> None:
     """Write members and their weights. Checkpoints are named from the file's own folder."""
     if Path(path).suffix.lower() != ".toml":
         raise InputError(f"A population's file ends in .toml, which {plain(path)} does not.")
-    folder, rows = user_path(path).resolve().parent, []
-    for member, weight in members:
-        (base,) = member.parts
-        row: dict[str, Any] = {"policy": _stored(base, folder)}
-        if isinstance(member, StyledSpec):
-            row |= member.style.settings
-        if member.label != member.text:
-            row["name"] = member.label
-        rows.append(row if weight == 1 else row | {"weight": weight})
-    write_atomic(path, tomli_w.dumps({"format_version": FORMAT_VERSION, "members": rows}))
+    rows, stored = [], dict[str | None, str]()
+    with _inside(path) as folder:
+        for member, weight in members:
+            if (base := member.base).text not in stored:
+                stored[base.text] = _stored(base, folder)
+            row: dict[str, Any] = {"policy": stored[base.text]}
+            if isinstance(member, StyledSpec):
+                row |= member.style.settings
+            if member.label != member.text:
+                row["name"] = member.label
+            rows.append(row if weight == 1 else row | {"weight": weight})
+    write_atomic(path, as_toml({"format_version": FORMAT_VERSION, "members": rows}, "population"))
 
 
 def read_members(path: PathLike) -> list[tuple[Spec, object]]:
     """The members of a file, and their weights."""
-    try:
-        stored = _lower_keys(tomllib.loads(read_text(path, MAX_BYTES, "population file")))
-        if check_int("format_version", stored.pop("format_version", 1), 1) > FORMAT_VERSION:
-            raise InputError("A later release wrote it. Upgrade cascade-env.")
+    table = read_toml(path, "population")
+    with _inside(path) as folder:
+        stored = by_key(table, "file", FORMAT_VERSION)
         rows = stored.pop("members", None)
         if stored or not isinstance(rows, list) or not all(isinstance(r, dict) for r in rows):
             raise InputError('It must hold one list, as in: members = [{ policy = "greedy" }]')
-        base = functools.cache(functools.partial(_base, user_path(path).resolve().parent))
-        return [_member(_lower_keys(row), base) for row in rows]
-    except (InputError, tomllib.TOMLDecodeError) as error:
-        raise InputError(f"In the population {plain(path)}: {error}") from None
+        base = functools.cache(functools.partial(_base, folder))
+        return [_member(plain_keys(row), base) for row in rows]
 
 
 @functools.cache
@@ -55,8 +58,20 @@ def shipped_members(part: str) -> dict[str, Spec]:
     return {member.label: member for member, _ in read_members(shipped_files(".toml")[part])}
 
 
-def _lower_keys(table: dict[str, Any]) -> dict[str, Any]:
-    return {key.lower(): value for key, value in table.items()}
+@contextmanager
+def _inside(path: PathLike) -> Iterator[Path]:
+    """Give the file's folder. Meanwhile errors name the file, and its members may not."""
+    file, outer = user_path(path).resolve(), _OPEN_FILES.get()
+    if file in outer or len(outer) == _MAX_DEPTH:
+        cause = "names itself" if file in outer else f"lies over {_MAX_DEPTH} files deep"
+        raise InputError(f"{plain(path)} {cause}. Remove the member that names it.")
+    token = _OPEN_FILES.set((*outer, file))
+    try:
+        yield file.parent
+    except InputError as error:
+        raise InputError(f"In the population {plain(path)}: {error}") from None
+    finally:
+        _OPEN_FILES.reset(token)
 
 
 def _member(row: dict[str, Any], base: Any) -> tuple[Spec, object]:
@@ -68,23 +83,35 @@ def _member(row: dict[str, Any], base: Any) -> tuple[Spec, object]:
 
 
 def _base(folder: Path, text: str) -> Spec:
-    path = split_flags(text)[0]
-    is_file = os.path.isfile(folder / user_path(path))  # noqa: PTH113
-    if is_file or path.lower().endswith(".safetensors"):
-        found = os.path.normpath(folder / user_path(path))
-        text = _from(Path.cwd(), found) + text[len(path) :]
-    if text.lower().endswith(".toml"):
+    """The policy that a file in `folder` names, with paths that hold from the current folder."""
+
+    def from_here(path: str) -> str:
+        found, here = seen_from(folder, path), Path.cwd()
+        holds = found == seen_from(here, path)
+        # Results record this text: a lone path in its plain form, and others as they were typed.
+        return path if holds and path != split_flags(text)[0] else _from(here, found)
+
+    spec = _without_code(Spec.parse(with_paths(text, folder, from_here)))
+    if spec.base.kind == "population":
         raise InputError(f"{plain(text)} is a population itself. List its members.")
-    return _without_code(Spec.parse(text))
+    return spec
 
 
 def _stored(base: Spec, folder: Path) -> str:
-    text = split_label(_without_code(base).text or "")[1]
-    if isinstance(base, CheckpointSpec):
-        return _from(folder, user_path(base.source).resolve()) + text[len(base.source) :]
-    if not base.loads_alike:
-        raise InputError(f"{plain(base.label)} searches with a file. Keep it in a file of Python.")
+    """The text from which `_base` gets the same policy."""
+    typed = _without_code(base).unlabelled or ""
+    text = with_paths(typed, "", lambda path: _from(folder, user_path(path).resolve()))
+    if _content(_base(folder, text)) != _content(base):
+        raise InputError(
+            f"{plain(text)} would be read as another policy from there. Rename the file of that "
+            "name, or save the population in another folder."
+        )
     return text
+
+
+def _content(spec: Spec) -> tuple[list[str], set[Path]]:
+    files = spec.files(TABLE_SIZES).values()
+    return [one.kind for one in spec.walk()], {file.resolve() for file in files}
 
 
 def _from(folder: Path, path: PathLike) -> str:

@@ -11,17 +11,20 @@ from contextlib import suppress
 from pathlib import Path
 
 from cascade_env.agents.checkpoint import Checkpoint, load_checkpoint
-from cascade_env.agents.network import NetworkPolicy, ShippedAgent
+from cascade_env.agents.network import ShippedAgent, Valued
 from cascade_env.agents.opponent_model import OpponentModel, names_a_model
 from cascade_env.agents.shipped import OWN_NETWORKS, shipped_files
 from cascade_env.errors import InputError
 from cascade_env.game.rules import TABLE_SIZES
+from cascade_env.policies.holdings import held_by
 from cascade_env.policies.population import Population
 from cascade_env.policies.spec import Spec
 from cascade_env.styles import Styled
 
 #: The settings of a recipe that name other players.
 _PLAYER_SETTINGS = "init", "bots", "opponents", "eval_against"
+#: What to look for inside a policy. Networks of every kind are `Valued`.
+_JUDGED = Checkpoint, OpponentModel, ShippedAgent, Population, Valued
 _POPULATION_OF = {
     name: population
     for population, members in OWN_NETWORKS.items()
@@ -32,7 +35,7 @@ _POPULATION_OF = {
 def populations_met(*players: object) -> tuple[str, ...]:
     """The shipped populations that any of these players belongs to or has met.
 
-    No code is run to find out, so files that a user's own code opens by itself are not seen.
+    No code is run to find out. A user's own policy is searched for the players that it holds.
 
     Args:
         players: Policies, populations, checkpoints, games, models, specs and paths. Give a spec
@@ -42,17 +45,17 @@ def populations_met(*players: object) -> tuple[str, ...]:
         The populations' names, sorted.
     """
     met: set[str] = set()
-    waiting, opened = list(players), set()
+    waiting, opened, searched = list(players), set(), dict[int, object]()
     while waiting:
         match player := waiting.pop():
             case Checkpoint():
                 names, sources = _record_of(player)
                 met.update(names)
                 waiting += sources
-            case NetworkPolicy():
-                waiting.append(player.checkpoint)
+            case OpponentModel():
+                met.update(player.met)
             case ShippedAgent():
-                waiting += map(player.network, TABLE_SIZES)
+                waiting += (player.network(size).checkpoint for size in TABLE_SIZES)
             case Styled():
                 waiting.append(player.base)
             case Population():
@@ -67,10 +70,12 @@ def populations_met(*players: object) -> tuple[str, ...]:
                         waiting.append(OpponentModel.load(player))
                     waiting.append(checkpoint := load_checkpoint(player))
                     waiting += _kept_by_its_run(checkpoint, player.resolve())
-            case _:
+            case _ if id(player) not in searched:  # a member may hold its population
+                searched[id(player)] = player
                 waiting += getattr(player, "made_of", ())  # a search has these
                 waiting += getattr(player, "opponent_names", ())  # an SB3 model has these
-                met.update(getattr(player, "met", ()))  # and `Games` and `OpponentModel` these
+                met.update(getattr(player, "met", ()))  # and `Games` these
+                waiting += held_by(player, _JUDGED) if callable(player) else ()
     return tuple(sorted(met))
 
 

@@ -7,7 +7,7 @@ import inspect
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar
@@ -53,10 +53,13 @@ class Spec(ABC):
     """A policy or a population as it was named. `load_policy` takes one, and lists the forms.
 
     Each form is a subclass, whose `source` is the name, path, module or inner spec that it plays.
+    It lists its `children` and its own files, and all that holds for the whole comes from `walk`.
     """
 
     #: The form: bot, agent, checkpoint, sb3, code, styled, guided, population or object.
     kind: ClassVar[str]
+    #: Whether this form itself runs the user's code.
+    _is_code: ClassVar[bool] = False
     #: As typed, label included; None for a policy object.
     text: str | None = field(default=None, compare=False, kw_only=True)
     #: What to call it in results and messages.
@@ -99,6 +102,17 @@ class Spec(ABC):
     def load(self) -> Policy | Mixture:
         """The policy or population that it names."""
 
+    @property
+    def children(self) -> tuple["Spec", ...]:
+        """The specs that it is directly made of."""
+        return ()
+
+    def walk(self) -> Iterator["Spec"]:
+        """Every spec that it is made of at any depth, and then itself. No code is run."""
+        for child in self.children:
+            yield from child.walk()
+        yield self
+
     def files(self, table_sizes: Collection[int]) -> dict[str, Path]:
         """The files of weights, code and data that it plays from. No code is run.
 
@@ -108,7 +122,7 @@ class Spec(ABC):
         Returns:
             Each file's path, by the name to record.
         """
-        return {}
+        return {k: v for one in self.walk() for k, v in one._files(table_sizes).items()}
 
     def digests(self, table_sizes: Collection[int]) -> dict[str, str]:
         """What tells later whether it is still the same player. A user's module is imported first.
@@ -119,31 +133,64 @@ class Spec(ABC):
         Returns:
             The SHA-256 of each of its files, by the name to record.
         """
-        files = self.files(table_sizes).items()
-        return {name: hashlib.sha256(path.read_bytes()).hexdigest() for name, path in files}
+        found = {k: v for one in self.walk() for k, v in one._contents(table_sizes).items()}
+        return {
+            name: hashlib.sha256(one.read_bytes() if isinstance(one, Path) else one).hexdigest()
+            for name, one in found.items()
+        }
+
+    @property
+    def runs_code(self) -> bool:
+        """Whether the user's own code plays, at any depth."""
+        return any(one._is_code for one in self.walk())
+
+    @property
+    def loads_alike(self) -> bool:
+        """Whether another process gets the same player by loading it again."""
+        return all(one._is_fixed for one in self.walk())
+
+    def _files(self, table_sizes: Collection[int]) -> dict[str, Path]:
+        """Its own `files`, without its children's."""
+        return {}
+
+    def _contents(self, table_sizes: Collection[int]) -> Mapping[str, Path | bytes]:
+        """What its own `digests` are taken of."""
+        return self._files(table_sizes)
+
+    @property
+    def _is_fixed(self) -> bool:
+        """Whether this form itself `loads_alike`."""
+        return True
+
+    @property
+    def members(self) -> tuple["Spec", ...]:
+        """A population's members, with their styles. A policy is its own one member."""
+        return (self,)
+
+    @property
+    def base(self) -> "Spec":
+        """The policy that it is a style of, or else itself."""
+        return self
 
     @property
     def parts(self) -> tuple["Spec", ...]:
-        """The policies that it is made of, without their styles. A plain one is its own part."""
-        return (self,)
+        """The distinct bases of its members."""
+        return tuple({one.base.text or id(one.base): one.base for one in self.members}.values())
 
     def map(self, change: Callable[["Spec"], "Spec"]) -> "Spec":
         """The spec with each of its `parts` changed."""
         return change(self)
 
+    @property
+    def unlabelled(self) -> str | None:
+        """Its text without the label."""
+        if self.text in (None, self.label):
+            return self.text
+        return str(self.text)[len(self.label) :].partition("=")[2].strip()
+
     def labelled(self, label: str) -> "Spec":
         """The spec under another name."""
-        return replace(self, label=label, text=self.text and f"{label}={split_label(self.text)[1]}")
-
-    @property
-    def runs_code(self) -> bool:
-        """Whether the user's own code plays."""
-        return False
-
-    @property
-    def loads_alike(self) -> bool:
-        """Whether another process gets the same player by loading it again."""
-        return True
+        return replace(self, label=label, text=self.text and f"{label}={self.unlabelled}")
 
     def portable(self, loaded: Policy | Mixture) -> "Spec":
         """What another process needs to play as `loaded` does."""
@@ -169,13 +216,15 @@ class StyledSpec(Spec):
         style = Style.of(settings)
         if base.text is None or isinstance(base, CodeSpec):
             return cls(base, style, label=f"{base.label}{style}")
-        text = f"{split_label(base.text)[1]}{style}"
+        text = f"{base.unlabelled}{style}"
         return cls(base, style, text=text, label=text)
 
     @classmethod
     def read(cls, text: str) -> Spec | None:
+        if text.partition(":")[0].lower() in ("guided", "population"):
+            return None
         rest, settings = split_arguments(text, KEYS)
-        if not settings or text.partition(":")[0].lower() in ("guided", "population"):
+        if not settings:
             return None
         base = Spec.parse(rest)  # code may take these arguments itself, which only loading tells
         return None if isinstance(base, CodeSpec) else cls.of(base, settings)
@@ -183,26 +232,16 @@ class StyledSpec(Spec):
     def load(self) -> Policy:
         return Styled(load_policy(self.source), self.style.row, self.label)
 
-    def files(self, table_sizes: Collection[int]) -> dict[str, Path]:
-        return self.source.files(table_sizes)
-
-    def digests(self, table_sizes: Collection[int]) -> dict[str, str]:
-        return self.source.digests(table_sizes)
+    @property
+    def children(self) -> tuple[Spec, ...]:
+        return (self.source,)
 
     @property
-    def parts(self) -> tuple[Spec, ...]:
-        return (self.source,)
+    def base(self) -> Spec:
+        return self.source
 
     def map(self, change: Callable[[Spec], Spec]) -> Spec:
         return replace(self, source=change(self.source))
-
-    @property
-    def runs_code(self) -> bool:
-        return self.source.runs_code
-
-    @property
-    def loads_alike(self) -> bool:
-        return self.source.loads_alike
 
 
 @dataclass(frozen=True)
@@ -243,7 +282,7 @@ class AgentSpec(Spec):
     def load(self) -> Policy:
         return ShippedAgent(self.source, argmax=bool(self.options["argmax"]))
 
-    def files(self, table_sizes: Collection[int]) -> dict[str, Path]:
+    def _files(self, table_sizes: Collection[int]) -> dict[str, Path]:
         paths = (agent_path(self.source, size) for size in table_sizes)
         return {path.name: path for path in paths}
 
@@ -254,7 +293,7 @@ class CheckpointSpec(Spec):
 
     kind = "checkpoint"
     source: str
-    loads_alike = False  # training may replace the file at any time
+    _is_fixed = False  # training may replace the file at any time
 
     def load(self) -> Policy:
         from cascade_env.agents.checkpoint import load_checkpoint
@@ -269,7 +308,7 @@ class CheckpointSpec(Spec):
         flags = {flag: bool(value) for flag, value in self.options.items()}
         return NetworkPolicy(load_checkpoint(path), name=str(path), **flags)
 
-    def files(self, table_sizes: Collection[int]) -> dict[str, Path]:
+    def _files(self, table_sizes: Collection[int]) -> dict[str, Path]:
         return _existing(self.source)
 
 
@@ -279,7 +318,7 @@ class SB3Spec(Spec):
 
     kind = "sb3"
     source: str
-    runs_code = True
+    _is_code = True
 
     @classmethod
     def read(cls, text: str) -> Spec | None:
@@ -289,7 +328,7 @@ class SB3Spec(Spec):
     def load(self) -> Policy:
         return load_sb3(user_path(self.source))
 
-    def files(self, table_sizes: Collection[int]) -> dict[str, Path]:
+    def _files(self, table_sizes: Collection[int]) -> dict[str, Path]:
         return _existing(self.source, f"{self.source}.zip")
 
 
@@ -301,7 +340,7 @@ class CodeSpec(Spec):
     source: str
     #: The dotted name inside `source`.
     attribute: str
-    runs_code = True
+    _is_code = True
 
     def find(self, what: str = "policy") -> object:
         """Run the module, and return what it holds under the name. Errors call that `what`."""
@@ -317,14 +356,15 @@ class CodeSpec(Spec):
         base = ObjectSpec(made, label=self.label)
         return StyledSpec(base, Style.of(style), label=self.label).load() if style else made
 
-    def files(self, table_sizes: Collection[int]) -> dict[str, Path]:
+    def _files(self, table_sizes: Collection[int]) -> dict[str, Path]:
         given = (value for value in self.options.values() if isinstance(value, str))
         return code_files(self.source) | _existing(*given)
 
-    def digests(self, table_sizes: Collection[int]) -> dict[str, str]:
+    def _contents(self, table_sizes: Collection[int]) -> Mapping[str, Path | bytes]:
         found = self.find("code")  # first, since a module can add to the places of its imports
-        members = found.spec.digests(table_sizes) if isinstance(found, Mixture) else {}
-        return super().digests(table_sizes) | members
+        held = found.spec.walk() if isinstance(found, Mixture) else ()
+        members = {k: v for one in held for k, v in one._contents(table_sizes).items()}
+        return {**self._files(table_sizes), **members}
 
 
 @dataclass(frozen=True, eq=False)
@@ -333,7 +373,7 @@ class ObjectSpec(Spec):
 
     kind = "object"
     source: object
-    runs_code, loads_alike = True, False
+    _is_code, _is_fixed = True, False
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ObjectSpec) and other.source is self.source
@@ -341,7 +381,7 @@ class ObjectSpec(Spec):
     def load(self) -> Policy | Mixture:
         return _made(self.source, self)
 
-    def files(self, table_sizes: Collection[int]) -> dict[str, Path]:
+    def _files(self, table_sizes: Collection[int]) -> dict[str, Path]:
         base = self.source.base if isinstance(self.source, Styled) else self.source
         return Spec.parse(base.name).files(table_sizes) if isinstance(base, ShippedAgent) else {}
 
@@ -452,9 +492,11 @@ def _forms() -> tuple[type[Spec], ...]:
 
 
 def _is_the_users_module(text: str) -> bool:
-    """Whether `search:act` could mean the user's own search.py."""
+    """Whether `search:act` could mean the user's own search.py. A mere folder is no module."""
+    if not _CODE.fullmatch(text):
+        return False
     name = text.partition(":")[0]
-    return bool(_CODE.fullmatch(text) and (is_file(f"{name}.py") or importlib.util.find_spec(name)))
+    return is_file(f"{name}.py") or bool(getattr(importlib.util.find_spec(name), "origin", None))
 
 
 def _located(text: str) -> Spec:

@@ -1,5 +1,6 @@
 """The spec of a guided search."""
 
+import functools
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -50,9 +51,10 @@ class GuidedSpec(Spec):
         named = str(self.options.get("rivals", DEFAULT_MODEL))
         return named if names_a_model(named) else None
 
-    @property
-    def _inner(self) -> list[Spec]:
-        return [self.source] + ([] if self._model else [Spec.parse(str(self.options["rivals"]))])
+    @functools.cached_property
+    def children(self) -> tuple[Spec, ...]:
+        """The guide, and the rivals if they are named."""
+        return self.source, *(() if self._model else [Spec.parse(str(self.options["rivals"]))])
 
     def load(self) -> Guided:
         budget = {
@@ -61,22 +63,12 @@ class GuidedSpec(Spec):
         if not isinstance(informed := self.options.get("informed", False), bool):
             raise InputError(f"informed must be true or false, not {quoted(informed)}.")
         checked = counts("guided", budget, ["worlds", "options", "depth"])
-        rivals = (self._model or self._inner[1]) if "rivals" in self.options else None
+        rivals = (self._model or self.children[1]) if "rivals" in self.options else None
         return Guided(self.source, rivals, informed=informed, **checked)
 
-    def files(self, table_sizes: Collection[int]) -> dict[str, Path]:
-        files = {k: v for one in self._inner for k, v in one.files(table_sizes).items()}
-        return files | ({self._model: model_path(self._model)} if self._model else {})
-
-    def digests(self, table_sizes: Collection[int]) -> dict[str, str]:
-        inner = {k: v for one in self._inner for k, v in one.digests(table_sizes).items()}
-        return super().digests(table_sizes) | inner
+    def _files(self, table_sizes: Collection[int]) -> dict[str, Path]:
+        return {self._model: model_path(self._model)} if self._model else {}
 
     @property
-    def runs_code(self) -> bool:
-        return any(part.runs_code for one in self._inner for part in one.parts)
-
-    @property
-    def loads_alike(self) -> bool:
-        is_fixed = not self._model or self._model.lower() in MODELS  # a fit may replace a file
-        return is_fixed and all(one.loads_alike for one in self._inner)
+    def _is_fixed(self) -> bool:
+        return not self._model or self._model.lower() in MODELS  # a fit may replace a file

@@ -1,6 +1,7 @@
 """Who has met a held-out population, whatever its files are called."""
 
 import shutil
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -94,3 +95,38 @@ def test_an_old_run_is_judged_by_the_copies_in_its_folder(name):
     load_checkpoint(MEMBER).save("run/opponents/0.safetensors")
     assert populations_met(save_old(f"run/{name}.safetensors", **recipe)) == ("test-v1",)
     assert populations_met(save_old("run/visitor.safetensors", bots=["greedy"])) == ()
+
+
+WRAPPERS = {
+    "global": "inner = load_policy(NAME)\ndef act(view, rng): return inner(view, rng)",
+    "attribute": "class act:\n def __init__(self): self.all = {0: [load_policy(NAME, clubs=1)]}\n"
+    " def __call__(self, view, rng): return self.all[0][0](view, rng)",
+    "closure": "act = (lambda inner: lambda view, rng: inner(view, rng))(load_policy(NAME))",
+    "partial": "import functools\nact = functools.partial(load_policy(NAME).__call__)",
+    "neighbour": "import brain\ndef act(view, rng): return brain.inner(view, rng)",
+    "as it plays": "def act(view, rng): return load_policy(NAME)(view, rng)",
+}
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+@pytest.mark.parametrize(
+    ("name", "met"),
+    [("test-v1-base", ("test-v1",)), ("copy.safetensors", ("test-v1",)), ("ppo-v0", ())],
+)
+def test_a_wrapper_has_met_what_it_loads_and_not_the_rest_of_its_file(
+    wrapper, name, met, monkeypatch
+):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    head = f"from cascade_env import load_policy\nNAME = {name!r}\n"
+    head += "unused = load_policy('valid-v2-ppo')\n"
+    Path("brain.py").write_text(f"{head}inner = load_policy(NAME)")
+    Path("wrapper.py").write_text(head + WRAPPERS[wrapper])
+    assert populations_met(load_policy("wrapper.py:act")) == met
+
+
+def test_a_member_that_holds_its_own_population_is_searched_once():
+    def member(view, rng):
+        return pool.policies[1](view, rng)
+
+    pool = Population([member, "test-v1-base"])
+    assert populations_met(member) == ("test-v1",)

@@ -1,7 +1,9 @@
 """Labels, arguments and options in specs, and the traits that policies declare."""
 
 import hashlib
+import itertools
 import json
+import re
 import sys
 
 import numpy as np
@@ -200,3 +202,47 @@ def test_quotes_and_drives_stay_inside_an_argument():
     text = r"bot.py:Bot:a='x,y=1':weights=C:\w.npz"
     assert split_specs(f"{text},greedy") == [text, "greedy"]
     assert load_policy(text).arguments == {"a": "x,y=1", "weights": r"C:\w.npz"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "mine=greedy",
+        "guided:heuristic",
+        "population:greedy",
+        "population:greedy+random",
+        "ppo-v1:clubs=1:aces=2",
+        "bot.py:Bot:a=x/y,b=x/y",
+        "guided:rivals=greedy,depth=1:ppo-v1",
+    ],
+)
+def test_no_folder_changes_what_a_spec_means(text, folder):
+    def reading():
+        return (spec := Spec.parse(text)), spec.label, split_specs(f"{text},random")
+
+    before = reading()
+    marks = [0, *(mark.end() for mark in re.finditer("[:=+,]", f"{text},random,"))]
+    for start, end in itertools.combinations(marks, 2):
+        if not (path := folder / f"{text},random"[start : end - 1]).exists():
+            path.mkdir(parents=True)
+    sys.path.insert(0, str(folder))
+    assert reading() == before
+
+
+def test_a_path_with_marks_keeps_its_options_and_can_be_a_pattern():
+    path = save_checkpoint("lr=0.1,a+b/final.safetensors")
+    spec = Spec.parse(f"{path}:argmax:clubs=1:aces=2")
+    assert (spec.label, spec.base.source) == (spec.text, path)
+    members = Spec.parse("population:lr=0.1,a+b/*.safetensors*2+greedy").members
+    assert [member.text for member in members] == [path, "greedy"]
+
+
+def test_one_walk_reaches_files_and_code_at_any_depth(folder):
+    path = save_checkpoint("a.safetensors")
+    spec = Spec.parse(f"population:greedy+guided:rivals={path}:bot.py:Bot")
+    kinds = ["bot", "code", "checkpoint", "guided", "population"]
+    assert [one.kind for one in spec.walk()] == kinds
+    assert list(spec.files([4])) == list(spec.digests([4])) == ["bot.py", path]
+    assert spec.runs_code and not spec.loads_alike
+    plain = Spec.parse("population:greedy+adaptive-v1")
+    assert plain.loads_alike and not plain.runs_code

@@ -192,15 +192,6 @@ def test_a_saved_population_plays_alike_from_anywhere(tmp_path, monkeypatch):
     assert env.unwrapped.lineup_names == again.names
 
 
-@pytest.mark.parametrize("policy", ["evil.py:act", "sb3:model.zip", "guided:evil.py:act"])
-def test_a_population_file_runs_no_code(policy):
-    Path("evil.py").write_text("open('ran', 'w')")
-    Path("pool.toml").write_text(f'members = [{{ policy = "{policy}" }}]')
-    with pytest.raises(InputError, match="may not run"):
-        Population("pool.toml")
-    assert not Path("ran").exists()
-
-
 def test_the_first_format_of_population_files_opens():
     pool = Population(Path(__file__).parents[1] / "fixtures" / "population-v1.toml")
     assert pool.names == ("ppo-v1:temperature=2:clubs=-3.5", "plain")

@@ -2,8 +2,7 @@
 
 import functools
 import re
-import tomllib
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
@@ -12,16 +11,12 @@ from typing import Annotated, Any, TypeVar, dataclass_transform
 import pydantic
 from pydantic import BeforeValidator, Field, PlainValidator
 
-from cascade_env._support.files import PathLike, read_text, shipped_folder, user_path
-from cascade_env.errors import InputError, check_choice, check_int, plain, quoted, suggestion
+from cascade_env._support.files import PathLike, shipped_folder, user_path
+from cascade_env._support.toml_files import by_key as by_key
+from cascade_env._support.toml_files import read_toml as read_toml
+from cascade_env.errors import InputError, check_choice, quoted, suggestion
 
 T = TypeVar("T")
-MAX_BYTES = 1 << 20
-#: tomllib needs memory in the square of a dotted key's length.
-_MAX_DOTS = 32
-_DEEP_KEY = re.compile(
-    rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{_MAX_DOTS}}}"""
-)
 #: How an error of pydantic's begins -> what the value must be. Others keep pydantic's words.
 _WANTED = {
     "int_": "be a whole number",
@@ -100,17 +95,6 @@ Share = Annotated[Real, Field(ge=0, le=1)]
 Several = Annotated[tuple[T, ...], BeforeValidator(items)]
 
 
-def by_key(given: Mapping[str, Any], what: str, newest: int) -> dict[str, Any]:
-    """Keys in lower case with underscores, without a `format_version`, which is checked."""
-    found = {key.lower().replace("-", "_"): value for key, value in given.items()}
-    if (version := check_int("format_version", found.pop("format_version", 1), 1)) > newest:
-        raise InputError(
-            f"The {what} has format {version}, newer than this release's {newest}. "
-            "Upgrade cascade-env."
-        )
-    return found
-
-
 def find_toml(source: PathLike, installed: Path, in_checkout: str, what: str) -> Path:
     """A user's file, or a shipped one by its name."""
     path = user_path(source)
@@ -119,19 +103,3 @@ def find_toml(source: PathLike, installed: Path, in_checkout: str, what: str) ->
     files = sorted(shipped_folder(installed, in_checkout, "*.toml").glob("*.toml"))
     shipped = {file.stem: file for file in files}
     return shipped[check_choice(f"A {what} that is not a file", str(source), shipped)]
-
-
-def read_toml(path: PathLike, what: str) -> dict[str, Any]:
-    text = read_text(path, MAX_BYTES, what)
-    if _DEEP_KEY.search(text):
-        raise InputError(
-            f"The {what} {plain(path)} has a key with {_MAX_DOTS} dots or more. Write one "
-            "`key = value` per line."
-        )
-    try:
-        return tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise InputError(
-            f"The {what} {plain(path)} is not valid TOML: {plain(error)}. Write one `key = value` "
-            "per line, with text in quotes."
-        ) from error

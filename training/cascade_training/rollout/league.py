@@ -7,9 +7,9 @@ import numpy as np
 from cascade_env.agents.checkpoint import Checkpoint
 from cascade_env.agents.network import NetworkPolicy, ShippedAgent
 from cascade_env.agents.shipped import split_flags
-from cascade_env.policies.population import Opponent, load_opponent, members_of
+from cascade_env.policies.population import Opponent, load_opponent
 from cascade_env.policies.seating import Roster
-from cascade_env.policies.spec import ObjectSpec, Spec
+from cascade_env.policies.spec import CodeSpec, ObjectSpec, Spec
 from cascade_training.recipe import Recipe
 
 #: The weight that a member's results keep from one update to the next.
@@ -77,12 +77,15 @@ def snapshot_name(checkpoint: Checkpoint) -> str:
 
 
 def copies_of(opponents: Mapping[str, object]) -> dict[str, Checkpoint]:
-    """Spec -> checkpoint, for the opponents and the members of populations that play from one."""
+    """Spec -> checkpoint, for the opponents and the members of populations that play from one.
+
+    A saved model's opponents are stand-ins with the players' attributes, so types tell nothing.
+    """
     found = dict(opponents)
     for text, opponent in opponents.items():
         is_composed = hasattr(opponent, "policies") or hasattr(opponent, "base")
-        if is_composed and not (spec := Spec.parse(text)).runs_code:
-            names = (str(member.parts[0].text) for member in members_of(spec))
+        if is_composed and not isinstance(spec := Spec.parse(text), CodeSpec):
+            names = (str(member.base.text) for member in spec.members)
             bases = (getattr(one, "base", one) for one in getattr(opponent, "policies", [opponent]))
             found |= zip(names, bases, strict=True)
     return {text: one.checkpoint for text, one in found.items() if hasattr(one, "checkpoint")}

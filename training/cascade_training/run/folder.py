@@ -17,11 +17,11 @@ from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
-import tomli_w
 from filelock import AcquireReturnProxy, BaseFileLock, FileLock, SoftFileLock, Timeout
 
 import cascade_env
 from cascade_env._support.files import PathLike, user_path, write_atomic
+from cascade_env._support.toml_files import as_toml
 from cascade_env.agents.checkpoint import Checkpoint, load_checkpoint
 from cascade_env.agents.tensor_files import read_tensors, write_tensors
 from cascade_env.errors import InputError, plain
@@ -93,10 +93,11 @@ class RunFolder:
 
     def commit(self, recipe: Recipe) -> None:
         """Write the recipe. A new run first makes its folder and claims it."""
+        content = as_toml(recipe.as_dict(), "recipe")
         if is_new := self._lock is None:
             self._lock = claim(self.path, "run")
             self.check_unused()  # another run may have come and gone since the first look
-        write_atomic(self.path / "recipe.toml", tomli_w.dumps(recipe.as_dict()))
+        write_atomic(self.path / "recipe.toml", content)
         if is_new:
             versions = {"format_version": FORMAT_VERSION, "cascade-env": cascade_env.__version__}
             versions |= {"python": platform.python_version(), **{n: version(n) for n in _LIBRARIES}}

@@ -1,0 +1,69 @@
+"""What a policy holds: in its attributes and closures, and in the globals that its code names.
+
+Only references are followed, so none of the policy's code is run.
+"""
+
+import dis
+import gc
+import re
+from collections.abc import Iterator
+from pathlib import PurePath
+from types import CodeType, FrameType, FunctionType, ModuleType
+
+from cascade_env._support.neighbours import is_library
+
+#: The nearest objects are searched first, so a huge table costs little time and hides little.
+_MOST_OBJECTS = 200_000
+#: Code with one of these names may load a player as it plays, from any text that the policy holds.
+_LOADERS = {"load_policy", "load_checkpoint", "Guided", "Population"}
+#: Shipped players have a version in their names, and files of players have these suffixes.
+_NAMES_A_PLAYER = re.compile(r"-v\d|\.safetensors|\.toml", re.IGNORECASE)
+
+
+def held_by(policy: object, kinds: tuple[type, ...]) -> list[object]:
+    """The objects of these kinds that a policy holds, and the specs that its code may yet load."""
+    reached, seen = [policy], {id(policy)}
+    found, texts, loads = list[object](), list[str](), False
+    for one in reached:
+        if one is not policy and issubclass(type(one), kinds):  # `isinstance` can run code
+            found.append(one)
+        elif issubclass(type(one), str | PurePath):
+            texts.append(str(one))
+        else:
+            loads |= type(one) is CodeType and not _LOADERS.isdisjoint(one.co_names)
+            for other in _references(one)[: _MOST_OBJECTS - len(reached)]:
+                if id(other) not in seen:
+                    seen.add(id(other))
+                    reached.append(other)
+    return [*found, *filter(_NAMES_A_PLAYER.search, texts if loads else ())]
+
+
+def _references(one: object) -> list[object]:
+    if type(one) is FunctionType:
+        own: list[object] = [one.__closure__, one.__defaults__, one.__kwdefaults__, vars(one)]
+        if not _is_users(one.__globals__):
+            return own
+        return [*own, one.__code__, *_globals_of(one.__code__, one.__globals__)]
+    if type(one) is CodeType:
+        return list(one.co_consts)
+    if issubclass(type(one), type):
+        is_users = _is_users({"__name__": getattr(one, "__module__", None)})
+        return gc.get_referents(one) if is_users else []
+    return [] if issubclass(type(one), ModuleType | FrameType) else gc.get_referents(one)
+
+
+def _globals_of(code: CodeType, scope: dict[str, object]) -> Iterator[object]:
+    """The globals that the code reads, also as attributes of the user's other modules."""
+    for step in dis.get_instructions(code):
+        if type(step.argval) is CodeType:
+            yield from _globals_of(step.argval, scope)
+        elif step.opname == "LOAD_GLOBAL":
+            yield (value := scope.get(step.argval))
+            if issubclass(type(value), ModuleType) and _is_users(vars(value)):
+                yield from map(vars(value).get, code.co_names)
+
+
+def _is_users(scope: dict[str, object]) -> bool:
+    """Whether these are the globals of a module that is not an installed library's."""
+    top = str(scope.get("__name__")).partition(".")[0]
+    return top == "__main__" or not is_library(top)
