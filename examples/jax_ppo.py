@@ -69,7 +69,7 @@ def network(weights: Weights, x: Array, legal: Array) -> tuple[Array, Array, Arr
 def play(env: Cascade, pool: JaxPopulation, learners: int, weights: Weights, key: Array) -> Samples:
     """One match, from the deal to the end. The first seats learn, and the pool fills the others."""
     keys = jax.random.split(key, 2 + env.rules.length)
-    members = pool.draw(keys[1], (PLAYERS - learners,))
+    members = pool.draw(keys[1], (env.num_players - learners,))
 
     def turn(game: Any, key: Array) -> Any:
         (state, step, last), keys = game, jax.random.split(key, 3)
@@ -104,12 +104,15 @@ def loss(weights: Weights, batch: Samples) -> Array:
     return (0.5 * errors - objective - ENTROPY * entropy).mean()
 
 
-def updates(steps: int, seed: int, among: str | None = None, rounds: int = 1) -> Iterator[Any]:
+def updates(
+    steps: int, seed: int, among: str | None = None, rounds: int = 1, players: int = PLAYERS
+) -> Iterator[Any]:
     """After each update: the steps so far, the weights, and the learners' shares of the win."""
     kind, learners = observation_for(rounds), 1 if among else LEARNERS
-    env = Cascade(PLAYERS, rounds, observation=kind, reward="margin")
+    env = Cascade(players, rounds, observation=kind, reward="margin")
     pool = load_policy(Population(among or BOTS), env)
-    per_update = GAMES * learners * env.rules.length
+    games = GAMES + -GAMES % (MINIBATCHES * jax.device_count())  # so that all get equal shares
+    per_update = games * learners * env.rules.length
     count = -(-steps // per_update)
     schedule = optax.linear_schedule(LEARNING_RATE, 0, count * MINIBATCHES)
     optimizer = optax.chain(optax.clip_by_global_norm(0.5), optax.adam(schedule))
@@ -124,7 +127,7 @@ def updates(steps: int, seed: int, among: str | None = None, rounds: int = 1) ->
     # Each device plays its own games and holds all weights. XLA adds the sums between them.
     @functools.partial(jax.jit, in_shardings=shared, out_shardings=(shared, split))
     def update(learner: Any, key: Array) -> tuple[Any, Array]:
-        keys = jax.lax.with_sharding_constraint(jax.random.split(key, GAMES), split)
+        keys = jax.lax.with_sharding_constraint(jax.random.split(key, games), split)
         samples = jax.vmap(functools.partial(play, env, pool, learners, learner[0]))(keys)
         batches = jax.tree.map(
             lambda x: x.reshape(-1, MINIBATCHES, *x.shape[1:]).swapaxes(0, 1), samples
@@ -162,8 +165,6 @@ if __name__ == "__main__":
         parser.error("--steps and --deals must be at least 1.")
     if (out := args.out.expanduser()).exists():
         parser.error(f"{args.out} exists already. Give --out a new file, or delete that one.")
-    if GAMES % (MINIBATCHES * jax.device_count()):
-        parser.error(f"Set GAMES to a multiple of {MINIBATCHES * jax.device_count()}.")
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=out.parent).close()

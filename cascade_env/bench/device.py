@@ -3,44 +3,76 @@
 import os
 import runpy
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from cascade_env._support.files import shipped_folder
 from cascade_env.bench.suite import Settings
 from cascade_env.bench.timing import Figure, Workload, rate
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.engine.bits import to_planes
-from cascade_env.errors import CascadeError, require
+from cascade_env.errors import CascadeError, plain, require
 from cascade_env.game.packing import unpack
 from cascade_env.policies import load_policy
 
-_EXAMPLE = Path(__file__).parents[2] / "examples/jax_ppo.py"
+_EXAMPLE = "jax_ppo.py"
 #: Games in a batch of the JAX engine, on a CPU and on an accelerator.
 _CPU_GAMES, _GAMES = (256, 1024), (4096, 32_768, 131_072, 524_288)
 #: A seat's outputs of two calls, with room to work in, and the memory of a device that tells none.
 _BYTES_PER_SEAT, _USUAL_BYTES = 16_000, 4 << 30
 
+#: Each figure's name, and the function that gives its rates.
+Timings = Iterator[tuple[str, Callable[[], list[float]]]]
+
 
 def device(settings: Settings) -> list[Figure]:
-    """Check that the device gives the CPU's results, and then time it."""
+    """Check that the device gives the CPU's results, and then time it.
+
+    What fails does not stop the rest. The error comes at the end, and it or Ctrl-C carries the
+    `figures` that were measured.
+    """
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # torch needs room too
-    parts = {"jax": ("jax", _jax), "sb3_contrib": ("train", _torch)}
-    if not any(map(find_spec, parts)):
+    parts = {"JAX": _jax, "torch": _torch}
+    if not (find_spec("jax") or find_spec("sb3_contrib")):
         require("jax", "jax", "Timing a device")
-    figures = []
-    for library, (extra, measure) in parts.items():
-        if find_spec(library):
-            figures += measure(settings)
-        else:
-            print(
-                f"The '{extra}' extra is not installed, so its part is left out.", file=sys.stderr
-            )
+    figures: list[Figure] = []
+    failures: list[str] = []
+    try:
+        for library, timings in parts.items():
+            with _noting(failures, library):
+                for name, rates in timings(settings):
+                    with _noting(failures, name):
+                        figures.append(Figure.of(name, "/s", rates()))
+                        if not sys.stdout.isatty():  # a driver's crash would leave the file empty
+                            print(figures[-1], file=sys.stderr)
+        if failures:
+            raise CascadeError("\n".join(["Some figures are missing.", *failures]))
+    except BaseException as error:
+        vars(error)["figures"] = figures
+        raise
     return figures
+
+
+@contextmanager
+def _noting(failures: list[str], what: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        kind = "" if isinstance(error, CascadeError) else f"{type(error).__name__}: "
+        failures.append(f"{what}: {kind}{plain(error)}")
+
+
+def _has(module: str, extra: str, what: str) -> bool:
+    if not (found := bool(find_spec(module))):
+        print(f"Timing {what} needs the '{extra}' extra, so it is left out.", file=sys.stderr)
+    return found
 
 
 def scanned(reset: Callable, turn: Callable, games: int, players: int) -> Workload:
@@ -79,39 +111,52 @@ def jax_engine(games: int, players: int) -> Workload:
     return scanned(env.env.start, turn, games, players)
 
 
-def _timed(name: str, work: Workload, settings: Settings) -> Figure:
-    return Figure.of(name, "/s", [rate(work, settings.seconds) for _ in range(settings.repeats)])
+def _rates(make: Callable[[], Workload], settings: Settings) -> list[float]:
+    work = make()
+    return [rate(work, settings.seconds) for _ in range(settings.repeats)]
+
+
+def _some_of(used: int, count: int, kind: str) -> str:
+    return f"{used} of {count} x {kind}" if count > 1 else kind
 
 
 def _require_close(found: Any, expected: Any, what: str, tolerance: float = 0) -> None:
     if not np.allclose(found, expected, tolerance, tolerance):
         raise CascadeError(
-            f"{what} differ from those on the CPU, so nothing was timed. Train on the CPU, and "
-            "report this with the versions of your libraries and drivers."
+            f"{what} differ from those on the CPU. Train on the CPU, and report this with the "
+            "versions of your libraries and drivers."
         )
 
 
-def _jax(settings: Settings) -> list[Figure]:
+def _jax(settings: Settings) -> Timings:
+    if not _has("jax", "jax", "JAX"):
+        return
     import jax
 
-    kind, figures = jax.devices()[0].device_kind, []
-    _check_jax(settings, kind)
-    room = (jax.devices()[0].memory_stats() or {}).get("bytes_limit", _USUAL_BYTES)
+    first, count = jax.devices()[0], jax.device_count()
+    one, every = (_some_of(used, count, first.device_kind) for used in (1, count))
+    _check_jax(settings, first.device_kind)
+    room = (first.memory_stats() or {}).get("bytes_limit", _USUAL_BYTES)
     fitting = [games for games in _GAMES if games * settings.players * _BYTES_PER_SEAT < room]
     for games in _CPU_GAMES if jax.default_backend() == "cpu" else fitting:
-        name = f"JAX engine on {kind}, {games:,} games"
-        figures.append(_timed(name, jax_engine(games, settings.players), settings))
-    if not _EXAMPLE.exists():
-        print("The JAX example is timed only in a clone of the repository.", file=sys.stderr)
-        return figures
-    updates = runpy.run_path(str(_EXAMPLE))["updates"](10**9, settings.seed)
+        engine = partial(jax_engine, games, settings.players)
+        yield f"JAX engine on {one}, {games:,} games", partial(_rates, engine, settings)
+    if _has("optax", "jax", "the JAX example"):
+        yield f"JAX example on {every}", partial(_rates, partial(_example, settings), settings)
+
+
+def _example(settings: Settings) -> Workload:
+    import jax
+
+    path = shipped_folder(Path(__file__).parent, "examples", _EXAMPLE) / _EXAMPLE
+    updates = runpy.run_path(str(path))["updates"](10**11, settings.seed, players=settings.players)
     steps = jax.block_until_ready(next(updates))[0]
 
     def update() -> int:
         jax.block_until_ready(next(updates))
         return steps
 
-    return [*figures, _timed(f"JAX example on {kind}", update, settings)]
+    return update
 
 
 def _check_jax(settings: Settings, kind: str) -> None:
@@ -133,7 +178,9 @@ def _check_jax(settings: Settings, kind: str) -> None:
             _require_close(ours, theirs, f"The JAX engine's steps on {kind}")
 
 
-def _torch(settings: Settings) -> list[Figure]:
+def _torch(settings: Settings) -> Timings:
+    if not _has("sb3_contrib", "train", "the trainer"):
+        return
     import torch
 
     from cascade_env.bench.training import among_bots, timed_recipe, updating
@@ -141,11 +188,10 @@ def _torch(settings: Settings) -> list[Figure]:
 
     place = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
     kind = torch.cuda.get_device_name() if place.type == "cuda" else place.type
-    rows, packed = (BatchEnv(8, packed=flag).reset(0).observation for flag in (False, True))
-    _require_close(unpack(torch.from_numpy(packed).to(place)).cpu(), rows, f"Rows on {kind}")
-    recipe, figures = replace(timed_recipe(settings), device=place.type), []
-    for network in NETWORKS:
-        model = among_bots(replace(recipe, network=network))
+    one = _some_of(1, torch.accelerator.device_count(), kind)
+
+    def checked(network: str) -> Workload:
+        model = among_bots(replace(timed_recipe(settings), device=place.type, network=network))
         model.update()
         features = torch.tensor(model.env.deal(settings.seed, 0.0))
         with torch.no_grad():
@@ -153,6 +199,12 @@ def _torch(settings: Settings) -> list[Figure]:
             expected = model.policy.cpu().outputs(features).logits
         model.policy.to(place)
         _require_close(found, expected, f"The outputs of {network} on {kind}", 1e-2)  # for TF32
-        laps = replace(settings, seconds=0, repeats=min(settings.repeats, 3))
-        figures.append(_timed(f"the trainer with {network} on {kind}", updating(model), laps))
-    return figures
+        return updating(model)
+
+    laps = replace(settings, seconds=0, repeats=min(settings.repeats, 3))
+    for network in NETWORKS:
+        rates = partial(_rates, partial(checked, network), laps)
+        yield f"the trainer with {network} on {one}", rates
+    # The trainer takes no packed rows, so its figures do not depend on this.
+    rows, packed = (BatchEnv(8, packed=flag).reset(0).observation for flag in (False, True))
+    _require_close(unpack(torch.from_numpy(packed).to(place)).cpu(), rows, f"Rows on {kind}")

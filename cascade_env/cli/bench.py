@@ -47,10 +47,10 @@ def command(
     Rates are decisions per second, with random legal picks and dealing included. By default it
     measures engine, envs, startup and memory. `scaling` needs 5 GB, and `train` and
     `networks` the train extra. `device` checks an accelerator against the CPU, and times the JAX
-    engine and the trainers on it.
+    engine and the trainers on it. After a failure or Ctrl-C, it still gives what was measured.
     """
     from cascade_env.bench import suite
-    from cascade_env.bench.timing import machine
+    from cascade_env.bench.timing import Figure, machine
 
     settings = suite.Settings(players, seed, seconds, repeats)
     if {"train", "networks"} & set(parts):
@@ -58,11 +58,21 @@ def command(
     measures = {part: resolve_name(f"cascade_env.bench.{_PARTS[part]}") for part in parts or _USUAL}
     if not as_json:
         click.echo(f"cascade-env {__version__}, {players} players; {machine()}")
-    results = {}
-    for part, measure in measures.items():
-        figures = measure(settings)
-        results[part] = [asdict(figure) | {"name": figure.name.strip()} for figure in figures]
+    report = {"cascade_env": __version__, "machine": machine(), **asdict(settings)}
+
+    def keep(part: str, figures: list[Figure]) -> None:
+        report[part] = [asdict(figure) | {"name": figure.name.strip()} for figure in figures]
         if not as_json:
             click.echo("\n".join(["", *map(str, figures)]))
-    if as_json:
-        echo_json({"cascade_env": __version__, "machine": machine(), **asdict(settings), **results})
+
+    try:
+        for part, measure in measures.items():
+            keep(part, measure(settings))
+    except BaseException as error:
+        if figures := getattr(error, "figures", None):
+            keep(part, figures)
+        report["error"] = str(error) or type(error).__name__
+        raise
+    finally:
+        if as_json:
+            echo_json(report)

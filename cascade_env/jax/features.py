@@ -22,6 +22,7 @@ from cascade_env.game.layouts import (
     slices,
 )
 from cascade_env.game.rules import MAX_PLAYERS, MAX_TURNS
+from cascade_env.jax.meshes import look_up
 from cascade_env.jax.scoring import gains, join_suits, own_points, split_suits
 from jax import Array
 
@@ -136,7 +137,7 @@ def _planes(part: dict[str, Array]) -> Array:
     planes = [part["pile"], part["hand"]]
     if "passed" in part:
         back = part["num_players"] - 2 - np.arange(MAX_PLAYERS - 1)
-        arriving = (back[:, None] >= 0) * part["passed"][jnp.maximum(back, 0)]
+        arriving = (back[:, None] >= 0) * look_up(part["passed"], jnp.maximum(back, 0))
         planes += [arriving, part["taken"], part["unseen"]]
     return jnp.vstack(planes + [part[name] for name in ("held", "picked") if name in part])
 

@@ -1,8 +1,7 @@
 """One game as pure functions. The first axis of each array is the seat."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -14,9 +13,8 @@ from cascade_env.game.cards import NUM_CARDS
 from cascade_env.game.layouts import TENTHS, TOTAL_BASE, check_kind, layout_of, size_of
 from cascade_env.game.rules import MAX_TURNS, REWARDS, Rules
 from cascade_env.jax import scoring, sets
+from cascade_env.jax.meshes import placed_like, when
 from jax import Array
-
-T = TypeVar("T")
 
 
 class State(NamedTuple):
@@ -48,16 +46,6 @@ class Step(NamedTuple):
     done: Array
     #: (players,) whether the pick was not in the hand, so that the lowest card was played.
     illegal_action: Array
-
-
-def when(condition: Array, change: Callable[[T], T], value: T) -> T:
-    """`change(value)` if `condition` holds, and otherwise `value`.
-
-    Under `vmap`, `lax.cond` would always run `change`. A loop runs only if some game needs it.
-    """
-    return jax.lax.while_loop(
-        lambda loop: loop[0], lambda loop: (~loop[0], change(loop[1])), (condition, value)
-    )[1]
 
 
 @dataclass(frozen=True, init=False)
@@ -125,7 +113,7 @@ class Cascade:
             The state, and the first step.
         """
         state = self.start(key, deal)
-        nothing = jnp.zeros(self.num_players, jnp.float32)
+        nothing = jnp.zeros_like(state.totals, jnp.float32)
         return state, self.report(state, nothing, nothing.astype(bool))
 
     def step(self, state: State, cards: Any) -> tuple[State, Step]:
@@ -157,7 +145,8 @@ class Cascade:
         state = State(
             check_key(key), deals[1:], zero, zero, jnp.zeros(players, jnp.int32), none, none, known
         )
-        return self._deal(state, deals[0] if len(deals) else self._shuffled(state))
+        state = self._deal(state, deals[0] if len(deals) else self._shuffled(state))
+        return placed_like(state, state)
 
     def advance(self, state: State, cards: Any) -> tuple[State, Array, Array]:
         """`step` without observations.
@@ -260,7 +249,7 @@ class Cascade:
             parts["last_piles"] = _from_each_seat(known["last_piles"])
         if rules.face_up:
             parts["rival_piles"] = _from_each_seat(state.piles)[:, 1:]
-        columns: list[Array | np.ndarray] = []
+        columns: list[Array] = []
         for section in layout_of(self.observation, rules.face_up):
             part = parts[section.name]
             if section.shape[-1] == NUM_CARDS:  # plane by plane, which spares a CPU divisions
@@ -268,7 +257,7 @@ class Cascade:
             else:
                 given = [part.astype(jnp.int8).reshape(players, -1)]
             absent = section.size - sum(one.shape[1] for one in given)
-            columns += [*given, np.zeros((players, absent), np.int8)]
+            columns += [*given, jnp.zeros((players, absent), np.int8)]
         return jnp.concatenate(columns, 1)
 
     def _end_round(self, state: State) -> tuple[State, Array]:
@@ -292,7 +281,8 @@ class Cascade:
         state = state._replace(round=state.round + 1)
         hands = self._shuffled(state)
         if len(state.deals):
-            fixed = state.deals.at[state.round - 1].get(mode="fill", fill_value=0)
+            is_next = np.arange(len(state.deals))[:, None, None] == state.round - 1
+            fixed = (state.deals * is_next).sum(0, dtype=jnp.int32)
             hands = jnp.where(fixed.any(), fixed, hands)
         return self._deal(state, hands)
 
@@ -305,7 +295,8 @@ class Cascade:
 
         key, count = jax.random.fold_in(state.key, state.round), self.rules.hand_size
         bits = jax.random.bits(key, (self.num_players * count,), jnp.uint32)
-        cards = jax.lax.scan(draw, jnp.asarray(sets.constant(self.rules.deck_set)), bits)[1]
+        deck = jnp.asarray(sets.constant(self.rules.deck_set))
+        cards = jax.lax.scan(draw, placed_like(bits, deck), bits)[1]
         return sets.union(cards.reshape(self.num_players, count, 2))
 
     def _deal(self, state: State, hands: Array) -> State:

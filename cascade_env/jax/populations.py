@@ -12,6 +12,7 @@ from cascade_env.game.cards import NUM_CARDS, TASTE_CARDS, TASTE_OF, TASTES
 from cascade_env.game.layouts import observation_sections
 from cascade_env.jax.features import narrowed
 from cascade_env.jax.game import Cascade, check_key
+from cascade_env.jax.meshes import look_up
 from cascade_env.jax.sampling import sample
 from cascade_env.jax.scoring import score
 from jax import Array
@@ -46,8 +47,10 @@ class JaxPopulation:
         Returns:
             Indices into `names`.
         """
-        weights = jnp.asarray(self.weights, jnp.float32)
-        return jax.random.choice(check_key(key), len(weights), tuple(shape), p=weights)
+        # As `jax.random.choice` draws, whose own search fails on a mesh with explicit axes.
+        passed = jnp.cumsum(jnp.asarray(self.weights, jnp.float32))
+        target = passed[-1] * (1 - jax.random.uniform(check_key(key), tuple(shape), jnp.float32))
+        return (passed < target[..., None]).sum(-1, dtype=jnp.int32)
 
     def __call__(
         self, key: Array, observation: Array, members: Array, last_pick: Array | None = None
@@ -71,8 +74,9 @@ class JaxPopulation:
         """
         rows, at = narrowed(observation, "minimal"), observation_sections("minimal")
         members = jnp.broadcast_to(members, rows.shape[:-1])
-        style = {key: jnp.asarray(all_)[members][..., None] for key, all_ in self.styles.items()}
-        base = jnp.asarray(self.base_of)[members][..., None]
+        members += jnp.zeros_like(rows[..., 0], jnp.int32)  # sharded as the rows are
+        style = {key: look_up(all_, members)[..., None] for key, all_ in self.styles.items()}
+        base = look_up(self.base_of, members)[..., None]
         chances = sum((base == index) * one(observation) for index, one in enumerate(self.bases))
         turn, held = rows[..., at["turn"]], rows[..., at["hand"]] > 0
         has_changed = (turn >= style["change_turn"]) & (
@@ -85,7 +89,7 @@ class JaxPopulation:
         if self.styles["envy"].any():
             bonus += style["envy"] * self._envied(narrowed(observation, "match"))
         logits = jnp.log(chances) / style["temperature"] + bonus[..., TASTE_OF]
-        tilted = jax.nn.softmax(logits, where=held)
+        tilted = jnp.where(held, jax.nn.softmax(jnp.where(held, logits, -jnp.inf)), 0)
         uniform = held / jnp.maximum(held.sum(-1, keepdims=True), 1)
         return (1 - style["epsilon"]) * tilted + style["epsilon"] * uniform
 
@@ -100,7 +104,7 @@ class JaxPopulation:
             rows, at = narrowed(observation, "history"), observation_sections("history")
             picked = rows[..., at["picked"]].reshape(*rows.shape[:-1], -1, NUM_CARDS).argmax(-1)
             last_pick = jnp.take_along_axis(picked, rows[..., at["turn"]] - 1, -1)[..., 0]
-        return jnp.asarray(_IN_GROUP)[last_pick]
+        return look_up(_IN_GROUP, last_pick)
 
     def _envied(self, rows: Array) -> Array:
         """(..., 6) flags of the group of which the last round's best opponent took most."""

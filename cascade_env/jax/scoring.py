@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from cascade_env.game.cards import JACK
+from cascade_env.jax.meshes import look_up
 from jax import Array
 
 #: No two scores of a round are further apart.
@@ -59,8 +60,8 @@ def score(piles: Array) -> Array:
 
 def win_shares(totals: Array) -> Array:
     is_winner = totals == totals.max()
-    shares = jnp.asarray(1 / np.arange(1, len(totals) + 1), jnp.float32)
-    return is_winner * shares[is_winner.sum() - 1]
+    shares = np.array([0, *1 / np.arange(1, len(totals) + 1)], np.float32)
+    return look_up(shares, is_winner * is_winner.sum())
 
 
 def margins(scores: Array) -> Array:
@@ -68,4 +69,4 @@ def margins(scores: Array) -> Array:
     others = len(scores) - 1
     reach = _WIDEST_LEAD * others
     quotients = jnp.asarray(np.arange(-reach, reach + 1) / others, jnp.float32)
-    return quotients[scores * len(scores) - scores.sum() + reach]
+    return look_up(quotients, scores * len(scores) - scores.sum() + reach)

@@ -13,7 +13,8 @@ from cascade_env.errors import InputError, quoted
 from cascade_env.game.cards import NUM_CARDS
 from cascade_env.game.layouts import bounds, layout_of
 from cascade_env.game.rules import MAX_ROUNDS
-from cascade_env.jax.game import Cascade, State, when
+from cascade_env.jax.game import Cascade, State, check_key
+from cascade_env.jax.meshes import placed_like, when
 from cascade_env.jax.sets import flags
 from jax import Array
 
@@ -87,6 +88,13 @@ def _next_match(env: Cascade, state: State) -> State:
     return fresh._replace(deals=jnp.zeros_like(state.deals))
 
 
+def _same_kind(key: Array, other: Array) -> Array:
+    """`key`, typed or as raw words as `other` is, since a state keeps its type."""
+    if check_key(key).dtype == other.dtype:
+        return key
+    return jax.random.key_data(key) if other.ndim else jax.random.wrap_key_data(key)
+
+
 @dataclass(frozen=True, eq=False)
 class Space:
     """Whole numbers from `low` to `high`. It stands in for JaxMARL's `Box` where that is absent."""
@@ -149,10 +157,10 @@ class MultiAgent:
 
         def restart(old: State) -> State:
             if reset_state is not None:
-                return reset_state
-            return _next_match(self.env, old._replace(key=key))
+                return reset_state._replace(key=_same_kind(reset_state.key, old.key))
+            return _next_match(self.env, old._replace(key=_same_kind(key, old.key)))
 
-        state = when(dones["__all__"], restart, state)
+        state = when(placed_like((key, reset_state), dones["__all__"]), restart, state)
         return self.get_obs(state), state, rewards, dones, infos
 
     def step_env(

@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 from functools import partial
 
 import pytest
@@ -61,3 +64,51 @@ def test_a_device_is_checked_before_it_is_timed(monkeypatch):
     assert len(figures) >= 5 and all(one["median"] > 0 for one in figures)
     monkeypatch.setattr(device, "BatchEnv", partial(device.BatchEnv, reward="score"))
     assert "differ from those on the CPU" in CliRunner().invoke(main, words).stderr
+
+
+@pytest.mark.parametrize("trouble", [MemoryError("full"), KeyboardInterrupt()], ids=repr)
+def test_a_device_keeps_the_figures_that_it_got(trouble, monkeypatch):
+    pytest.importorskip("jax.numpy")
+    from cascade_env.bench import device
+
+    def engine(games, players):
+        if games == 2:
+            raise trouble
+        return lambda: games
+
+    def wrong(settings):
+        yield "mlp", lambda: device._require_close(1, 2, "Outputs")
+        yield "gru", lambda: [5.0]
+
+    patches = {"_CPU_GAMES": (1, 2, 3), "_GAMES": (1, 2, 3), "jax_engine": engine, "_torch": wrong}
+    for name, value in (patches | {"_check_jax": lambda *_: None}).items():
+        monkeypatch.setattr(device, name, value)
+    monkeypatch.setitem(sys.modules, "optax", None)
+    result = CliRunner().invoke(main, ["bench", "device", "--seconds=0", "--repeats=1", "--json"])
+    report = json.loads(result.stdout)
+    names = [one["name"].split(", ")[-1] for one in report["device"]]
+    assert result.exit_code == 1
+    if isinstance(trouble, KeyboardInterrupt):
+        assert names == ["1 games"] and report["error"] == "KeyboardInterrupt"
+    else:
+        assert names == ["1 games", "3 games", "gru"]
+        assert "2 games: MemoryError: full\nmlp: Outputs differ" in report["error"]
+        assert report["error"] in result.stderr and "JAX example needs" in result.stderr
+
+
+@pytest.mark.slow
+def test_three_devices_are_timed_and_told_from_one():
+    pytest.importorskip("optax")
+    script = """
+import sys
+from cascade_env.bench import device, suite
+sys.modules["sb3_contrib"], device._CPU_GAMES = None, (2,)
+for figure in device.device(suite.Settings(players=3, seconds=0, repeats=1)):
+    print(figure.name)
+"""
+    settings = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "3"}
+    run = subprocess.run(
+        [sys.executable, "-c", script], env=settings, capture_output=True, text=True
+    )
+    names = ["JAX engine on 1 of 3 x cpu, 2 games", "JAX example on 3 of 3 x cpu"]
+    assert run.stdout.splitlines() == names, run.stderr

@@ -137,6 +137,18 @@ def test_the_jaxmarl_form_pays_each_seat_and_deals_again_without_jaxmarl(monkeyp
     assert space.shape == (485,) and space.contains(space.sample(KEY))
 
 
+def test_the_jaxmarl_form_deals_alike_with_any_mix_of_typed_and_raw_keys():
+    env, kinds = MultiAgent(Cascade(3, max_hand=1)), (jax.random.key, jax.random.PRNGKey)
+    actions, hands = dict.fromkeys(env.agents, 0), []
+    for first, later in kinds, kinds[::-1]:
+        state = jax.jit(env.env.start)(first(0))
+        after = jax.jit(env.step)(later(1), state, actions)[1]
+        given = jax.eval_shape(env.step, later(1), state, actions, state._replace(key=later(2)))[1]
+        assert after.key.dtype == given.key.dtype == state.key.dtype
+        hands.append(after.hands.tolist())
+    assert hands[0] == hands[1] != state.hands.tolist()
+
+
 def test_sampling_follows_the_weights():
     weights = np.tile(np.float32([0, 1, 0, 3, 1e-30, 0]), (20_000, 1))
     shares = np.bincount(jax.jit(sample)(KEY, weights), minlength=6) / len(weights)

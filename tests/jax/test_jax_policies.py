@@ -88,6 +88,12 @@ def test_a_populations_probabilities_equal_numpys(name, kind):
         np.testing.assert_allclose(chances(view.observe(kind), members, last), expected, atol=1e-4)
 
 
+def test_members_are_drawn_as_jax_draws_them():
+    pool, key = load_policy("train-v2", Cascade()), jax.random.key(0)
+    expected = jax.random.choice(key, len(pool.names), (50, 3), p=pool.weights)
+    assert (pool.draw(key, (50, 3)) == expected).all()
+
+
 def test_a_style_says_what_it_needs_to_see():
     spec = "greedy:repeat=2:spades=-1"
     policy, original = (
