@@ -7,7 +7,8 @@ from typing import Any
 
 from cascade_env.agents.network import NetworkPolicy, ShippedAgent
 from cascade_env.bots import BOTS
-from cascade_env.engine.policy import replies_of, traits_of
+from cascade_env.engine.policy import traits_of
+from cascade_env.engine.replies import replies_of
 from cascade_env.errors import InputError, quoted
 from cascade_env.policies import Spec
 from cascade_env.policies.population import Opponent, Population, distinct_names, load_opponent

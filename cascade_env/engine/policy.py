@@ -1,11 +1,12 @@
 """The interface of everything that plays."""
 
 from abc import ABC, abstractmethod
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
+from cascade_env.engine.replies import Replies as Replies  # its public path
 from cascade_env.engine.sampling import cards_at, sample_rows
 from cascade_env.engine.view import View
 from cascade_env.game.cards import NUM_CARDS
@@ -15,7 +16,8 @@ from cascade_env.game.rules import Rules
 class Policy(Protocol):
     """Anything that plays: a view of B games and a generator in, (B,) cards out.
 
-    A view has perfect recall, so a policy keeps no state. It may also offer
+    A view has perfect recall, so a policy needs no state. One whose picks depend on its earlier
+    calls is refused where it is asked for several seats in turn. It may also offer
     `probabilities(view)` (B, 52), `value(view)` (B,), `traits`, and `check_rules(rules)`, which
     raises an `InputError` for a game that it cannot play.
     """
@@ -34,34 +36,18 @@ class Traits:
     mixes_seats: bool = False
     #: It treats the numbered cards of a suit alike, in what it has seen and in what it picks.
     merges_kinds: bool = False
-    #: A pick costs about a thousand times a network's, so the arena gives it fewer deals.
+    #: It plays imagined games out before it picks. That makes it `slow`.
     searches: bool = False
     #: It is shown each opponent's style, in `view.styles`. Results mark it as a reference.
     informed: bool = False
     #: It picks alike from `view.without_past()`, so benchmark 2 need not play that. An informed
     #: policy promises this only where no opponent's style has `envy`.
     ignores_past: bool = False
+    #: A pick costs about a thousand times a network's, so the arena gives it fewer deals.
+    slow: bool = False
 
-
-@dataclass(frozen=True)
-class Replies:
-    """The picks that a language model was asked for, and how many of them went wrong."""
-
-    asked: int = 0
-    #: Those whose first reply named no legal card.
-    retried: int = 0
-    #: Those whose second did not either, so that the pick was random.
-    random: int = 0
-
-    def __add__(self, other: "Replies") -> "Replies":
-        return Replies(*np.add(astuple(self), astuple(other)).tolist())
-
-    def __str__(self) -> str:
-        retried, random = (count / max(self.asked, 1) for count in (self.retried, self.random))
-        return (
-            f"of {self.asked:,} picks, {retried:.1%} had an invalid first reply, and {random:.1%} "
-            "were made at random after a second"
-        )
+    def __post_init__(self) -> None:
+        vars(self)["slow"] = self.slow or self.searches
 
 
 class ByPlace(ABC):
@@ -85,13 +71,7 @@ class ByPlace(ABC):
 def traits_of(policy: Any) -> Traits:
     """The traits that the policy itself, or its very class, declares."""
     is_own = "traits" in vars(type(policy)) or "traits" in getattr(policy, "__dict__", ())
-    return policy.traits if is_own and isinstance(policy.traits, Traits) else Traits()
-
-
-def replies_of(policy: Any) -> np.ndarray | None:
-    """The counts of its `Replies` so far, if it asks a language model."""
-    replies = getattr(policy, "replies", None)
-    return np.array(astuple(replies)) if isinstance(replies, Replies) else None
+    return traits if is_own and isinstance(traits := policy.traits, Traits) else Traits()
 
 
 def check_rules(policy: Any, rules: Rules) -> None:

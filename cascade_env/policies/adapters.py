@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cascade_env.engine.statefulness import picking, watch
 from cascade_env.engine.view import View
 from cascade_env.errors import require
 from cascade_env.game.cards import parse_card
@@ -27,7 +28,10 @@ class FunctionPolicy:
 
     def __call__(self, view: View, rng: np.random.Generator) -> np.ndarray:
         view.require_pick()
-        picks = [parse_card(self.function(view[game], rng)) for game in range(len(view))]
+        picks = []
+        for game in range(len(view)):
+            watch(self.function, self.name, one := view[game], picking)
+            picks.append(parse_card(self.function(one, rng)))
         return np.array(picks, np.int64)
 
 

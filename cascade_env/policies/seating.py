@@ -1,5 +1,6 @@
 """Who sits where, and the one loop that asks them for their picks and checks the answers."""
 
+import functools
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -7,7 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cascade_env.engine.batch import BatchEnv
-from cascade_env.engine.policy import Policy, check_rules, replies_of, traits_of
+from cascade_env.engine.policy import Policy, check_rules, traits_of
+from cascade_env.engine.replies import replies_of
+from cascade_env.engine.statefulness import picking, watch
 from cascade_env.engine.view import View
 from cascade_env.errors import PolicyError, heed_interrupt, plain
 from cascade_env.game.cards import CARD_NAMES, NUM_CARDS, as_cards, held_cards, set_names
@@ -87,25 +90,8 @@ class _Call(NamedTuple):
     #: One seat, or one for each of the games.
     seats: int | np.ndarray
     rng: np.random.Generator
-
-
-class _Informed(NamedTuple):
-    """A policy that is shown the (games, players, 18) styles at its tables."""
-
-    policy: Policy
-    styles: np.ndarray
-
-    def __call__(self, view: View, rng: np.random.Generator) -> np.ndarray:
-        return self.policy(view.with_styles(self.styles.copy()), rng)
-
-
-class _WithoutPast(NamedTuple):
-    """A policy from which the finished rounds' cards are withheld."""
-
-    policy: Policy
-
-    def __call__(self, view: View, rng: np.random.Generator) -> np.ndarray:
-        return self.policy(view.without_past(), rng)
+    #: What is done to the view before the member sees it.
+    changes: tuple[Callable[[View], View], ...] = ()
 
 
 class Seating:
@@ -115,22 +101,23 @@ class Seating:
         self.roster = roster
         #: (games, players) indices into `roster.names`, or `OPEN`.
         self.lineup = lineup
-        self._calls = [(self._player(call), call) for call in calls]
+        self._calls = list(map(self._with_styles, calls))
 
-    def _player(self, call: _Call) -> Policy:
-        """What picks for a call: its member, with the styles that this needs of the line-up."""
+    def _with_styles(self, call: _Call) -> tuple[Policy, _Call]:
+        """What picks for a call, and the call, with the styles that they need of the line-up."""
         policy, styles = self.roster.policies[call.member], self.roster.styles
         is_informed = traits_of(policy).informed
         if not is_informed and not isinstance(policy, Styled):
-            return policy
+            return policy, call
         games = np.arange(len(self.lineup)) if call.games is None else call.games
         if isinstance(policy, Styled):
             policy = Styled(policy.base, styles[self.lineup[games, call.seats]], policy.name)
         if not is_informed:
-            return policy
+            return policy, call
         players = self.lineup.shape[1]
         seats = (np.reshape(call.seats, (-1, 1)) + np.arange(players)) % players
-        return _Informed(policy, styles[self.lineup[games[:, None], seats]])
+        shown = styles[self.lineup[games[:, None], seats]]
+        return policy, call._replace(changes=(functools.partial(_informed, shown),))
 
     @classmethod
     def by_seat(
@@ -170,10 +157,10 @@ class Seating:
 
     def withhold_past(self, seat: int) -> None:
         """Give those in one seat `view.without_past()`. The seating must be `by_seat`."""
-        self._calls = [
-            (_WithoutPast(policy) if call.seats == seat else policy, call)
-            for policy, call in self._calls
-        ]
+        for index, (policy, call) in enumerate(self._calls):
+            if call.seats == seat:
+                changes = View.without_past, *call.changes
+                self._calls[index] = policy, call._replace(changes=changes)
 
     def names(self, game: int, open_seat: str = "") -> list[str]:
         """Who sits in each seat of one game."""
@@ -187,9 +174,9 @@ class Seating:
         cards = np.full((batch.num_games, batch.num_players), -1, np.int64)
         used = []
         try:
-            for policy, (member, games, seats, rng) in self._calls:
+            for policy, (member, games, seats, rng, changes) in self._calls:
                 used.append((rng.bit_generator, rng.bit_generator.state))
-                picks = self._ask(policy, member, batch, seats, rng, games)
+                picks = self._ask(policy, member, batch, seats, rng, games, changes)
                 cards[slice(None) if games is None else games, seats] = picks
         except BaseException:
             for generator, state in reversed(used):
@@ -212,6 +199,10 @@ class Seating:
             batch.advance(self.picks(batch))
 
 
+def _informed(styles: np.ndarray, view: View) -> View:
+    return view.with_styles(styles.copy())
+
+
 def ask(
     policy: Policy,
     name: str,
@@ -219,17 +210,26 @@ def ask(
     seat: Any,
     rng: np.random.Generator,
     games: Any = None,
+    changes: Iterable[Callable[[View], View]] = (),
     *,
     narrows: bool = True,
 ) -> np.ndarray:
-    """`policy`'s legal picks from `batch.view(seat, games)`. List no game twice.
+    """`policy`'s legal picks from `batch.view(seat, games)`, after the `changes` to that view.
 
     A policy that raises, returns the wrong shape or picks illegally causes a `PolicyError` that
     names it and gives the deals and picks of a game in which it happened. To find that game it
     asks again, unless `narrows` is false.
     """
-    view = batch.view(seat, games)
+
+    def fresh_view() -> View:
+        view = batch.view(seat, games)
+        for change in changes:
+            view = change(view)
+        return view
+
+    view = fresh_view()
     hands = view.hand  # taken first, since the policy may write into its view
+    watch(policy, name, view, picking)
 
     def failure(row: int, problem: str, error: BaseException | None = None) -> PolicyError:
         game = row if games is None else int(np.atleast_1d(games)[row])
@@ -246,7 +246,7 @@ def ask(
         raise failure(0, "tried to exit", error) from error
     except Exception as error:
         heed_interrupt(error)
-        row = _first_failing(policy, batch, seat, games) if narrows else 0
+        row = _first_failing(policy, fresh_view()) if narrows else 0
         raise failure(row, f"raised {type(error).__name__}: {plain(error)}", error) from error
     try:
         cards = as_cards(answer, hands.shape, "its picks")
@@ -268,9 +268,8 @@ def _origin(error: BaseException | None) -> str:
     return ""
 
 
-def _first_failing(policy: Policy, batch: BatchEnv, seat: Any, games: Any) -> int:
+def _first_failing(policy: Policy, view: View) -> int:
     """Narrow a failed call down to a row that fails alone, by halving; 0 if none does."""
-    view = batch.view(seat, games)
     first, last = 0, len(view)
     while last - first > 1:
         middle = (first + last) // 2

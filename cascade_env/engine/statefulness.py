@@ -1,0 +1,198 @@
+"""Refusing a policy whose memory of one seat would change its picks in another.
+
+Calls that follow one match turn by turn are harmless. Where they go back, and the policy has also
+changed, copies of it play some games alone and between the turns of others. A counter or a cache
+passes that trial. The user's own object gets no further call.
+"""
+
+import dataclasses
+import functools
+import io
+import pickle
+import random
+import sys
+import types
+import weakref
+from abc import ABCMeta
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from cascade_env.engine.policy import traits_of
+from cascade_env.engine.replies import replies_of
+from cascade_env.engine.trials import trial_views
+from cascade_env.engine.view import View
+from cascade_env.errors import PolicyError, heed_interrupt, plain
+
+#: The most bytes of a policy that are copied, and the games of a trial.
+_BYTES, _GAMES = 256 << 20, 8
+_GENERATORS = {
+    np.random.Generator: lambda: np.random.default_rng(0),
+    np.random.RandomState: lambda: np.random.RandomState(0),
+    random.Random: lambda: random.Random(0),
+}
+#: What copies share with the original, besides libraries' functions and classes.
+_SHARED = (
+    *(types.ModuleType, types.CodeType, dataclasses.Field),
+    *(property, functools.cached_property, staticmethod, classmethod),
+)
+_OF_EVERY_CLASS = "__dict__", "__weakref__", "_abc_impl"
+#: A policy and a view -> its answer.
+Asking = Callable[[Any, View], Any]
+_WATCHES: dict[int, "_Watch"] = {}
+
+
+def watch(policy: Any, name: str, view: View, asking: Asking) -> None:
+    """Call this before each call of a policy. One that mixes its seats causes a `PolicyError`."""
+    if type(policy).__module__.startswith("cascade_env."):
+        return
+    if (found := _WATCHES.get(id(policy))) is None:
+        found = _WATCHES[id(policy)] = _Watch(policy)
+    if found.first is not None and found.would_mix(policy, view, asking):
+        raise PolicyError(
+            f"Policy {plain(name)} keeps state from call to call, and would mix up the seats or "
+            "games that it is asked for in turn. Work the state out from the view, which recalls "
+            "the whole match, or give each seat an object of its own."
+        )
+
+
+def picking(policy: Any, view: View) -> Any:
+    return policy(view, np.random.default_rng(view.turn))
+
+
+class _Watch:
+    def __init__(self, policy: Any) -> None:
+        try:
+            weakref.finalize(policy, _WATCHES.pop, id(policy), None)
+        except TypeError:
+            self._policy = policy  # so that no other gets its id
+        is_exempt = traits_of(policy).mixes_seats or replies_of(policy) is not None
+        #: The hash of the policy before its first call, or None once there is nothing to watch.
+        self.first = None if is_exempt else _Copier(policy).hash
+        self._step, self._returns, self._mixes = -1, 0, False
+
+    def would_mix(self, policy: Any, view: View, asking: Asking) -> bool:
+        last, self._step = self._step, view.round * view.rules.hand_size + view.turn
+        if not 0 < self._step <= last or not len(view):
+            return False
+        self._returns += 1
+        is_due = not self._mixes and self._returns.bit_count() == 1
+        if is_due and (copier := _Copier(policy)).hash != self.first:
+            self._mixes = copier.hash is not None and _mixes_seats(copier, view, asking)
+            self.first = self.first if self._mixes else None
+        return self._mixes
+
+
+def _mixes_seats(copier: "_Copier", view: View, asking: Asking) -> bool:
+    """Whether its answers depend on other games, and not on chance or on the clock."""
+    games, styles = min(len(view), _GAMES), None if view.styles is None else view.styles[0]
+
+    def answers(with_others: bool) -> list[bytes]:
+        found: list[bytes] = []
+        try:
+            policy = copier.copy()
+            for seed in range(0, _GAMES, games):
+                lines = (trial_views(view.rules, games, 2 * seed + i, styles) for i in (0, 1))
+                for own, other in zip(*lines, strict=True):
+                    copier.reseed()
+                    found.append(np.asarray(asking(policy, own)).tobytes())
+                    if with_others:
+                        asking(policy, other)
+        except (Exception, SystemExit) as error:  # the answers so far still count
+            heed_interrupt(error)
+        return found
+
+    before = random.getstate(), np.random.get_state()  # noqa: NPY002
+    try:
+        alone, mixed = answers(False), answers(True)
+        differ = any(one != other for one, other in zip(alone, mixed, strict=False))
+        return differ and (alone, mixed) == (answers(False), answers(True))
+    finally:
+        random.setstate(before[0])
+        np.random.set_state(before[1])  # noqa: NPY002
+
+
+class _Copier(pickle.Pickler):
+    """Copies a policy with the closures, globals and class attributes of the user's own code.
+
+    `deepcopy` shares those, and loading from cloudpickle rewrites the user's classes in place.
+    """
+
+    def __init__(self, policy: Any) -> None:
+        self._data, self._shared, self._made = bytearray(), list[Any](), list[Any]()
+        self._globals: dict[int, dict[str, Any]] = {}
+        super().__init__(types.SimpleNamespace(write=self._write), pickle.HIGHEST_PROTOCOL)
+        #: None for a policy that cannot be copied.
+        self.hash: int | None = None
+        with suppress(Exception):
+            self.dump(policy)
+            self.hash = hash(bytes(self._data))
+
+    def _write(self, data: Any) -> None:
+        if len(self._data) + memoryview(data).nbytes > _BYTES:
+            raise MemoryError
+        self._data += memoryview(data).tobytes()
+
+    def persistent_id(self, one: Any) -> int | None:
+        is_code = isinstance(one, type | types.FunctionType)
+        if isinstance(one, _SHARED) or type(one) in _GENERATORS or (is_code and not _is_own(one)):
+            self._shared.append(one)
+            return len(self._shared) - 1
+        return None
+
+    def reducer_override(self, one: Any) -> Any:
+        if isinstance(one, types.CellType):
+            return types.CellType, (), {"cell_contents": one.cell_contents}, None, None, _fill
+        if isinstance(one, types.FunctionType):
+            space = self._globals.setdefault(id(one.__globals__), {})
+            used = {k: one.__globals__[k] for k in _names(one.__code__) if k in one.__globals__}
+            state = vars(one) | {"__kwdefaults__": one.__kwdefaults__, "__globals__": used}
+            parts = one.__code__, space, None, one.__defaults__, one.__closure__
+            return types.FunctionType, parts, state, None, None, _fill
+        if isinstance(one, type):
+            state = {k: v for k, v in vars(one).items() if k not in _OF_EVERY_CLASS}
+            return type(one), (one.__name__, one.__bases__, {}), state, None, None, _fill
+        return NotImplemented
+
+    def copy(self) -> Any:
+        def load(index: int) -> Any:
+            if (make := _GENERATORS.get(type(one := self._shared[index]))) is not None:
+                self._made.append(one := make())
+            return one
+
+        class Loader(pickle.Unpickler):
+            persistent_load = staticmethod(load)
+
+        return Loader(io.BytesIO(self._data)).load()
+
+    def reseed(self) -> None:
+        """Put back every generator that a copy may draw from, since their states are no memory."""
+        for one in random, np.random, *self._made:
+            if isinstance(one, np.random.Generator):
+                one.bit_generator.state = np.random.PCG64(0).state
+            else:
+                one.seed(0)
+
+
+def _is_own(code: Any) -> bool:
+    """Whether a function or a plain class is the user's, and no library's."""
+    if isinstance(code, type) and (type(code) not in (type, ABCMeta) or "__slots__" in vars(code)):
+        return False
+    package = str(code.__module__).partition(".")[0]
+    file = getattr(sys.modules.get(package), "__file__", None) or ""
+    return package not in {"cascade_env", *sys.stdlib_module_names} and "-packages" not in file
+
+
+def _names(code: types.CodeType) -> list[str]:
+    inner = (one for one in code.co_consts if isinstance(one, types.CodeType))
+    return [*code.co_names, *(name for one in inner for name in _names(one))]
+
+
+def _fill(target: Any, state: dict[str, Any]) -> None:
+    for name, value in state.items():
+        if name == "__globals__":
+            target.__globals__.update(value)
+        else:
+            setattr(target, name, value)
