@@ -72,14 +72,14 @@ class NetworkPolicy(Valued):
         self.argmax = argmax or checkpoint.argmax
         self._weights = {name: array.copy() for name, array in checkpoint.weights.items()}
         first = checkpoint.initial_state
-        self._states = None if first is None else States(first.copy())
+        self._first, self._states = None if first is None else first.copy(), States()
 
     @property
     def traits(self) -> Traits:
         return Traits(
             mixes_seats=True,
             merges_kinds=self.checkpoint.encoder == "kinds",
-            ignores_past=self._states is None and self.checkpoint.observation != "match",
+            ignores_past=self._first is None and self.checkpoint.observation != "match",
             informed=self.checkpoint.informed,
         )
 
@@ -165,9 +165,11 @@ class NetworkPolicy(Valued):
         def advance(earlier: View, state: np.ndarray) -> np.ndarray:
             return run_graph(graph, self._weights, self._encode(earlier).features, state)[2]
 
-        state = self._states.before(view, advance) if self._states else None
+        state = None
+        if self._first is not None:
+            state = self._states.before(view, self._first.repeat(len(view), axis=0), advance)
         logits, value, *after = run_graph(graph, self._weights, encoded.features, state)
-        if self._states:
+        if after:
             self._states.keep(view, after[0])
         fits = logits.shape == encoded.legal.shape and value.shape == (len(view),)
         if not (fits and np.isfinite(logits[encoded.legal]).all()):

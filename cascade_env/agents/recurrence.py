@@ -3,37 +3,42 @@
 import hashlib
 import threading
 from collections.abc import Callable
+from typing import Any
 
-import numpy as np
 from cachetools import FIFOCache
 
 from cascade_env.engine.view import View
 
 #: How many earlier turns are searched for a kept state, and how many bytes of states are kept.
 _LOOK_BACK, _BYTES_KEPT = 3, 64 << 20
-#: A view, and the state before it -> the state after it.
-Advance = Callable[[View, np.ndarray], np.ndarray]
 
 
 class States:
     """The states that recent calls ended in, so that a match played in order costs a step a turn.
 
-    A state is found by a digest of the whole batch's history, so keeping it changes no result.
+    A state is an array of any library. It is found by a digest of the whole batch's history, so
+    keeping it changes no result.
     """
 
-    def __init__(self, initial: np.ndarray) -> None:
-        self._initial = initial
-        self._kept: FIFOCache[bytes, np.ndarray] = FIFOCache(_BYTES_KEPT, _room)
+    def __init__(self) -> None:
+        self._kept: FIFOCache[bytes, Any] = FIFOCache(_BYTES_KEPT, _room)
         self._lock = threading.Lock()
+        self._version: object = None
 
-    def __reduce__(self) -> tuple[type, tuple[np.ndarray]]:
-        return States, (self._initial,)
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return States, ()
 
-    def before(self, view: View, advance: Advance) -> np.ndarray:
-        """The state after every turn of the match but the view's own."""
+    def follow(self, version: object) -> None:
+        """Forget the states that another version of a live network gave."""
+        with self._lock:
+            if version != self._version:
+                self._kept.clear()
+            self._version = version
+
+    def before(self, view: View, state: Any, advance: Callable[[View, Any], Any]) -> Any:
+        """The first `state`, after `advance(view, state)` at every turn but the view's own."""
         now = view.round * view.rules.hand_size + view.turn
         first = now - view.turn if view.withheld else 0
-        state = self._initial.repeat(len(view), axis=0)
         for step in range(now - 1, max(now - _LOOK_BACK, first) - 1, -1):
             with self._lock:
                 kept = self._kept.get(_digest(view, step))
@@ -44,14 +49,14 @@ class States:
             state = advance(view.earlier(step), state)
         return state
 
-    def keep(self, view: View, state: np.ndarray) -> None:
+    def keep(self, view: View, state: Any) -> None:
         """Note the state after the view's own turn. The end of a match has no turn to follow."""
         if view.turn < view.rules.hand_size:
             with self._lock:
                 self._kept[_digest(view, view.round * view.rules.hand_size + view.turn)] = state
 
 
-def _room(state: np.ndarray) -> int:
+def _room(state: Any) -> int:
     """Its bytes, counted so that at most 256 states are kept, and the newest always is."""
     return min(max(state.nbytes, _BYTES_KEPT // 256), _BYTES_KEPT)
 

@@ -1,19 +1,28 @@
-"""The one way from a torch model to a player. SB3's models and `export` go through it too."""
-
-from collections.abc import Iterator
-from contextlib import contextmanager
+"""The one way from a torch model to a player. SB3's models go through it too."""
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from cascade_env.agents.encoders import RAW, Encoding
 from cascade_env.agents.network import Valued, ValueKind
+from cascade_env.agents.recurrence import States
 from cascade_env.engine.sampling import sample_rows
+from cascade_env.engine.trials import trial_views
 from cascade_env.engine.view import View
 from cascade_env.errors import InputError, PolicyError, check_flag, plain, quoted
 from cascade_env.game.cards import NUM_CARDS
-from cascade_env.game.layouts import check_kind, size_of
+from cascade_env.game.layouts import check_kind
 from cascade_env.game.rules import Rules
+from cascade_env.policies.modules import (
+    Passed,
+    Player,
+    as_input,
+    check_module,
+    evaluating,
+    is_recurrent,
+    step,
+)
 
 
 class TorchPolicy(Valued):
@@ -21,7 +30,8 @@ class TorchPolicy(Valued):
 
     Args:
         network: Maps (B, features) float observations to (B, 52) logits, probabilities or
-            Q-values, or to a pair of those and (B,) values.
+            Q-values, or to a pair of those and (B,) values. With `initial_state(batch)` it is
+            recurrent: it also takes its state, and returns the next one last.
         observation: The kind of observation that the network takes.
         argmax: Take the highest output among the cards in hand, as Q-values need. Otherwise the
             policy samples among those cards with the caller's generator.
@@ -46,6 +56,9 @@ class TorchPolicy(Valued):
         self.network, self.observation = network, check_kind(observation)
         self.argmax, self.name = bool(argmax), name
         self.face_up = check_flag("face_up", face_up)
+        self._states = States()
+        #: The network that passed the check, and whether it gives a value.
+        self._checked: tuple[nn.Module | None, bool] = None, False
 
     def check_rules(self, rules: Rules) -> None:
         """Raise an `InputError` for a face-down game, if the network reads the piles."""
@@ -70,7 +83,7 @@ class TorchPolicy(Valued):
         view.require_pick()
         if not len(view):  # torch's distributions refuse an empty batch
             return np.empty((0, NUM_CARDS))
-        logits = as_logits(self._outputs(self._observe(view))[0]).double()
+        logits = self._outputs(view).logits.cpu().double()
         logits = logits.masked_fill(torch.from_numpy(view.action_mask == 0), -torch.inf)
         if not logits.amax(dim=1).isfinite().all():
             raise self._diverged()
@@ -81,69 +94,53 @@ class TorchPolicy(Valued):
     @property
     def value_kind(self) -> ValueKind:
         """It is "return" if the network gives a value."""
-        outputs = self._outputs(np.zeros((1, size_of(self.observation, self.face_up)), np.int8))
-        return "return" if len(outputs) > 1 else None
+        if self._checked[0] is not self.network:
+            self._outputs(trial_views(Rules(face_up=self.face_up), 1)[0])
+        return "return" if self._checked[1] else None
 
     def _value(self, view: View) -> np.ndarray:
-        return self._outputs(self._observe(view))[1].double().numpy().reshape(len(view))
+        return self._outputs(view).value.cpu().double().numpy()
 
-    def _observe(self, view: View) -> np.ndarray:
+    def _outputs(self, view: View) -> Passed:
         self.check_rules(view.rules)
-        return view._observe(self.observation, self.face_up)
+        player, state = Player(self.network, NUM_CARDS), None
+        encoding = Encoding(RAW, self.observation, face_up=self.face_up)
+        recurrent = is_recurrent(player)
 
-    def _outputs(self, observations: np.ndarray) -> list[Tensor]:
-        """The network's outputs for each card, and its values if it gives any, on the CPU."""
-        like = next(self.network.parameters(), torch.empty(0))  # its device and type
+        def run(seen: View, state: Tensor | None) -> Passed:
+            features = as_input(player, seen._observe(self.observation, self.face_up))
+            return step(player, features, None if state is None else state.clone())
+
         try:
-            with evaluating(self.network):
-                outputs = as_tuple(self.network(torch.from_numpy(observations).to(like)))
+            with evaluating(player):
+                if self._checked[0] is not self.network:
+                    if not recurrent:  # whose failure is best explained below
+                        run(view, None)
+                    check_module(player, self.name, encoding, view.rules)
+                    self._checked = self.network, player.has_value
+                if recurrent:
+                    weights = *player.parameters(), *player.buffers()
+                    self._states.follow([one.double().sum().item() for one in weights])
+                    state = self._states.before(view, None, lambda *now: run(*now).state)
+                passed = run(view, state)
         except ValueError as error:
             if "constraint" not in str(error):  # how torch's distributions report NaN
                 raise
             raise self._diverged() from None
         except RuntimeError as error:
+            if isinstance(error, PolicyError):
+                raise
             raise PolicyError(
-                f"The network failed on {self.observation!r} observations of "
-                f"{observations.shape[1]} features ({error}). Give TorchPolicy the kind that it "
-                "was trained on, and face_up=True if its game was face up."
+                f"The network failed on {self.observation!r} observations of {encoding.size} "
+                f"features ({error}). Give TorchPolicy the kind that it was trained on, and "
+                "face_up=True if its game was face up."
             ) from error
-        first, wanted = outputs[0], (len(observations), NUM_CARDS)
-        found = tuple(first.shape) if isinstance(first, Tensor) else type(first).__name__
-        if found != wanted:
-            raise PolicyError(
-                f"The network's output is {found}, not a tensor of shape {wanted}. Give the part "
-                "of it that ends in one logit per card."
-            )
-        return [output.cpu() for output in outputs[:2] if isinstance(output, Tensor)]
+        if recurrent:
+            self._states.keep(view, passed.state)
+        return passed
 
     def _diverged(self) -> PolicyError:
         return PolicyError(
             f"The outputs of {plain(self.name)} for a hand are not finite. If training diverged, "
             "lower its learning rate."
         )
-
-
-def as_tuple(outputs: Tensor | tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-    """A module's outputs, whether it gave one or several."""
-    return tuple(outputs) if isinstance(outputs, tuple | list) else (outputs,)
-
-
-def as_logits(outputs: Tensor) -> Tensor:
-    """(B, choices) outputs, with each row of probabilities replaced by its logarithms."""
-    number = torch.finfo(outputs.dtype)
-    sums_to_one = (outputs.sum(-1, keepdim=True) - 1).abs() < max(1e-5, 2 * number.eps)
-    is_distribution = sums_to_one & (outputs.amin(-1, keepdim=True) >= 0)
-    return torch.where(is_distribution, outputs.clamp(min=number.tiny).log(), outputs)
-
-
-@contextmanager
-def evaluating(network: nn.Module) -> Iterator[None]:
-    """No gradients and no dropout. Each submodule gets its mode back."""
-    modes = {module: module.training for module in network.modules()}
-    try:
-        with torch.no_grad():
-            network.eval()
-            yield
-    finally:
-        for module, training in modes.items():
-            module.training = training

@@ -5,6 +5,7 @@ import logging
 import warnings
 from collections.abc import Callable
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import torch
@@ -15,11 +16,8 @@ from torch.overrides import TorchFunctionMode
 from cascade_env.agents.checkpoint import Checkpoint
 from cascade_env.agents.graph import WEIGHT, load_runtime
 from cascade_env.agents.network import NetworkPolicy
-from cascade_env.engine.batch import BatchEnv
 from cascade_env.errors import InputError, plain, require
-from cascade_env.policies.torch_policy import evaluating
-from cascade_env.styles import random_style
-from cascade_training.networks.contract import is_recurrent, split_extras, step
+from cascade_env.policies.modules import evaluating, is_recurrent, split_extras, step, styled_views
 
 _FIX = (
     "Use tensor operations only, with no Python branch on a tensor's values, and no randomness in "
@@ -81,7 +79,10 @@ def trace(network: nn.Module, name: str, features: int) -> bytes:
         try:
             logger.setLevel(logging.CRITICAL)
             Distribution.set_default_validate_args(False)  # which branches on a tensor's values
-            with warnings.catch_warnings(action="ignore"):
+            # torch switches cuDNN off meanwhile, by a call that fails on some settings of TF32 and
+            # changes others for good. On the CPU there is no cuDNN to switch.
+            same_flags = mock.patch.object(torch.backends.cudnn, "set_flags", return_value=())
+            with warnings.catch_warnings(action="ignore"), same_flags:
                 program: Any = torch.onnx.export(
                     _Named(network).eval(),
                     tuple(inputs),
@@ -137,14 +138,11 @@ def with_network(about: dict[str, Any], network: nn.Module, graph: bytes) -> Che
 
 def compare(checkpoint: Checkpoint, network: nn.Module) -> None:
     """Play the checkpoint beside its network for a round, in a batch of one game and of several."""
-    player, rng = NetworkPolicy(checkpoint), np.random.default_rng(0)
-    network = _as_exported(network)
+    player, network = NetworkPolicy(checkpoint), _as_exported(network)
     for players, games in (checkpoint.table_sizes[0], 8), (checkpoint.table_sizes[-1], 1):
-        batch, state = BatchEnv.from_rules(checkpoint.rules(players), games), None
-        batch.start(0)
-        styles = np.array([[random_style(rng).row for _ in range(players)]] * games)
-        while not batch.done:
-            found, encoded = player.outputs(batch.view(0).with_styles(styles))
+        state = None
+        for view in styled_views(checkpoint.rules(players), games):
+            found, encoded = player.outputs(view)
             with evaluating(network):
                 passed = step(network, torch.from_numpy(encoded.features), state)
             # The last layer of `mlp` holds its values too.
@@ -155,7 +153,6 @@ def compare(checkpoint: Checkpoint, network: nn.Module) -> None:
                     f"than torch does. {_FIX}"
                 )
             state = passed.state
-            batch.advance(batch.random_picks(rng))
 
 
 def _array(tensor: torch.Tensor) -> np.ndarray:

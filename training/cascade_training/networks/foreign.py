@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from stable_baselines3.common.base_class import BaseAlgorithm
-from torch import Tensor, nn
+from torch import nn
 
 from cascade_env._support.files import PathLike
 from cascade_env.agents.checkpoint import Checkpoint
@@ -14,10 +14,9 @@ from cascade_env.errors import InputError, check_choice, check_flag, check_int, 
 from cascade_env.game.cards import FULL_DECK
 from cascade_env.game.layouts import check_kind, observation_sections
 from cascade_env.game.rules import MAX_PLAYERS, MAX_TURNS, MIN_PLAYERS, TABLE_SIZES, Rules
+from cascade_env.policies.modules import Player, check_module
 from cascade_env.policies.provenance import populations_met
 from cascade_env.policies.sb3 import SB3Policy, of_envs
-from cascade_env.policies.torch_policy import as_logits, as_tuple
-from cascade_training.networks.contract import check_shapes, is_recurrent, split_extras
 from cascade_training.networks.exporting import compare, copy_to_cpu, trace, with_network
 
 #: A module tells nothing of the game that it learned.
@@ -47,7 +46,7 @@ def export(
 
     Args:
         model: An SB3 model that `from_sb3` takes, the trainer's own model, or a module that
-            `TorchPolicy` takes. A module may also be recurrent, as the trainer's networks are.
+            `TorchPolicy` takes.
         path: The file to write.
         observation: The kind that a module takes; "memory" by default. A model knows its own.
         encoder: For a module that takes an encoder's features and gives its choices.
@@ -130,22 +129,8 @@ def _game_of(model: BaseAlgorithm, policy: SB3Policy, is_told: bool) -> dict[str
 
 def _exported(module: nn.Module, name: str, about: dict[str, Any]) -> Checkpoint:
     about = _DEFAULTS | about | {"network": name}
-    network = _ByContract(copy_to_cpu(module).float())
     encoding = Encoding(**{key: about[key] for key in Encoding._fields if key in about})
-    check_shapes(network, name, encoding.size, encoding.choices)
+    game = {key: about[key] for key in ("deck", "max_hand", "face_up") if key in about}
+    network = Player(copy_to_cpu(module).float(), encoding.choices)
+    check_module(network, name, encoding, Rules(min(about["table_sizes"], default=4), **game))
     return with_network(about, network, trace(network, name, encoding.size))
-
-
-class _ByContract(nn.Module):
-    """Gives logits and a value, as the trainer's networks do. A missing value gets a filler."""
-
-    def __init__(self, inner: nn.Module) -> None:
-        super().__init__()
-        self.inner = inner
-        if is_recurrent(inner):
-            self.initial_state = inner.initial_state
-
-    def forward(self, x: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
-        logits, *more = as_tuple(split_extras(self.inner(x, *state))[0])
-        value, *after = more if len(more) > len(state) else (x[:, 0] * 0, *more)
-        return as_logits(logits), value.squeeze(1) if value.ndim == 2 else value, *after
