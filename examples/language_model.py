@@ -6,10 +6,11 @@ cascade play examples/language_model.py:Chat:model=HuggingFaceTB/SmolLM2-360M-In
 
 from typing import Any
 
+import numpy as np
 import torch
 from transformers import pipeline
 
-from cascade_env.text import TextPolicy
+from cascade_env.text import TextPolicy, parse_reply
 
 
 class Chat(TextPolicy):
@@ -20,11 +21,41 @@ class Chat(TextPolicy):
     ) -> None:
         dtype = "auto" if torch.cuda.is_available() else "float32"  # most CPUs emulate bfloat16
         chat: Any = pipeline("text-generation", model, dtype=dtype)
-        chat.tokenizer.padding_side = "left"
+        tokenizer = chat.tokenizer
+        tokenizer.padding_side = "left"
+        if tokenizer.pad_token is None:
+            tokenizer.pad_token = tokenizer.eos_token
+        # Tags of thoughts can be special tokens, so those are kept, but for these at the end.
+        ends = {tokenizer.pad_token_id, tokenizer.eos_token_id}
+        ends |= set(np.ravel(chat.model.generation_config.eos_token_id).tolist())
+        endings = [tokenizer.decode([end]) for end in ends - {None}]
+        # A chat template can open the thoughts, so that a reply that is cut off shows no tag.
+        opening = tokenizer.apply_chat_template(
+            _talk("OPENING"), add_generation_prompt=True, tokenize=False
+        ).rpartition("OPENING")[2]
+        if getattr(tokenizer, "response_template", None):
+            opening = ""  # the pipeline takes the thoughts out
 
         def ask(prompts: list[str]) -> list[str]:
-            talks = [[{"role": "user", "content": prompt}] for prompt in prompts]
-            replies = chat(talks, max_new_tokens=tokens, do_sample=False, batch_size=16)
-            return [reply[0]["generated_text"][-1]["content"] for reply in replies]
+            replies = chat(
+                list(map(_talk, prompts)),
+                max_new_tokens=tokens,
+                do_sample=False,
+                batch_size=16,
+                skip_special_tokens=False,
+            )
+            texts = [reply[0]["generated_text"][-1].get("content") or "" for reply in replies]
+            for ending in endings:
+                texts = [text.partition(ending)[0] for text in texts]
+            return ["" if _is_thinking(opening + text) else text for text in texts]
 
         super().__init__(ask, name=model)
+
+
+def _is_thinking(text: str) -> bool:
+    """Whether an answer that came next would still be among the thoughts."""
+    return parse_reply(f"{text} [QH]") is None
+
+
+def _talk(prompt: str) -> list[dict[str, str]]:
+    return [{"role": "user", "content": prompt}]

@@ -1,8 +1,10 @@
 """Prompts, replies, `TextPolicy` and the text environment, with scripted models."""
 
 import hashlib
+import itertools
 import json
 import re
+import runpy
 
 import numpy as np
 import pytest
@@ -103,14 +105,92 @@ def test_a_prompt_names_every_card_that_the_seat_knows_and_hides_the_others(face
         ("[KS] is bad. I take \\boxed{37}", None),
         ("[KS] is bad. I take []", None),
         ("[KS] is bad, so I take [Q", None),
+        ("[KS] loses. I take \\[QH\\] \\[1\\]", "QH"),
+        ("[KS] loses. \\[ \\text{the queen} \\]", None),
+        ("\\[ \\left[ QH \\right] \\]", "QH"),
+        ("\\boxed {\\mathbf{10}\\,\\text{H}} wins {surely}", "10H"),
+        ("\\boxed{\\text{KS} \\text{ or } QH}", None),
+        ("\\boxed{\\text{KS}", None),
+        ("\\boxed} {KS}", None),
+        ("<think><reflection>No.</reflection> [KS] or", None),
+        ("<answer>[QH]</answer><reasoning>[KS] loses</reasoning>", "QH"),
+        ("I think [QH]", "QH"),
         ("[QH KS]", None),
         ("36", None),
         ("", None),
         pytest.param("[" * 200_000 + "\\boxed{" * 20_000, None, id="long"),
+        pytest.param("<think " * 20_000 + "[think]a[/think]" * 20_000, None, id="many tags"),
     ],
 )
 def test_replies(reply, card):
     assert text.parse_reply(reply) == (card and parse_card(card))
+
+
+@pytest.mark.parametrize(
+    ("opens", "closes"),
+    [
+        ("<think>", "</think>"),
+        ("<Thinking mode='long'>", "</Thinking>"),
+        ("<seed:think>", "</seed:think>"),
+        ("<reasoning>", "</reasoning>"),
+        ("<scratchpad>", "</scratchpad>"),
+        ("[THINK]", "[/THINK]"),
+        ("◁think▷", "◁/think▷"),
+        ("<|begin_of_thought|>", "<|end_of_thought|>"),
+        ("<|START_THINKING|>", "<|END_THINKING|>"),
+        ("<|channel>thought\n", "<channel|>"),
+        ("<|channel|>analysis<|message|>", "<|end|><|channel|>final<|message|>"),
+    ],
+)
+def test_no_card_is_taken_from_thoughts(opens, closes):
+    for thoughts in f"{opens}[KS]?{closes}", f"[KS]?{closes}":
+        assert text.parse_reply(f"{thoughts} Unsure.") is None
+        assert text.parse_reply(f"{thoughts} QH") == parse_card("QH")
+    assert text.parse_reply(f"{opens}[KS], unless") is None
+
+
+@pytest.mark.parametrize(
+    ("opening", "words", "parsed", "card"),
+    [
+        ("", "QH </s>", False, "QH"),
+        ("", "[THINK] [KS] hm hm", False, None),
+        ("<think>", "[KS] hm hm hm", False, None),
+        ("<think>", "[KS] </think> QH <eot>", False, "QH"),
+        ("<think>", "[KS] hm hm hm", True, None),
+        ("<think>", "[KS] </think> QH </s>", True, "QH"),
+    ],
+)
+def test_the_example_reads_a_model_without_a_pad_token(tmp_path, opening, words, parsed, card):
+    """`parsed` says whether the tokenizer has a template that takes replies apart."""
+    transformers = pytest.importorskip("transformers")
+    from tokenizers import Tokenizer, models, pre_tokenizers
+
+    special = ["<unk>", "</s>", "<eot>", "<bot>", "<think>", "</think>", "[THINK]"]
+    ids = {word: index for index, word in enumerate([*special, "hm", "QH", "[KS]"])}
+    core = Tokenizer(models.WordLevel(ids, "hm"))
+    core.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    core.add_special_tokens(special)
+    tokenizer = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=core,
+        eos_token="</s>",
+        chat_template="{{ messages[0].content }}<bot>" + opening,
+    )
+    if parsed:
+        fields = {"thinking": {"open": "<think>", "close": "</think>"}}
+        fields["content"] = {"close": "</s>"}
+        tokenizer.response_template = {"start_anchor": "<bot>", "fields": fields}
+    config = transformers.GPT2Config(vocab_size=len(ids), n_embd=4, n_layer=1, n_head=1)
+    model = transformers.GPT2LMHeadModel(config)
+    script = [ids[word] for word in [opening or "<bot>", *words.split()]]
+    pairs = [[list(pair), 100.0] for pair in dict.fromkeys(itertools.pairwise(script))]
+    model.generation_config = transformers.GenerationConfig(
+        eos_token_id=[1, 2], sequence_bias=pairs
+    )
+    tokenizer.save_pretrained(tmp_path)
+    model.save_pretrained(tmp_path)
+    chat = runpy.run_path(str(ROOT / "examples/language_model.py"))["Chat"](str(tmp_path), 4)
+    replies = chat.ask(["hm", "hm hm hm"])
+    assert list(map(text.parse_reply, replies)) == [card and parse_card(card)] * 2
 
 
 @settings(max_examples=200, deadline=None, derandomize=True, database=None)
@@ -189,7 +269,9 @@ def test_the_environment_passes_pettingzoos_tests():
         text.parallel_env(observation="match")
 
 
-def test_replies_play_against_opponents_and_an_unreadable_one_is_illegal():
+def test_replies_play_against_opponents_and_an_unreadable_one_is_illegal(monkeypatch):
+    for numeric in "_observe_rows", "_quick_step":
+        monkeypatch.delattr(BatchEnv, numeric)
     env = with_opponents(text.parallel_env(), ["random"] * 3)
     prompts, _ = env.reset(seed=0)
     assert env.observation_space("player_0").contains(prompts["player_0"])

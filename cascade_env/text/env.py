@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Text
 
+from cascade_env.engine.batch import BatchEnv
 from cascade_env.envs.parallel import CascadeParallelEnv, Infos, Observations
 from cascade_env.errors import IllegalPickError, InputError, quoted
 from cascade_env.text.prompts import describe
@@ -14,6 +15,16 @@ from cascade_env.text.replies import parse_reply
 
 #: The sizes of the spaces. The longest match's prompt fits, and longer replies are read too.
 _PROMPT_LENGTH, _REPLY_LENGTH = 65_536, 4096
+
+
+class _Unobserved(BatchEnv):
+    """A game whose numeric observations are empty, since prompts are made from its views."""
+
+    def _quick_step(self, packed: int) -> None:
+        return None
+
+    def _observe_rows(self, *arrays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return (nothing := np.empty((self.num_players, 0), np.int8)), nothing
 
 
 class TextParallelEnv(CascadeParallelEnv):
@@ -30,6 +41,7 @@ class TextParallelEnv(CascadeParallelEnv):
         if idle := options.keys() & {"observation", "mask_in"}:
             raise InputError(f"Observations are prompts here, so leave {min(idle)} out.")
         super().__init__(num_players, **options)
+        self._batch = _Unobserved.from_rules(self.rules, 1, reward=self.reward)
         for agent in self.possible_agents:
             self.observation_spaces[agent] = Text(_PROMPT_LENGTH, charset=string.printable)
             self.action_spaces[agent] = Text(_REPLY_LENGTH, min_length=0, charset=string.printable)
