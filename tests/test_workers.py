@@ -4,6 +4,8 @@ import contextlib
 import itertools
 import multiprocessing
 import os
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -37,6 +39,19 @@ def test_an_error_follows_the_outcomes_before_it():
 def test_a_worker_that_dies_is_reported():
     with pytest.raises(PolicyError, match=r"worker process died.*--workers 1"):
         list(map_in_workers(os._exit, [1], 1))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signal masks")
+def test_ctrl_c_cannot_reach_the_workers_of_the_first_pool():
+    script = """
+from signal import SIG_BLOCK, SIGINT, pthread_sigmask
+from cascade_env._support.workers import map_in_workers
+def is_blocked(_):
+    return SIGINT in pthread_sigmask(SIG_BLOCK, ())
+print(*map_in_workers(is_blocked, range(2), 2), is_blocked(0))
+"""
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert run.stdout.split() == ["True", "True", "False"], run.stderr
 
 
 class Unloadable:

@@ -15,6 +15,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
+from multiprocessing import resource_tracker
 from typing import TypeVar
 
 import cloudpickle
@@ -100,6 +101,7 @@ def _interrupts_held() -> Iterator[None]:
     """Workers started in here inherit a blocked Ctrl-C, which leaves it to us to stop them."""
     with contextlib.ExitStack() as stack:
         if sys.platform != "win32":
+            resource_tracker.ensure_running()  # on Python 3.11, starting it unblocks Ctrl-C
             before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
             stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
         yield
