@@ -157,8 +157,12 @@ def _write_rows(
     hands, own = np.zeros((len(rows), size + 1), np.int64).T, np.empty((len(rows), size), np.int8).T
     for index, row in enumerate(rows):
         current, (game, seat) = min(times[index] // size, rounds - 1), divmod(row, players)
-        for turn in range(min(times[index] - current * size + 1, size)):
-            hands[turn, index] = follow_hand(picks[current], game, players, seat, turn)[0]
+        seen = min(times[index] - current * size + 1, size)
+        for turn in range(seen - 1, -1, -1):
+            # A hand is what comes back round the table, and the cards that are picked on the way.
+            back = turn + players if turn + players < seen else size
+            picked = follow_hand(picks[current, :back], game, players, seat, turn)[0]
+            hands[turn, index] = hands[back, index] | picked
             own[turn, index] = picks[current, turn, row]
     sets = np.empty((SETS, 1), np.int64)
     for index, row in enumerate(rows):
