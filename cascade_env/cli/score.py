@@ -7,11 +7,11 @@ import numpy as np
 
 from cascade_env._support.files import read_text
 from cascade_env.cli.options import echo_json, json_option
-from cascade_env.display.piles import MAX_PILE_BYTES, read_piles
 from cascade_env.display.scene import Place
 from cascade_env.display.text import Ink, points_lines, winner_lines
 from cascade_env.engine.scoring import breakdown, win_shares
 from cascade_env.game.cards import CARD_NAMES
+from cascade_env.game.piles import MAX_PILE_BYTES, read_piles
 
 
 @click.command()

@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cascade_env.cli import main
-from cascade_env.display.piles import MAX_PILE_BYTES, read_piles
 from cascade_env.display.text import columns
 from cascade_env.errors import InputError
 from cascade_env.game.cards import CARD_NAMES, SUIT_SYMBOLS, parse_card
+from cascade_env.game.piles import MAX_PILE_BYTES, read_piles
 
 CLEAN = "Ann: 10H 2H 3D\nBob: JC KC AC\nCy: 2S 3S 4D\n"
 CARDS = [[parse_card(word) for word in line.split()[1:]] for line in CLEAN.splitlines()]
