@@ -14,6 +14,7 @@ from cascade_env.agents.shipped import POPULATION_NAMES, POPULATIONS, STYLED_POP
 from cascade_env.engine.policy import Policy, Traits, check_rules, traits_of
 from cascade_env.errors import InputError, check_int, check_weight, plain, quoted, suggestion
 from cascade_env.game.rules import Rules
+from cascade_env.policies.likeness import alike_groups
 from cascade_env.policies.population_file import read_members, shipped_members, write_members
 from cascade_env.policies.spec import (
     Mixture,
@@ -107,8 +108,10 @@ class Population(Mixture):
     def split(self, share: float, seed: int = 0) -> tuple["Population", "Population"]:
         """Deal the members at random into two populations, with their weights.
 
+        Members that play exactly alike, whatever their names and styles, stay together.
+
         Args:
-            share: The first one's share of the members.
+            share: The first one's share of the members, as nearly as that allows.
             seed: It fixes who goes where.
 
         Returns:
@@ -121,7 +124,21 @@ class Population(Mixture):
                 "share between 0 and 1, such as 0.8."
             )
         order = derive_rng(check_int("seed", seed, 0), "split").permutation(len(self))
-        return self._part(order[:first], "first"), self._part(order[first:], "second")
+        alike, groups = alike_groups(self.spec.source, self.policies), dict[int, list[int]]()
+        for member in order.tolist():
+            groups.setdefault(alike[member], []).append(member)
+        if len(groups) == 1:
+            raise InputError(
+                f"All {len(self):,} members play exactly alike, so none can be held out. Add other "
+                "policies, or give the styles to one that samples its picks."
+            )
+        taken: list[int] = []
+        for group in groups.values():
+            comes_nearer = len(group) < 2 * (first - len(taken))
+            if comes_nearer and len(taken) + len(group) < len(self):
+                taken += group
+        taken = taken or min(groups.values(), key=len)
+        return self._part(taken, "first"), self._part({*range(len(self))} - {*taken}, "second")
 
     def _part(self, members: Iterable[int], which: str) -> "Population":
         members, part = sorted(members), Population.__new__(Population)

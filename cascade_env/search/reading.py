@@ -29,6 +29,8 @@ _SUSPECTS = 128
 #: are read together up to this many chances, which then stay in the CPU's cache.
 _LATE_PARTICLES, _CHANCES_AT_ONCE = 32, 1 << 21
 _BYTES_KEPT = 64 << 20
+#: The least that an opening counts for, so that those of single games do not pile up.
+_OVERHEAD = 1 << 16
 
 
 class Reading(NamedTuple):
@@ -47,6 +49,8 @@ class Reader:
         self.models, self._told = models, told
         self._rounds: LRUCache[bytes, Posterior] = LRUCache(_BYTES_KEPT, _bytes_of)
         self._turns: LRUCache[bytes, Particles] = LRUCache(_BYTES_KEPT, _bytes_of)
+        #: Drawing an opening checks every finished round, and gives the same at each turn.
+        self._openings: LRUCache[bytes, Position] = LRUCache(_BYTES_KEPT, _bytes_of)
 
     def part(self, games: slice) -> "Reader":
         """The reader for some games of a view."""
@@ -63,13 +67,13 @@ class Reader:
             view.hands[:, 0].copy(),
         )
         suspects, prior = _thinned(self._told or self.after_rounds(view), self.models, streams)
-        opening = _opening(view, view.round)
-        table = view.table_picks
+        table, seen = view.table_picks, (np.array([size, view.withheld]), view.past_scores)
+        past = _digest(*seen, *view.recent(view.finished), view.past_table_picks)
+        if (opening := self._openings.get(key := past + _digest(streams))) is None:
+            _keep(self._openings, key, opening := _opening(view, view.round))
         follower = Filter(self.models, suspects, size, _seats(opening), streams, table)
-        seen = np.array([size, view.withheld]), view.past_scores, *view.recent(view.finished)
         before, now = (
-            _digest(*seen, view.past_table_picks, held[:, : t + 1], picked[:, :t], table[:, :t])
-            for t in (turn - 1, turn)
+            past + _digest(held[:, : t + 1], picked[:, :t], table[:, :t]) for t in (turn - 1, turn)
         )
         if (particles := self._turns.get(now)) is None:
             # Until every hand has come by, a new one rules out guesses, so the filter starts again.
@@ -145,13 +149,15 @@ def _digest(*arrays: np.ndarray) -> bytes:
     return hashlib.blake2b(b"".join(repr(a.shape).encode() + a.tobytes() for a in arrays)).digest()
 
 
-def _bytes_of(kept: Posterior | Particles) -> int:
+def _bytes_of(kept: Posterior | Particles | Position) -> int:
+    if isinstance(kept, Position):
+        return kept.picks.nbytes + kept.hands.nbytes + _OVERHEAD
     if isinstance(kept, Posterior):
         return kept.chances.nbytes
     return kept.hands.nbytes + kept.posterior.chances.nbytes
 
 
-def _keep(cache: LRUCache, key: bytes, value: Posterior | Particles) -> None:
+def _keep(cache: LRUCache, key: bytes, value: Posterior | Particles | Position) -> None:
     if _bytes_of(value) <= cache.maxsize:
         cache[key] = value
 

@@ -1,6 +1,7 @@
 """Styles, and populations of styled members."""
 
 import pickle
+import shutil
 import sys
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 from arena_helpers import save_checkpoint
 from cascade_env import BatchEnv, Population, Spec, Style, Traits, arena, card_name, load_policy
 from cascade_env.errors import InputError
+from cascade_env.policies.likeness import alike_groups
 from cascade_env.policies.population import load_opponent
 from cascade_env.policies.provenance import populations_met
 from cascade_env.policies.seating import Roster, Seating
@@ -173,6 +175,37 @@ def test_a_generated_population_is_seeded_splits_and_shares_its_bases():
     assert first.names == pool.split(0.8, seed=0)[0].names != pool.split(0.8, seed=1)[0].names
     assert Population(second.spec.text).names == second.names
     assert len(pickle.loads(pickle.dumps(pool)).bases) == 9
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_held_out_member_plays_exactly_as_a_training_member(seed):
+    batch = BatchEnv(50)
+    batch.start(7)
+    pool = Population.generate(["ppo-v1", "train-v1"], size=90, seed=seed)
+    train, held_out = (
+        [one.probabilities(batch.view(0)).round(8).tobytes() for one in part.policies]
+        for part in pool.split(0.5, seed=seed)
+    )
+    assert len({*train, *held_out}) < 90 and not {*train} & {*held_out}
+    assert len(train) == len(held_out) == 45
+
+
+@pytest.mark.parametrize(
+    ("twins", "others"),
+    [
+        (["ppo-v1", "copy.safetensors"], ["ppo-v0", "ppo-v1:argmax"]),
+        (["a=search", "b=search"], ["search:samples=2", "greedy"]),
+        (["random", "random:temperature=2"], ["random:envy=1", "random:envy=2"]),
+        (["random:change_round=4", "random"], ["random:change_round=4:later_aces=1", "greedy"]),
+    ],
+)
+def test_a_split_goes_by_how_members_play_and_not_by_their_names(twins, others):
+    shutil.copy(*Spec.parse("ppo-v1").files([4]).values(), "copy.safetensors")
+    pool = Population(twins + others)
+    assert alike_groups(pool.spec.members, pool.policies) == [0, 0, 2, 3]
+    assert [len(part) for part in Population(twins + others[:1]).split(0.6)] in ([2, 1], [1, 2])
+    with pytest.raises(InputError, match="All 2 members play exactly alike"):
+        Population(twins).split(0.5)
 
 
 def test_a_saved_population_plays_alike_from_anywhere(tmp_path, monkeypatch):

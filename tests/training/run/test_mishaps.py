@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from cascade_env._support import toml_files
 from cascade_env.errors import InputError, PolicyError
 from cascade_training import load_recipe
 
@@ -15,6 +16,7 @@ from stable_baselines3.common.callbacks import ConvertCallback, EveryNTimesteps
 
 from cascade_training import SelfPlayVecEnv, resume, train
 from cascade_training.run import folder
+from cascade_training.run.inputs import read_inputs
 
 UPDATE = 520
 tiny = functools.partial(
@@ -114,3 +116,23 @@ def test_a_key_of_thousands_of_dots_is_refused():
     Path("deep.toml").write_text("a." * 200_000 + "b = 1")
     with pytest.raises(InputError, match="dots"):
         load_recipe("deep.toml")
+
+
+def test_a_recipe_of_over_a_megabyte_resumes_and_one_past_the_limit_never_starts(monkeypatch):
+    recipe = tiny(opponents=["x" * (1 << 20) + "=random"])
+    train(recipe, "run", pause_at=1)
+    assert resume("run").finished
+    monkeypatch.setattr(toml_files, "MAX_BYTES", 1 << 20)
+    with pytest.raises(InputError, match="the limit is 1,048,576"):
+        train(recipe, "other")
+    assert not Path("other").exists()
+
+
+def test_an_opponent_of_the_users_own_is_not_replaced_by_the_checkpoint_that_it_holds():
+    Path("mine.py").write_text(
+        "from cascade_env import load_policy\n"
+        "def act(view, rng): return view.action_mask.argmax(1)\n"
+        "act.checkpoint = load_policy('ppo-v1').network(4).checkpoint\n"
+    )
+    start = read_inputs(tiny(opponents=["mine.py:act"]))
+    assert not start.opponents
