@@ -1,6 +1,8 @@
 """The names and files of the agents that come with the package. They need no Numba."""
 
+import functools
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from cascade_env._support.files import PathLike, shipped_folder, user_path
@@ -53,7 +55,8 @@ def split_flags(text: str) -> tuple[str, dict[str, bool]]:
     return text, flags
 
 
-def shipped_files(suffix: str = ".safetensors") -> dict[str, Path]:
+@functools.cache
+def shipped_files(suffix: str = ".safetensors") -> Mapping[str, Path]:
     """Every shipped checkpoint, or list of members, by its name without the suffix."""
     return {path.stem: path for path in _folder().glob(f"*{suffix}") if path.stem not in MODELS}
 
@@ -64,6 +67,7 @@ def model_path(source: PathLike) -> Path:
     return _folder() / f"{name}.safetensors" if name in MODELS else user_path(source)
 
 
+@functools.cache
 def _folder() -> Path:
     return shipped_folder(Path(__file__).parent, "checkpoints", "*.safetensors")
 

@@ -29,9 +29,9 @@ def write_members(path: PathLike, members: Iterable[tuple[Spec, float]]) -> None
     rows, stored = [], dict[str | None, str]()
     with _inside(path) as folder:
         for member, weight in members:
-            if (base := member.base).text not in stored:
-                stored[base.text] = _stored(base, folder)
-            row: dict[str, Any] = {"policy": stored[base.text]}
+            if (key := member.base.unlabelled) not in stored:
+                stored[key] = _stored(member.base, folder)
+            row: dict[str, Any] = {"policy": stored[key]}
             if isinstance(member, StyledSpec):
                 row |= member.style.settings
             if member.label != member.text:

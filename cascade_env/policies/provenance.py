@@ -13,7 +13,7 @@ from pathlib import Path
 from cascade_env.agents.checkpoint import Checkpoint, load_checkpoint
 from cascade_env.agents.network import ShippedAgent, Valued
 from cascade_env.agents.opponent_model import OpponentModel, names_a_model
-from cascade_env.agents.shipped import OWN_NETWORKS, shipped_files
+from cascade_env.agents.shipped import AGENTS, MEMBERS, OWN_NETWORKS, shipped_files, split_flags
 from cascade_env.errors import InputError
 from cascade_env.game.rules import TABLE_SIZES
 from cascade_env.policies.holdings import held_by
@@ -54,6 +54,8 @@ def populations_met(*players: object) -> tuple[str, ...]:
                 waiting += sources
             case OpponentModel():
                 met.update(player.met)
+            case ShippedAgent() if split_flags(player.name)[0] in (*AGENTS, *MEMBERS):
+                waiting.append(player.name)  # so that each file is read once for all copies
             case ShippedAgent():
                 waiting += (player.network(size).checkpoint for size in TABLE_SIZES)
             case Styled():

@@ -78,7 +78,8 @@ def _exists(path: str, folder: PathLike) -> bool:
     """Whether it is a file, an SB3 model without its suffix, or a pattern of checkpoints."""
     if path.endswith(".safetensors") and "*" in path:
         return any(glob.iglob(seen_from(folder, path), recursive=True))  # noqa: PTH207
-    return is_file(path, folder) or is_file(f"{path}.zip", folder)
+    may_be_zip = not path.endswith(".safetensors")
+    return is_file(path, folder) or (may_be_zip and is_file(f"{path}.zip", folder))
 
 
 def is_label(text: str) -> bool:
