@@ -103,7 +103,7 @@ WRAPPERS = {
     " def __call__(self, view, rng): return self.all[0][0](view, rng)",
     "closure": "act = (lambda inner: lambda view, rng: inner(view, rng))(load_policy(NAME))",
     "partial": "import functools\nact = functools.partial(load_policy(NAME).__call__)",
-    "neighbour": "import brain\ndef act(view, rng): return brain.inner(view, rng)",
+    "neighbour": "import holder\ndef act(view, rng): return holder.inner(view, rng)",
     "as it plays": "def act(view, rng): return load_policy(NAME)(view, rng)",
 }
 
@@ -119,7 +119,7 @@ def test_a_wrapper_has_met_what_it_loads_and_not_the_rest_of_its_file(
     monkeypatch.setattr(sys, "path", list(sys.path))
     head = f"from cascade_env import load_policy\nNAME = {name!r}\n"
     head += "unused = load_policy('valid-v2-ppo')\n"
-    Path("brain.py").write_text(f"{head}inner = load_policy(NAME)")
+    Path("holder.py").write_text(f"{head}inner = load_policy(NAME)")
     Path("wrapper.py").write_text(head + WRAPPERS[wrapper])
     assert populations_met(load_policy("wrapper.py:act")) == met
 
