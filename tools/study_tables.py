@@ -19,8 +19,9 @@ from tabulate import tabulate
 
 from cascade_env._support.files import write_atomic
 from cascade_env.arena import Estimate
+from cascade_env.arena.report.text import RANGE, interval
 from cascade_training.studies.plan import Plan
-from cascade_training.studies.results import Judged, StudyResult, cell
+from cascade_training.studies.results import Judged, StudyResult
 
 ROOT = Path(__file__).parents[1]
 PAGE, RESULTS = ROOT / "docs/results/studies.md", ROOT / "benchmarks/results/studies"
@@ -68,9 +69,12 @@ def study_table(data: dict[str, Any]) -> str:
     rows = []
     for name, variant in data["variants"].items():
         row = {"Variant": f"`{name}`", "Steps": f"{variant['runs'][0]['steps']:,}"}
-        row |= {f"`{bot}`": cell(Estimate(**one), 2) for bot, one in variant["times_par"].items()}
+        row |= {
+            f"`{bot}`": interval(Estimate(**one), ".2f", RANGE)
+            for bot, one in variant["times_par"].items()
+        }
         if variant["nash_conv"]:
-            row["NashConv"] = cell(Estimate(**variant["nash_conv"]), 3)
+            row["NashConv"] = interval(Estimate(**variant["nash_conv"]), ".3f", RANGE)
         rows.append(row)
     return tabulate(rows, "keys", "github", disable_numparse=True)
 

@@ -56,7 +56,12 @@ class Minimum(Estimate):
     __hash__ = Estimate.__hash__
 
 
-UNKNOWN = Estimate(math.nan, math.nan, math.nan)
+def point(value: float) -> Estimate:
+    """A figure that has no interval."""
+    return Estimate(value, math.nan, math.nan)
+
+
+UNKNOWN = point(math.nan)
 
 
 class Sample(NamedTuple):

@@ -1,6 +1,8 @@
 """Reading a result back from its JSON."""
 
+import importlib
 import json
+import pkgutil
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,13 +12,10 @@ from cascade_env._support.files import PathLike, read_text
 from cascade_env.arena.results import base, bound
 from cascade_env.arena.results.benchmarks import BenchmarkResult, CardResult
 from cascade_env.arena.results.bound import SearchBound
-from cascade_env.arena.results.comparisons import Comparison, JointResult
 from cascade_env.arena.results.study import StudySummary
-from cascade_env.arena.results.tables import CrossPlayResult, TableResult
 from cascade_env.errors import InputError, check_int, plain
 
 _MAX_BYTES = 1 << 30
-_KINDS = TableResult, CrossPlayResult, BenchmarkResult, Comparison, JointResult
 #: The newest version of each format that this release reads.
 _VERSIONS = {
     base.FORMAT: base.FORMAT_VERSION,
@@ -65,5 +64,15 @@ def _parse(data: Any) -> Any:
     if data["format"] != base.FORMAT:
         contest = data.get("arena") and _parse(data["arena"])
         return TypeAdapter(StudySummary).validate_python({**data, "arena": contest})
-    kind = CardResult if "scenarios" in data else {one.kind: one for one in _KINDS}[data["kind"]]
+    kind = _kinds()[data["kind"]]
+    kind = CardResult if kind is BenchmarkResult and "scenarios" in data else kind
     return TypeAdapter(kind).validate_python({"interrupted": False, **data})
+
+
+def _kinds() -> dict[str, type[base.Result]]:
+    """Every class in the package `results` that names a `kind`."""
+    package = importlib.import_module("cascade_env.arena.results")
+    names = (one.name for one in pkgutil.iter_modules(package.__path__, f"{package.__name__}."))
+    found = (one for name in names for one in vars(importlib.import_module(name)).values())
+    classes = (one for one in found if isinstance(one, type) and issubclass(one, base.Result))
+    return {one.kind: one for one in classes if "kind" in vars(one)}

@@ -11,7 +11,8 @@ from click.core import ParameterSource
 
 from cascade_env._support.files import check_writable, user_path, write_atomic
 from cascade_env.cli.options import (
-    echo_json,
+    details_option,
+    echo_result,
     game_options,
     json_option,
     latex_option,
@@ -60,6 +61,7 @@ if TYPE_CHECKING:
 @seed_option
 @game_options
 @click.option("--workers", type=int, help="Processes; changes no result.  [default: all cores]")
+@details_option
 @json_option
 @click.option("--csv", metavar="FILE", help="Write every game as CSV; - for standard output.")
 @click.option("--report", metavar="FILE.html", help="Write a page of charts.")
@@ -73,6 +75,7 @@ def command(
     among: str | None,
     scenarios: tuple[str, ...],
     players: tuple[int, ...],
+    details: bool,
     as_json: bool,
     csv: str | None,
     report: str | None,
@@ -98,8 +101,9 @@ def command(
     player's failure, the finished deals are reported. After those or a kill, the same command
     continues from them.
     """
-    if csv == "-" and as_json:
-        raise click.UsageError("--json and --csv - both need standard output. Give --csv a file.")
+    if csv == "-" and (as_json or details):
+        flag = "--json" if as_json else "--details"
+        raise click.UsageError(f"{flag} and --csv - both need standard output. Give --csv a file.")
     if report is not None and not report.lower().endswith((".html", ".htm")):
         raise click.UsageError("--report takes the name of a page, as in --report arena.html.")
     if record_deals is not None:
@@ -120,10 +124,8 @@ def command(
 
     def show(result: "Result") -> None:
         try:
-            if as_json:
-                echo_json(result.to_dict())
-            elif csv != "-":
-                click.echo(result)
+            if csv != "-":
+                echo_result(result)
         finally:  # neither output's failure costs the other
             if report:
                 _save_report(result, user_path(report))

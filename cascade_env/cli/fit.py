@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from cascade_env.cli.options import seed_option
+from cascade_env.cli.options import repeat_line, seed_option
 from cascade_env.cli.outputs import check_outputs
 from cascade_env.cli.running import stopping_cleanly
 from cascade_env.errors import plain
@@ -24,7 +24,10 @@ from cascade_env.errors import plain
 )
 @click.option("--epochs", type=int, help="Passes over the games.  [default: 2 to 20]")
 @seed_option
-def command(games: tuple[str, ...], out: str, named: tuple[str, ...], **options: Any) -> None:
+@click.option("--details", is_flag=True, help="Also print what the model rests on.")
+def command(
+    games: tuple[str, ...], out: str, named: tuple[str, ...], details: bool, **options: Any
+) -> None:
     """Fit an opponent model to files that `cascade collect` wrote. Needs the train extra.
 
     \b
@@ -38,7 +41,13 @@ def command(games: tuple[str, ...], out: str, named: tuple[str, ...], **options:
     check_outputs({"--out": out}, filter(None, [*games, options["init"]]))
     with stopping_cleanly():
         model = fit(games, named=named or None, out=out, progress=sys.stderr.isatty(), **options)
-    click.echo("Log-loss on held-out games, in nats a pick:")
-    for name, loss in model.fitted["log_loss"].items():
-        click.echo(f"  {loss:.3f}  {plain(name)}")
-    click.echo(f"Saved the model in {plain(out)}.")
+    fitted, sizes = model.fitted, ", ".join(map(str, model.table_sizes))
+    lines = [f"Saved a model for {sizes} players in {out}.", ""]
+    lines += ["Log-loss on held-out games, in nats a pick:"]
+    lines += [f"  {loss:.3f}  {name}" for name, loss in fitted["log_loss"].items()]
+    lines += ["Lower is better: 0 foresees every pick, and 0.69 gives it an even chance.", ""]
+    if model.met:
+        lines.append(f"It has met {', '.join(model.met)}.")
+    if details:
+        lines.append(f"Fitted to {fitted['picks']:,} picks. Epoch {fitted['epochs']} was the best.")
+    click.echo("\n".join(map(plain, [*lines, repeat_line()])))

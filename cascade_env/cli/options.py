@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 import click
 
+from cascade_env.cli import TYPED
+from cascade_env.errors import plain
 from cascade_env.game.rules import MAX_TURNS
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -23,7 +25,20 @@ _GAME = (
     ),
     click.option("--face-up", is_flag=True, help="Show each turn's picks."),
 )
-json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+
+
+def _one_form(ctx: click.Context, _: click.Parameter, given: bool) -> bool:
+    if given and (ctx.params.get("as_json") or ctx.params.get("details")):
+        raise click.UsageError("--json has every figure already. Leave --details out.")
+    return given
+
+
+json_option = click.option(
+    "--json", "as_json", is_flag=True, callback=_one_form, help="Print the result as JSON."
+)
+details_option = click.option(
+    "--details", is_flag=True, callback=_one_form, help="Print every table, not just the answer."
+)
 
 
 def game_options(command: F) -> F:
@@ -35,6 +50,22 @@ def game_options(command: F) -> F:
 
 def echo_json(result: Any) -> None:
     click.echo(json.dumps(result, indent=2, allow_nan=False))
+
+
+def echo_result(result: Any, *notes: str) -> None:
+    """Print a result in the form that the command's flags ask for. Text ends with the `notes`."""
+    flags = click.get_current_context().params
+    if flags["as_json"]:
+        echo_json(result.to_dict())
+    elif flags["details"]:
+        click.echo("\n\n".join([result.details(), *["\n".join(notes)] * bool(notes)]))
+    else:
+        click.echo("\n".join([result.answer(), *notes, "For more, add --details."]))
+
+
+def repeat_line() -> str:
+    """For a result that does not hold its own command."""
+    return f"Repeat with: {plain(click.get_current_context().meta[TYPED])}"
 
 
 def _tex_file(_: click.Context, __: click.Parameter, path: str | None) -> str | None:

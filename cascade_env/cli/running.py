@@ -20,27 +20,28 @@ R = TypeVar("R")
 
 def showing_what_is_finished(work: Callable[[IO[bytes]], R], show: Callable[[R], None]) -> None:
     """Show the result of `work`, which gets the standard output. After a stop, show its part."""
-    stop = None
-    try:
-        with guarded_output() as output, terminate_as_interrupt():
-            result = work(output)
-    except (KeyboardInterrupt, OSError, PolicyError) as error:
-        if not hasattr(error, "result"):
-            raise
-        result, stop = error.result, error
-    show(result)
-    if getattr(result, "interrupted", False):
-        notes = (
-            "Stopped early. The result holds the finished deals.",
-            *getattr(stop, "__notes__", ()),
-        )
-        click.echo("\n".join(notes), err=True)
-        raise stop if isinstance(stop, Exception) else SystemExit(INTERRUPTED)
+    from cascade_env.arena.results.views import Tabular
+
+    stop: BaseException | None = None
+    with stopping_cleanly():
+        try:
+            with guarded_output() as output:
+                result = work(output)
+        except (KeyboardInterrupt, OSError, PolicyError) as error:
+            if not isinstance(getattr(error, "result", None), Tabular):
+                raise
+            result, stop = vars(error)["result"], error
+        show(result)
+        if getattr(result, "interrupted", False):
+            click.echo("Stopped early. The result holds the finished deals.", err=True)
+            stop = stop or KeyboardInterrupt()
+        if stop:
+            raise stop
 
 
 @contextlib.contextmanager
 def stopping_cleanly() -> Iterator[None]:
-    """After a stop, show the notes that say where the finished work is."""
+    """After a stop, show its notes, such as where the finished work is."""
     try:
         with terminate_as_interrupt():
             yield

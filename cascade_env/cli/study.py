@@ -6,9 +6,15 @@ from pathlib import Path
 import click
 
 from cascade_env._support.files import check_writable, user_path, write_atomic
-from cascade_env.cli.options import echo_json, json_option, latex_option
+from cascade_env.cli.options import (
+    details_option,
+    echo_result,
+    json_option,
+    latex_option,
+    repeat_line,
+)
 from cascade_env.cli.outputs import check_outputs
-from cascade_env.cli.running import INTERRUPTED, guarded_output, terminate_as_interrupt
+from cascade_env.cli.running import guarded_output, stopping_cleanly
 from cascade_env.errors import check_choice, plain
 
 
@@ -23,6 +29,7 @@ from cascade_env.errors import check_choice, plain
     type=click.Choice(["steps", "seconds"], case_sensitive=False),
     help="What --curves go by.  [default: the unit of the budget]",
 )
+@details_option
 @json_option
 def command(
     file: str,
@@ -31,7 +38,7 @@ def command(
     latex: str | None,
     curves: str | None,
     by: str | None,
-    as_json: bool,
+    **_: bool,
 ) -> None:
     """Train the variants in a study FILE over seeds, judge them in the arena and compare them.
 
@@ -49,17 +56,15 @@ def command(
     check_outputs(outputs | own, [file] if user_path(file).is_file() else [])
     for path in filter(None, (latex, curves)):
         check_writable(path)
-    try:
-        with guarded_output(), terminate_as_interrupt():
+    with stopping_cleanly(), guarded_output():
+        try:
             result = study(file, folder, workers=workers, progress=sys.stderr.isatty())
-    except KeyboardInterrupt:
-        click.echo("Stopped. The same command continues from each run's last save.", err=True)
-        raise SystemExit(INTERRUPTED) from None
+        except KeyboardInterrupt as stop:
+            stop.add_note("Stopped. The same command continues from each run's last save.")
+            raise
     if latex:
         write_atomic(latex, result.to_latex())
     if curves and kind:
         write_atomic(curves, result.curves(by, kind))
-    if as_json:
-        echo_json(result.to_dict())
-    else:
-        click.echo(f"{result}\n\nThe runs, results.json and curves.png are in {plain(folder)}.")
+    files = f"The runs, results.json and curves.png are in {plain(folder)}."
+    echo_result(result, files, repeat_line())

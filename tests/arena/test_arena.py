@@ -329,11 +329,12 @@ def test_a_rating_that_contradicts_the_head_to_head_result_is_explained():
     result = arena.cross_play(["ppo-v1", "heuristic", "greedy"], workers=1)
     assert [entry.name for entry in result.ratings] == ["heuristic", "ppo-v1", "greedy"]
     (_, ahead, less), (behind, _, more), _ = 4 * np.array(result.matrix)
-    for text in " ".join(str(result).split()), result.to_html():
+    for text in " ".join(result.details().split()), result.to_html():
         assert text.count("is rated above") == 1
         assert f"ppo-v1 wins {ahead:.2f} x par against copies of heuristic" in text
         assert f"the reverse wins {behind:.2f}" in text
         assert f"greedy, heuristic wins {more:.2f} x par and ppo-v1 only {less:.2f}" in text
+    assert "heuristic is rated above ppo-v1, but loses to it" in str(result)
     assert "is rated above" not in str(arena.cross_play(["greedy", "random"], deals=50, workers=1))
 
 
@@ -342,7 +343,7 @@ def test_names_stay_text_in_spreadsheets_terminals_and_file_names(tmp_path):
     result, rows = with_rows(arena.cross_play, entrants, deals=2, records=tmp_path / "records")
     assert {row["entrant"] for row in rows} == {'\'=SUM(1,"2")', r"../a\x1b[31m\nb", "'@é"}
     assert not any(row["table"].startswith(("=", "@")) for row in rows)
-    assert "\x1b" not in str(result)
+    assert "\x1b" not in str(result) + result.details()
     assert [path.name for path in tmp_path.iterdir()] == ["records"]
     assert len(list((tmp_path / "records").iterdir())) == 7 * 4
 
@@ -356,7 +357,7 @@ def test_results_identify_files_and_say_how_networks_pick(tmp_path):
     assert sampled.sha256 == argmax.sha256 == {path: digest}
     assert (list(code.sha256), bot.sha256) == (["arena_helpers"], {})
     for words in "samples its picks", "picks by argmax", digest[:16]:
-        assert words in str(result)
+        assert words in result.details()
 
 
 def test_shipped_agents_are_identified_by_the_file_of_the_table_size(tmp_path, monkeypatch):

@@ -186,4 +186,4 @@ def test_the_shares_by_round_are_those_of_the_games(tmp_path):
     first, *later = expected = np.mean(shares, axis=0)
     assert [share.mean for share in result.entrants[0].by_round] == pytest.approx(expected)
     assert result.entrants[0].rise.mean == pytest.approx(fmean(later) - first)
-    assert "Share of each round" in str(result)
+    assert "Share of each round" in result.details()

@@ -109,8 +109,8 @@ def test_a_large_population_gives_a_digest_and_a_small_file():
     pool = Population.generate(["greedy", "hearts"], size=3000)
     result = arena.compare(["random"], among=pool, deals=30, **GAME)
     assert 60 < len(result.results[0].by_opponent) <= 90 and result.setup.command is None
-    assert str(result).count("greedy:") + str(result).count("hearts:") == 6
-    assert len(str(result)) < 5000 and len(json.dumps(result.to_dict())) < 40_000
+    assert result.details().count("greedy:") + result.details().count("hearts:") == 6
+    assert len(result.details()) < 5000 and len(json.dumps(result.to_dict())) < 40_000
 
 
 @pytest.mark.parametrize("version", [0, 1])
@@ -145,7 +145,7 @@ def test_entrants_without_a_common_size_have_no_known_difference():
         arena.compare(entrants, among="random", num_players=None, deals=2, workers=1),
     ):
         assert np.isnan(result.differences[0].overall.mean)
-        assert "nan" not in str(result) + result.to_html()
+        assert "nan" not in str(result) + result.details() + result.to_html()
 
 
 @pytest.mark.parametrize(

@@ -1,18 +1,20 @@
-"""Every result as JSON that loads back, as a data frame, and in a notebook."""
+"""Every result as an answer, as JSON that loads back, as a data frame, and in a notebook."""
 
 import json
+import re
 import sys
 from dataclasses import replace
+from importlib import import_module
 
 import pytest
 from bs4 import BeautifulSoup
 
 from arena_helpers import Named
 from cascade_env import Traits, arena
-from cascade_env.arena import benchmarks
+from cascade_env.arena import benchmarks, results
 from cascade_env.engine.policy import Replies
-from cascade_env.errors import InputError, MissingExtraError
-from places import FIXTURES
+from cascade_env.errors import InputError, MissingExtraError, PolicyError
+from places import FIXTURES, ROOT
 
 NASTY = "<img src=x>$a$" * 20
 GAME = {"deals": 3, "workers": 1}
@@ -47,7 +49,75 @@ def test_it_loads_back_from_its_json(result, tmp_path):
     (tmp_path / "result.json").write_text(json.dumps(result.to_dict(), allow_nan=False))
     loaded = arena.load(tmp_path / "result.json")
     assert loaded == result and loaded.to_dict() == result.to_dict()
-    assert (str(loaded), loaded.to_html()) == (str(result), result.to_html())
+    for view in "__str__", "details", "to_html", "to_latex":
+        assert getattr(loaded, view)() == getattr(result, view)()
+
+
+def test_the_answer_is_short_and_holds_each_main_figure_with_its_interval(result):
+    answer, entrants = str(result), getattr(result, "results", [result])
+    main = [one.overall for one in entrants if hasattr(one, "overall")]
+    main = main or [one.times_par for one in getattr(result, "mixed", result).entrants]
+    for one in main:
+        assert f"{one.mean:.2f} [{one.low:.2f}, {one.high:.2f}]" in answer
+    assert len(answer.splitlines()) <= 25 and "Par is" in answer and "Seed: 0" in answer
+    assert "Points by source" in result.details() and "Points by source" not in answer
+
+
+@pytest.mark.parametrize("contest", ["cross_play", "compare", "benchmark"])
+def test_each_further_entrant_adds_a_line_to_the_answer(contest, monkeypatch):
+    monkeypatch.setattr(benchmarks, "BENCHMARK_BOTS", ("random",))
+    game = {"num_players": 3, "deck": "tiny", "deals": 6, "workers": 1}
+    game |= {"among": "random"} if contest == "compare" else {}
+    few, many = (str(getattr(arena, contest)(["random"] * n, **game)) for n in (3, 7))
+    assert many.count("\n") - few.count("\n") == 4 and "Repeat with: cascade arena" in few
+
+
+def test_a_ranking_turns_its_leads_and_gives_no_interval_for_a_gain_that_must_be_zero():
+    game = {"version": 2, "among": "greedy", "num_players": 6, "deals": 8, "workers": 1}
+    result = arena.benchmark(["random", "heuristic"], **game)
+    first, second = (line for line in str(result).splitlines() if line.endswith(" +0.00"))
+    lead = -result.differences[0].overall
+    assert first.startswith("heuristic") and second.startswith("random")
+    assert f"{lead.mean:+.2f} [{lead.low:+.2f}, {lead.high:+.2f}]" in first
+    gain = arena.Estimate(0.25, 0.1, 0.4)
+    adapts = replace(result.results[0], adaptation_gain=gain, gain_by_size={6: gain})
+    assert "+0.25 [+0.10, +0.40]" in str(replace(result, results=[adapts]))
+
+
+def test_a_run_that_stopped_before_its_answer_shows_its_first_tables():
+    def fails_at_four(view, rng):
+        assert view.rules.num_players == 3
+        return view.action_mask.argmax(axis=1)
+
+    with pytest.raises(PolicyError) as stop:
+        arena.benchmark(fails_at_four, num_players=[3, 4], deck="small", **GAME)
+    result = stop.value.result
+    assert "no answer yet" in str(result) and len(str(result).splitlines()) <= 30
+    assert f"{result.alone[0].alone.times_par.mean:.2f} [" in str(result)
+
+
+def test_a_report_has_a_gap_where_a_bot_does_not_play_a_table_size():
+    result = arena.benchmark("greedy", num_players=[2, 3], deck="tiny", deals=1, workers=1)
+    page = BeautifulSoup(result.to_html(), "html.parser")
+    assert len(page.select("#heat-map .blank")) == 1
+
+
+def test_a_new_kind_of_result_is_the_one_file_that_the_contributors_page_shows(
+    tmp_path, monkeypatch
+):
+    pytest.importorskip("pandas")
+    page = (ROOT / "docs/contributing.md").read_text("utf-8")
+    (tmp_path / "ladder.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
+    monkeypatch.setattr(results, "__path__", [*results.__path__, str(tmp_path)])
+    shares = {"low": arena.Estimate(0.5, 0.25, 0.75), "high": arena.Estimate(1.5, 1.25, 1.75)}
+    setup = arena.load(FIXTURES / "arena-v1.json").setup
+    made = import_module("cascade_env.arena.results.ladder").Ladder(setup, False, [], shares)
+    ladder = arena.load(json.loads(json.dumps(made.to_dict())))
+    assert ladder == made and list(ladder.to_frame()["mean"]) == [0.5, 1.5]
+    for view in str(ladder), ladder.details(), ladder.to_latex(), ladder._repr_html_():
+        assert 0 < view.index("1.50 [1.25, 1.75]") < view.index("0.50 [0.25, 0.75]")
+    tiles = BeautifulSoup(ladder.to_html(), "html.parser").select("#standings .heat b")
+    assert [tile.text for tile in tiles] == ["1.50", "0.50"]
 
 
 def test_it_is_short_in_a_console_and_a_table_in_a_notebook(result):
@@ -100,6 +170,7 @@ def test_a_bound_on_a_language_model_keeps_its_count_of_random_picks():
     loaded = arena.load(json.loads(json.dumps(bound.to_dict())))
     assert loaded == bound != old and bound.to_dict()["replies"]["lm"]["random"] == 1234
     assert loaded.to_frame().set_index("figure")["mean"]["random_picks"] == 1234
+    assert "1,234" in str(loaded) and "1,234" in loaded.details()
 
 
 @pytest.mark.parametrize(

@@ -45,13 +45,15 @@ def test_a_result_holds_the_command_that_repeats_it(line, kind):
 
 def test_the_table_shows_the_figures_and_every_file_is_written(tmp_path):
     text = cascade(
-        "greedy random --deals 20 --csv out/games.csv --report out/page.HTML --records out/records"
+        "greedy random --deals 20 --csv out/games.csv --report out/page.HTML --records out/records "
+        "--details"
     ).stdout
     result = arena.cross_play(["greedy", "random"], deals=20, workers=1)
     share = result.pairings[0].alone.win_share.times(100)
     assert f"{share.mean:.1f} [{share.low:.1f}, {share.high:.1f}]" in text
     for words in "Paired differences", "Points by source", "Ratings", "Versions", "--seed 0":
         assert words in text
+    assert cascade("greedy random --deals 20").stdout.startswith(f"{result}\n")
     assert max(map(len, text.splitlines())) <= 100
     assert (tmp_path / "out/page.HTML").read_text(encoding="utf-8") == result.to_html()
     assert len(list((tmp_path / "out/records").iterdir())) == 3 * 4
@@ -91,6 +93,8 @@ def test_a_users_file_can_print_and_fail(tmp_path):
         ("greedy random --players 3 --players 4", 2, "once"),
         ("greedy random --deals -1", 1, "deals must be"),
         ("greedy random --json --csv -", 2, "standard output"),
+        ("greedy random --details --csv -", 2, "standard output"),
+        ("greedy random --details --json", 2, "Leave --details out"),
         ("greedy random --record-deals 2", 2, "--records"),
         ("--report best.safetensors greedy", 2, "arena.html"),
         ("greedy random --report a.html --csv ./a.html", 2, "same file"),

@@ -5,6 +5,7 @@ import itertools
 import json
 import math
 import pickle
+import re
 import subprocess
 import sys
 
@@ -16,7 +17,6 @@ from hypothesis import strategies as st
 
 from cascade_env import BatchEnv, Rules, View, load_policy
 from cascade_env.cli import main
-from cascade_env.cli.exploit_exact import run
 from cascade_env.errors import InputError, PolicyError, StateError
 from cascade_env.exact import cfr, nash_conv, size
 from cascade_env.exact.plays import list_plays
@@ -323,15 +323,15 @@ def test_an_impossible_view_is_refused(hands, picks):
         solved("tiny", 300).probabilities(view)
 
 
-def test_the_command_prints_the_same_figures_as_text_and_json(capsys):
-    result = nash_conv("greedy", "tiny")
-    run("greedy", None, "tiny", 1, "win", True)
-    report = json.loads(capsys.readouterr().out)
+def test_the_command_prints_the_same_figures_as_text_and_json():
+    result, line = nash_conv("greedy", "tiny"), "exploit greedy --exact --deck tiny"
+    report = json.loads(CliRunner().invoke(main, f"{line} --json").stdout)
     assert report["nash_conv"] == result.nash_conv
     assert report["best_response_value"] == result.best_response_value
     assert Rules(**report["rules"]) == Rules(3, deck="tiny")
-    run("greedy", None, "tiny", 1, "win", False)
-    assert f"{result.nash_conv:.4f}" in capsys.readouterr().out
+    answer, details = (CliRunner().invoke(main, line + end).stdout for end in ("", " --details"))
+    assert f"{result.nash_conv:.4f}" in answer and f"Repeat with: cascade {line}" in answer
+    assert f"{result.terminal_histories:,} terminal histories" in details
 
 
 @pytest.mark.parametrize(
@@ -344,8 +344,13 @@ def test_the_command_prints_the_same_figures_as_text_and_json(capsys):
     ],
 )
 def test_the_command_refuses_what_it_cannot_solve(players, deck, rounds, message):
-    with pytest.raises(InputError, match=message):
-        run("greedy", players, deck, rounds, "win", False)
+    flags = (
+        ["--rounds", rounds]
+        + ["--players", players] * bool(players)
+        + ["--deck", deck] * bool(deck)
+    )
+    result = CliRunner().invoke(main, ["exploit", "greedy", "--exact", *map(str, flags)])
+    assert result.exit_code == 1 and re.search(message, result.stderr)
 
 
 def test_the_flag_reaches_the_solver_and_refuses_search():

@@ -54,7 +54,7 @@ def headlines(figures: Iterable[tuple[str, Estimate, str]]) -> Markup:
     return tag("div", boxes, kind="headlines")
 
 
-class Cell(NamedTuple):
+class Tile(NamedTuple):
     """A heat map's cell. `heat` runs from -1 to 1."""
 
     heat: float
@@ -63,19 +63,11 @@ class Cell(NamedTuple):
     marked: bool = False
 
 
-def par_cell(result: Estimate, marked: bool = False) -> Cell | None:
-    """The cell of a result in multiples of par, if it is known."""
-    if math.isnan(result.mean):
-        return None
-    heat = math.log(max(result.mean, 0.25), 4)
-    return Cell(heat, f"{result.mean:.2f}", ends(result, ".2f"), marked)
-
-
 def heat_map(
     corner: str,
     rows: Sequence[str],
     columns: Sequence[str],
-    cells: Sequence[Sequence[Cell | None]],
+    cells: Sequence[Sequence[Tile | None]],
 ) -> Markup:
     header = tag(
         "tr", tag("td", corner), (tag("th", breakable(name), scope="col") for name in columns)
@@ -94,7 +86,7 @@ def heat_scale(labels: Sequence[str] = ("¼ × par", "½", "par", "2", "4 × par
     return tag("div", ramp, tag("div", (tag("span", label) for label in labels)), kind="scale")
 
 
-def _cell(cell: Cell | None) -> Markup:
+def _cell(cell: Tile | None) -> Markup:
     if cell is None:
         return tag("td", "–", kind="blank")
     ink = "#fff" if not -0.8 < cell.heat < 0.72 else "inherit"
@@ -175,6 +167,10 @@ def text_table(grid: Grid) -> Markup:
     body = (row("td", texts) for texts in grid.rows)
     table = tag("table", tag("caption", grid.title), row("th", grid.header), body, kind="figures")
     return tag("div", table, kind="scroll")
+
+
+def all_figures(grids: Iterable[Grid]) -> Markup:
+    return tag("details", tag("summary", "All figures"), map(text_table, grids))
 
 
 def _name(name: str) -> Markup:

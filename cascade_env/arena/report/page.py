@@ -5,7 +5,7 @@ from importlib.resources import files
 
 from markupsafe import Markup
 
-from cascade_env.arena.report.charts import breakable, tag, text_table
+from cascade_env.arena.report.charts import all_figures, breakable, tag
 from cascade_env.arena.report.text import Grid
 
 _HEAD = (
@@ -20,7 +20,7 @@ def render_page(
 ) -> str:
     eyebrow = tag("p", "Cascade arena", kind="eyebrow")
     header = tag("header", eyebrow, tag("h1", breakable(title)), tag("p", lead))
-    tables = tag("section", tag("details", tag("summary", "All figures"), map(text_table, grids)))
+    tables = tag("section", all_figures(grids))
     footer = tag("footer", (tag("p", line) for line in notes))
     style = Markup(files(__package__).joinpath("page.css").read_text(encoding="utf-8"))
     head = tag("head", Markup(_HEAD), tag("title", title), tag("style", style))

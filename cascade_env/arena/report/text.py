@@ -1,19 +1,20 @@
-"""Figures as text, and tables of them for a terminal."""
+"""Figures as text, and tables of them for a terminal, Markdown and LaTeX."""
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from tabulate import LATEX_ESCAPE_RULES, tabulate
 
-from cascade_env.arena.findings import Setup, Standing, TableSummary
 from cascade_env.arena.intervals import Estimate
 from cascade_env.errors import plain
 
-#: The columns of `figures`.
-FIGURES = ("deals", "win share %", "x par", "score", "margin")
+#: Ways to write a mean and the ends of its interval.
+BRACKETS, RANGE, MEAN_ONLY = "{} [{}, {}]", "{} ({}–{})", "{}"
 _LATEX = LATEX_ESCAPE_RULES | {"|": r"\textbar{}"}
+#: What Markdown reads as markup. An underscore within a word is none, nor is a closing interval.
+_MARKUP = re.compile(r"[\\|<&`*~$]|\[(?![-+.,\d ]+\]$)|(?<![^\W_])_|_(?![^\W_])")
 
 
 class Grid(NamedTuple):
@@ -25,20 +26,34 @@ class Grid(NamedTuple):
     labels: int = 1
 
     def __str__(self) -> str:
-        header, *rows = ([plain(cell) for cell in row] for row in (self.header, *self.rows))
-        align = ["left"] * self.labels + ["right"] * (len(header) - self.labels)
-        table = tabulate(rows, header, "plain", disable_numparse=True, colalign=align)
-        return f"{plain(self.title)}\n{table}"
+        return f"{plain(self.title)}\n{self._written('plain', plain)}".lstrip("\n")
+
+    def markdown(self) -> str:
+        """A table without the title, in which every cell stays text."""
+        return self._written("github", as_markdown)
 
     def latex(self, note: str) -> str:
         """A LaTeX table in which every cell stays text. The `note` ends its caption."""
-        header, *rows = (list(map(_as_latex, row)) for row in (self.header, *self.rows))
-        align = ["left"] * self.labels + ["right"] * (len(header) - self.labels)
-        lines = tabulate(rows, header, "latex_raw", disable_numparse=True, colalign=align)
+        lines = self._written("latex_raw", _as_latex)
         for rule in "toprule", "midrule", "bottomrule":
             lines = lines.replace("\n\\hline", f"\n\\{rule}", 1)
-        caption = _as_latex(f"{self.title}. {note}".replace("\n", " "))
+        caption = _as_latex(". ".join(filter(None, [self.title, note])))
         return f"\\begin{{table}}\n\\centering\n\\caption{{{caption}}}\n{lines}\n\\end{{table}}\n"
+
+    def _written(self, form: str, escaped: Callable[[str], str]) -> str:
+        header, *rows = (list(map(escaped, row)) for row in (self.header, *self.rows))
+        align = ["left"] * self.labels + ["right"] * (len(header) - self.labels)
+        shape = None if form == "github" else align  # which would put colons into the rule
+        return tabulate(rows, header, form, disable_numparse=True, colalign=shape)
+
+
+def as_markdown(text: str) -> str:
+    """Markdown that stays text. Not every reader takes a backslash before `<`."""
+
+    def escaped(found: re.Match[str]) -> str:
+        return f"&#{ord(found[0])};" if found[0] in "<&~$" else f"\\{found[0]}"
+
+    return _MARKUP.sub(escaped, plain(text))
 
 
 def _as_latex(text: str) -> str:
@@ -58,54 +73,7 @@ def ends(estimate: Estimate, form: str) -> str:
     return f"[{number(estimate.low, form)}, {number(estimate.high, form)}]"
 
 
-def interval(estimate: Estimate, form: str) -> str:
-    mean = number(estimate.mean, form)
-    return mean if math.isnan(estimate.mean) else f"{mean} {ends(estimate, form)}"
-
-
-def figures(standing: Standing) -> list[str]:
-    return [
-        f"{standing.deals:,}",
-        interval(standing.win_share.times(100), ".1f"),
-        number(standing.times_par.mean, ".2f"),
-        interval(standing.score, ".1f"),
-        interval(standing.margin, "+.1f"),
-    ]
-
-
-def table_grids(heading: str, table: TableSummary) -> list[Grid]:
-    """Everyone's standing at one table, its shares of the rounds, and each pair's difference."""
-    standings = [[entrant.name, *figures(entrant)] for entrant in table.entrants]
-    rounds = [
-        [one.name, *(number(r.mean, ".2f") for r in one.by_round), interval(one.rise, "+.2f")]
-        for one in table.entrants
-        if one.rise
-    ]
-    numbers = map(str, range(1, 1 + len(table.entrants[0].by_round)))
-    differences = [
-        [
-            *(pair.first, pair.second, f"{pair.deals:,}"),
-            interval(pair.win_share.times(100), "+.1f"),
-            interval(pair.score, "+.1f"),
-        ]
-        for pair in table.differences
-    ]
-    header = ["first", "second", "deals", "win share %", "score"]
-    return [
-        Grid(heading, ["entrant", *FIGURES], standings),
-        Grid("Share of each round, x par", ["entrant", *numbers, "later minus first"], rounds),
-        Grid("Paired differences, first minus second", header, differences, labels=2),
-    ]
-
-
-def provenance(setup: Setup) -> list[str]:
-    """Lines that say exactly who played, and how to repeat the run."""
-    lines = []
-    for entrant in setup.entrants:
-        if entrant.mode:
-            how = "samples its picks" if entrant.mode == "sampled" else "picks by argmax"
-            lines.append(f"{entrant.name} {how}.")
-        lines += [f"{file}: sha256 {digest[:16]}" for file, digest in entrant.sha256.items()]
-    lines.append("Versions: " + ", ".join(f"{k} {v}" for k, v in setup.versions.items()))
-    lines.append(f"Repeat with: {setup.command}" if setup.command else f"Seed: {setup.seed}")
-    return [plain(line) for line in dict.fromkeys(lines)]
+def interval(estimate: Estimate, form: str, style: str = BRACKETS) -> str:
+    """The mean, with its interval if it has one."""
+    texts = [number(value, form) for value in (estimate.mean, estimate.low, estimate.high)]
+    return style.format(*texts) if math.isfinite(estimate.high - estimate.low) else texts[0]

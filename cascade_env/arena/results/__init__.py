@@ -1,1 +1,1 @@
-"""What the arena returns. Each kind of result knows its own tables and charts."""
+"""What the arena returns. Each kind gives its rows once, and lays out its tables from them."""

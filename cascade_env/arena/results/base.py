@@ -1,9 +1,8 @@
-"""What all results share, and their forms as JSON, text and a page."""
+"""What all results share, and their forms as JSON and as a page."""
 
 import functools
 import math
-from abc import abstractmethod
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, fields, is_dataclass
 from statistics import fmean
 from typing import Annotated, Any, ClassVar
@@ -14,29 +13,31 @@ from pydantic import Field, InstanceOf
 
 from cascade_env._support.files import PathLike, write_atomic
 from cascade_env.arena.findings import PHASES, PICK_GROUPS, Setup, Standing
-from cascade_env.arena.intervals import Number
+from cascade_env.arena.intervals import Number, point
 from cascade_env.arena.ratings import Rating, fit_ratings
 from cascade_env.arena.report import charts
 from cascade_env.arena.report.page import render_page
-from cascade_env.arena.report.text import Grid, number, provenance
-from cascade_env.arena.results.frames import Tabular
+from cascade_env.arena.report.sheets import Column, Row, Sheet
+from cascade_env.arena.results.standings import DEALS, X_PAR
+from cascade_env.arena.results.views import PAR, Part, Tabular, game_sentences, sheets
 from cascade_env.engine.policy import Replies
 from cascade_env.engine.scoring import SOURCES
-from cascade_env.errors import plain
-from cascade_env.game.rules import variant_in_words
 
 #: Version 2 added the variants. A standard game's result is still written as version 1.
 FORMAT, FORMAT_VERSION = "cascade-arena", 2
 #: The resampled wins that ratings are fitted to, or the ratings themselves, as JSON holds them.
 _Rated = Annotated[InstanceOf[np.ndarray] | list[Rating], Field(validation_alias="ratings")]
+#: The most tables that stand in for the answer of a run that stopped before it had one.
+_FIRST_TABLES = 10
 
 
 @dataclass(frozen=True, repr=False)
 class Result(Tabular):
-    """What every contest finds. `print` one for the tables that the command shows."""
+    """What every contest finds. `print` one for the answer, or its `details()` for every table."""
 
     kind: ClassVar[str]
-    _rated_on: ClassVar[str]
+    #: The tables that its ratings come from, if it has any.
+    _rated_on: ClassVar[str] = ""
     #: All that is needed to repeat the run.
     setup: Setup
     #: Whether the run was stopped early. Each table then gives the deals that it had finished.
@@ -76,19 +77,9 @@ class Result(Tabular):
             One page of charts and tables that needs no server or network.
         """
         sections = [*self._charts(), *self._shared_charts()]
-        grids = [grid for grid in (*self._summary(), *self._all_grids()) if isinstance(grid, Grid)]
-        lead = " ".join(self._conditions())
-        return render_page(self._title(), lead, sections, grids, provenance(self.setup))
-
-    def to_latex(self) -> str:
-        """The main figures for a paper.
-
-        Returns:
-            A `table` for each part of the summary. They need the package booktabs.
-        """
-        grids = [grid for grid in self._summary() if isinstance(grid, Grid)] or self._all_grids()
-        note = " ".join([f"{self._title()}.", *self._conditions()])
-        return "\n".join(grid.latex(note) for grid in grids)
+        grids = [sheet.grid() for sheet in sheets([*self._summary(), *self._all_tables()])]
+        lead, foot = " ".join(self._conditions()), [*self._sources(), *self._repeat()]
+        return render_page(self._title(), lead, sections, grids, foot)
 
     def save_report(self, path: PathLike) -> None:
         """Write `to_html` to a file, atomically.
@@ -98,72 +89,70 @@ class Result(Tabular):
         """
         write_atomic(path, self.to_html())
 
-    def __str__(self) -> str:
-        head = "\n".join(map(plain, [self._title(), *self._conditions()]))
-        parts = head, *self._all_grids(), *self._summary(), "\n".join(provenance(self.setup))
-        return "\n\n".join(map(str, parts))
-
-    def _cell(self) -> Iterator[str]:
-        yield charts.tag("p", " ".join(self._conditions()))
-        summary = list(self._summary())
-        for part in summary:
-            if isinstance(part, Grid):
-                yield charts.text_table(part)
-            else:
-                yield from (charts.tag("div", line) for line in part.splitlines())
-        tables = charts.tag("summary", "All figures"), map(charts.text_table, self._all_grids())
-        is_short = not any(isinstance(part, Grid) for part in summary)
-        yield charts.tag("details", *tables, open="" if is_short else None)
-
-    def _informed(self) -> Collection[str]:
-        return [entrant.name for entrant in self.setup.entrants if entrant.informed]
-
     def _extras(self) -> dict[str, Any]:
         """What the JSON has beside the fields."""
         return {}
 
-    @abstractmethod
-    def _grids(self) -> Iterator[Grid]:
-        """The figures of the single tables."""
-
-    @abstractmethod
-    def _charts(self) -> Iterator[Markup]:
-        """The first sections of the page."""
-
-    @abstractmethod
     def _styles(self) -> dict[str, list[Standing]]:
         """For each row of the charts of style, the standings to average: all of one game."""
+        return {}
 
-    def _summary(self) -> Iterator[Grid | str]:
-        """What ends the text, where a terminal leaves it in view."""
-        yield from ()
+    def _charts(self) -> Iterator[Markup]:
+        """The first sections of the page. By default, the tables that are `drawn`."""
+        for sheet in (*sheets(self._summary()), *reversed(sheets(self._tables()))):
+            if sheet.drawn:
+                yield sheet.chart(sheet.title.partition(",")[0].lower().replace(" ", "-"))
+
+    def _best_answer(self) -> list[Part]:
+        answer = super()._best_answer()
+        if not self.interrupted or any(sheet.is_known for sheet in sheets(answer)):
+            return answer
+        played = [row for row in self._rows() if row.figure == "times_par" and row.deals]
+        labels = {"one seat": "{entrant}", "against": "{against}", "players": "{players}"} | DEALS
+        title = "There is no answer yet. These are the first tables"
+        return [Sheet(title, played[:_FIRST_TABLES], labels, X_PAR), PAR]
+
+    def _all_tables(self) -> list[Sheet]:
+        rows = (
+            Row(source, point(value), label)
+            for label, standings in self._played_styles().items()
+            for source, value in _points(standings).items()
+        )
+        points = Column(None, "{figure}", ".1f")
+        return [*self._tables(), Sheet("Points by source, per round", rows, "{entrant}", points)]
+
+    def _informed(self) -> Collection[str]:
+        return [entrant.name for entrant in self.setup.entrants if entrant.informed]
 
     def _conditions(self) -> Iterator[str]:
-        """Sentences on what was played, where the title does not say."""
         if self.interrupted:
             yield "Stopped early: each table gives only the deals that it had finished."
         for name in self._informed():
             yield f"{name} is informed: it was shown its opponents' styles."
-        for name, replies in self.replies.items():
-            yield f"{name}: {replies}."
-        if self.setup.rounds > 1:
-            yield f"Matches of {self.setup.rounds} rounds."
-        if self.setup.deck:
-            yield f"Deck: {self.setup.deck}."
-        for words in variant_in_words(**self.setup.variant):
-            yield f"{words.capitalize()}."
+        yield from super()._conditions()
+        yield from game_sentences(self.setup.rounds, self.setup.deck, self.setup.variant)
         if self.by_seed:
             yield f"Each figure is the mean of {len(self.by_seed)} training seeds."
         over = "seeds and deals" if self.by_seed else "deals"
         yield f"Every deal is played in every rotation. Brackets hold 95% intervals over {over}."
 
-    def _all_grids(self) -> list[Grid]:
-        rows = [
-            [label, *(number(value, ".1f") for value in _points(standings).values())]
-            for label, standings in self._played_styles().items()
-        ]
-        points = Grid("Points by source, per round", ["", *SOURCES], rows)
-        return [grid for grid in (*self._grids(), points) if grid.rows]
+    def _notes(self) -> list[str]:
+        names = ", ".join(one.name for one in self.setup.entrants if one.mode == "argmax")
+        return [f"Picks are by argmax, not sampled, for {names}."] * bool(names) + super()._notes()
+
+    def _sources(self) -> Iterable[str]:
+        lines = []
+        for entrant in self.setup.entrants:
+            if entrant.mode:
+                how = "samples its picks" if entrant.mode == "sampled" else "picks by argmax"
+                lines.append(f"{entrant.name} {how}.")
+            lines += [f"{file}: sha256 {digest[:16]}" for file, digest in entrant.sha256.items()]
+        lines.append("Versions: " + ", ".join(f"{k} {v}" for k, v in self.setup.versions.items()))
+        return dict.fromkeys(lines)
+
+    def _repeat(self) -> Iterator[str]:
+        command = self.setup.command
+        yield f"Repeat with: {command}" if command else f"Seed: {self.setup.seed}"
 
     def _played_styles(self) -> dict[str, list[Standing]]:
         played = {label: [s for s in row if s.deals] for label, row in self._styles().items()}

@@ -10,16 +10,22 @@ from markupsafe import Markup
 from cascade_env.arena.findings import Headline, Pairing, Scenario, Standing
 from cascade_env.arena.intervals import Estimate
 from cascade_env.arena.report import charts
-from cascade_env.arena.report.text import FIGURES, Grid, figures, interval
+from cascade_env.arena.report.sheets import Column, Row, Sheet, in_par
+from cascade_env.arena.report.text import interval
 from cascade_env.arena.results.base import Result
-from cascade_env.arena.results.frames import Row, pairing_rows
-from cascade_env.errors import plain
+from cascade_env.arena.results.standings import DEALS, FIGURES, pairing_rows, round_rows
+from cascade_env.arena.results.views import PAR, Part
 
+#: Each scenario's label in a table, and what it is.
 _SCENARIOS = {
-    "bots": "bots (worst)",
-    "strangers": "strangers (rounds)",
-    "adaptation": "adaptation (matches)",
-    "exploitability": "exploitability (lower is better)",
+    "bots": ("bots (worst)", "its worst result against copies of a bot"),
+    "strangers": ("strangers (rounds)", "single rounds among held-out opponents"),
+    "adaptation": ("adaptation (matches)", "five-round matches among held-out opponents"),
+    "exploitability": ("exploitability (lower is better)", "what a search wins against it"),
+}
+_HEADLINES = {
+    "worst_alone": "Worst result of one seat against copies of a bot",
+    "best_challenger": "Best result of one bot against copies of it",
 }
 
 
@@ -58,13 +64,10 @@ class BenchmarkResult(Result):
 
     def _rows(self) -> Iterator[Row]:
         yield Row("overall", self.overall, self.name)
-        for figure, one in (
-            ("worst_alone", self.worst_alone),
-            ("best_challenger", self.best_challenger),
-        ):
-            if one.players:
+        for figure in _HEADLINES:
+            if (one := getattr(self, figure)).players:
                 yield Row(figure, one.times_par, self.name, against=one.bot, players=one.players)
-        yield from (row for one in (*self.alone, *self.challengers) for row in pairing_rows(one))
+        yield from pairing_rows([*self.alone, *self.challengers])
 
     def _title(self) -> str:
         if self.standard:
@@ -77,14 +80,31 @@ class BenchmarkResult(Result):
         yield from (f"Not played at {n} players: {why}" for n, why in self.unsupported.items())
         yield from super()._conditions()
 
-    def _grids(self) -> Iterator[Grid]:
+    def _headlines(self) -> Iterator[tuple[str, Estimate, str]]:
+        """The label, the estimate and a detail of each main figure."""
+        for row in self._rows():
+            if row.figure in _HEADLINES:
+                yield _HEADLINES[row.figure], row.estimate, f"{row.against}, {row.players} players"
+
+    def _headline_lines(self) -> list[str]:
+        return [f"{a}: {interval(share, '.2f')} x par ({b})" for a, share, b in self._headlines()]
+
+    def _answer(self) -> Iterator[Part]:
+        if lines := self._headline_lines():
+            yield from [*lines, PAR]
+
+    def _summary(self) -> Iterator[Part]:
+        if lines := self._headline_lines():
+            yield from [self._title(), *lines]
+
+    def _tables(self) -> Iterator[Sheet]:
         for size in self.players:
-            rows = [[p.others.name, *figures(p.alone)] for p in _at(size, self.alone)]
             title = f"{size} players: one seat of {self.name} against copies of each bot"
-            yield Grid(title, ["against", *FIGURES], rows)
-            rows = [[p.alone.name, *figures(p.alone)] for p in _at(size, self.challengers)]
+            rows = pairing_rows(_at(size, self.alone))
+            yield Sheet(title, rows, {"against": "{against}"} | DEALS, *FIGURES)
             title = f"{size} players: one seat of each bot against copies of {self.name}"
-            yield Grid(title, ["one seat", *FIGURES], rows)
+            rows = pairing_rows(_at(size, self.challengers))
+            yield Sheet(title, rows, {"one seat": "{entrant}"} | DEALS, *FIGURES)
 
     def _styles(self) -> dict[str, list[Standing]]:
         return {
@@ -92,50 +112,19 @@ class BenchmarkResult(Result):
             for size in self.players
         }
 
-    def _headlines(self) -> Iterator[tuple[str, Estimate, str]]:
-        for label, one in (
-            ("Worst result of one seat against copies of a bot", self.worst_alone),
-            ("Best result of one bot against copies of it", self.best_challenger),
-        ):
-            if one.players:
-                yield label, one.times_par, f"{one.bot}, {one.players} players"
-
-    def _summary(self) -> Iterator[Grid | str]:
-        lines = [
-            f"{a}: {interval(figure, '.2f')} x par ({b})" for a, figure, b in self._headlines()
-        ]
-        if lines:
-            yield "\n".join(map(plain, [self._title(), *lines]))
-
     def _charts(self) -> Iterator[Markup]:
         yield charts.headlines(self._headlines())
-        if self.alone:
-            yield charts.section(
-                "heat-map",
-                f"One seat of {self.name} against copies of each bot",
-                "Its win share in multiples of par. The worst is outlined.",
-                self._heat_map(
-                    {(p.players, p.others.name): p for p in self.alone}, self.worst_alone
-                ),
-            )
-        if self.challengers:
-            pairings = {(p.players, p.alone.name): p for p in self.challengers}
-            yield charts.section(
-                "challengers",
-                f"One seat of each bot against copies of {self.name}",
-                "The bot's win share in multiples of par. The best is outlined.",
-                self._heat_map(pairings, self.best_challenger),
-                charts.heat_scale(),
-            )
-
-    def _heat_map(self, pairings: dict[tuple[int, str], Pairing], marked: Headline) -> Markup:
-        bots = list(dict.fromkeys(bot for _, bot in pairings))
-        cells = {
-            key: charts.par_cell(pairing.alone.times_par, key == (marked.players, marked.bot))
-            for key, pairing in pairings.items()
-        }
-        rows = [[cells[size, bot] for bot in bots] for size in self.players]
-        return charts.heat_map("", [f"{size} players" for size in self.players], bots, rows)
+        size, worst, best = "{players} players", self.worst_alone, self.best_challenger
+        title = f"One seat of {self.name} against copies of each bot"
+        if sheet := Sheet(title, pairing_rows(self.alone), size, Column("times_par", "{against}")):
+            note = "Its win share in multiples of par. The worst is outlined."
+            yield sheet.chart("heat-map", note, marked=(f"{worst.players} players", worst.bot))
+        title = f"One seat of each bot against copies of {self.name}"
+        rows = pairing_rows(self.challengers)
+        if sheet := Sheet(title, rows, size, Column("times_par", "{entrant}")):
+            note = "The bot's win share in multiples of par. The best is outlined."
+            marked = f"{best.players} players", best.bot
+            yield sheet.chart("challengers", note, charts.heat_scale(), marked=marked)
 
 
 @dataclass(frozen=True, repr=False)
@@ -152,63 +141,64 @@ class CardResult(BenchmarkResult):
         for name, one in self.scenarios.items():
             yield Row(name, one.times_par, self.name)
             yield from (Row(name, e, self.name, players=size) for size, e in one.by_size.items())
-            yield from (Row("round", e, self.name, round=n) for n, e in enumerate(one.by_round, 1))
-            yield from [Row("rise", one.rise, self.name)] if one.rise else []
-        for name, pairing in self._held_out():
-            against = f"{pairing.others.name} ({name})"
-            yield from (row._replace(against=against) for row in pairing_rows(pairing))
-
-    def _held_out(self) -> list[tuple[str, Pairing]]:
-        return [(name, pairing) for name, one in self.scenarios.items() for pairing in one.pairings]
-
-    def _grids(self) -> Iterator[Grid]:
-        yield from super()._grids()
-        rows = [[name, str(p.players), *figures(p.alone)] for name, p in self._held_out()]
-        title = f"One seat of {self.name} among {self.setup.entrants[-1].name}"
-        yield Grid(title, ["scenario", "players", *FIGURES], rows, labels=2)
-
-    def _styles(self) -> dict[str, list[Standing]]:
-        held_out = {f"{name}, {p.players} players": [p.alone] for name, p in self._held_out()}
-        return super()._styles() | held_out
+            yield from round_rows(self.name, one.by_round, one.rise)
+        for name, one in self.scenarios.items():
+            yield from pairing_rows(one.pairings, f"{{}} ({name})")
 
     def _headlines(self) -> Iterator[tuple[str, Estimate, str]]:
         if not math.isnan(self.overall.mean):
             yield "Overall", self.overall, "the mean of bots, strangers and adaptation"
         yield from super()._headlines()
 
-    def _by_size(self) -> Iterator[tuple[str, str, dict[str, list[Estimate]]]]:
-        """The id, title and rows of each table that has the `_columns`."""
-        rows = {
-            _SCENARIOS[n]: [*s.by_size.values(), s.times_par] for n, s in self.scenarios.items()
-        }
-        if rows:
-            yield "scenarios", "Scenarios", rows
-        if matches := self.scenarios.get("adaptation"):
-            columns = [*(pairing.alone.by_round for pairing in matches.pairings), matches.by_round]
-            rows = {f"Round {n}": list(row) for n, row in enumerate(zip(*columns, strict=True), 1)}
-            yield "rounds", "Adaptation: the share of each round", rows
+    def _answer(self) -> Iterator[Part]:
+        yield from self._headline_lines()
+        rows = (
+            row._replace(against=_SCENARIOS[row.figure][1])
+            for row in self._rows()
+            if row.figure in _SCENARIOS
+        )
+        yield Sheet("", rows, {"scenario": "{figure}", "": "{against}"}, Column(None, "x par"))
+        yield PAR
 
-    def _columns(self) -> list[str]:
-        return [*(f"{size} players" for size in self.players), "mean"]
-
-    def _summary(self) -> Iterator[Grid | str]:
-        for name, title, shares in self._by_size():
-            rows = [[label, *(interval(e, ".2f") for e in row)] for label, row in shares.items()]
-            if name == "rounds":
-                matches = self.scenarios["adaptation"]
-                rises = filter(None, [*(p.alone.rise for p in matches.pairings), matches.rise])
-                rows.append(["Later minus first", *(interval(rise, "+.2f") for rise in rises)])
-            yield Grid(f"{title}, x par", ["", *self._columns()], rows)
+    def _summary(self) -> Iterator[Part]:
+        yield from self._by_size(*_sized("rise", "+.2f"))
         yield from super()._summary()
 
     def _charts(self) -> Iterator[Markup]:
         headlines, *among_bots = super()._charts()
-        yield headlines
-        for name, title, shares in self._by_size():
-            cells = [list(map(charts.par_cell, row)) for row in shares.values()]
-            chart = charts.heat_map("", list(shares), self._columns(), cells)
-            yield charts.section(name, title, "Win shares in multiples of par.", chart)
-        yield from among_bots
+        drawn = zip(("scenarios", "rounds"), self._by_size(), strict=True)
+        yield from [headlines, *(sheet.chart(name) for name, sheet in drawn if sheet), *among_bots]
+
+    def _by_size(self, *rise: Column) -> Iterator[Sheet]:
+        scenarios, rounds = [], []
+        for row in self._rows():
+            if row.figure in _SCENARIOS:
+                scenarios.append(row._replace(entrant=_SCENARIOS[row.figure][0]))
+            elif row.figure in ("round", "rise"):
+                rounds.append(
+                    row._replace(entrant=row.fill("Round {round}") or "Later minus first")
+                )
+        yield in_par("Scenarios", scenarios, "{entrant}", *_sized(None, ".2f"))
+        columns = *_sized("round", ".2f"), *rise
+        yield in_par("Adaptation: the share of each round", rounds, "{entrant}", *columns)
+
+    def _tables(self) -> Iterator[Sheet]:
+        yield from super()._tables()
+        rows = (r for name, one in self.scenarios.items() for r in pairing_rows(one.pairings, name))
+        labels = {"scenario": "{against}", "players": "{players}"} | DEALS
+        title = f"One seat of {self.name} among {self.setup.entrants[-1].name}"
+        yield Sheet(title, rows, labels, *FIGURES)
+
+    def _styles(self) -> dict[str, list[Standing]]:
+        return super()._styles() | {
+            f"{name}, {pairing.players} players": [pairing.alone]
+            for name, one in self.scenarios.items()
+            for pairing in one.pairings
+        }
+
+
+def _sized(figure: str | None, form: str) -> tuple[Column, Column]:
+    return Column(figure, "{players} players", form), Column(figure, "mean", form)
 
 
 def _at(size: int, pairings: Sequence[Pairing]) -> list[Pairing]:

@@ -1,6 +1,7 @@
-"""What a search won against copies of a policy."""
+"""Lower bounds on a policy's exploitability: what an attack won against copies of it."""
 
-from collections.abc import Iterator, Mapping
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,7 +9,9 @@ from cascade_env import __version__
 from cascade_env.arena.blocks import Budget
 from cascade_env.arena.entrants import Identity
 from cascade_env.arena.intervals import Estimate
-from cascade_env.arena.results.frames import Row, Tabular
+from cascade_env.arena.report.sheets import Column, Row, Sheet
+from cascade_env.arena.results.standings import WIN_SHARE
+from cascade_env.arena.results.views import PAR, Part, Tabular, game_sentences
 from cascade_env.engine.policy import Replies
 from cascade_env.game.cards import FULL_DECK, set_names
 from cascade_env.game.rules import STANDARD, Rules
@@ -16,8 +19,41 @@ from cascade_env.game.rules import STANDARD, Rules
 FORMAT, FORMAT_VERSION = "cascade-search-bound", 1
 
 
+class Bound(Tabular):
+    """What the bounds share. A best response wins at least the `win_share`."""
+
+    rules: Rules
+    win_share: Estimate
+
+    def _sheet(self, shares: Iterable[Row]) -> Sheet:
+        scale = self.rules.num_players
+        columns = Column(None, "x par", scale=scale), WIN_SHARE._replace(figure=None)
+        return Sheet("", shares, "{entrant}", *columns)
+
+    def _answer(self) -> Iterator[Part]:
+        label = f"Lower bound at {self.rules.num_players} players"
+        yield self._sheet([Row("win_share", self.win_share, label)])
+        yield "A best response wins at least this. A policy that cannot be exploited concedes par."
+        yield PAR
+
+    def _tables(self) -> Iterator[Sheet]:
+        yield self._sheet(self._rows())
+
+    def _summary(self) -> Iterator[Part]:
+        players = self.rules.num_players
+        yield (
+            f"Lower bound on exploitability at {players} players: "
+            f"{self.win_share.mean - 1 / players:+.1%} of the win over par ({1 / players:.1%})."
+        )
+
+    def _conditions(self) -> Iterator[str]:
+        yield from super()._conditions()
+        yield from game_sentences(self.rules.rounds, deck_of(self.rules), self.rules.variant)
+        yield "Every deal is played in every seat. Brackets hold 95% intervals over deals."
+
+
 @dataclass(frozen=True, repr=False)
-class SearchBound(Tabular):
+class SearchBound(Bound):
     """What a search won against copies of a policy. A best response wins at least this."""
 
     policy: Identity
@@ -63,7 +99,7 @@ class SearchBound(Tabular):
             "watched": self.watched,
             "players": rules.num_players,
             "rounds": rules.rounds,
-            "deck": "" if rules.deck_set == FULL_DECK else set_names(rules.deck_set),
+            "deck": deck_of(rules),
             **rules.variant,
             "seed": self.seed,
             "par": 1 / rules.num_players,
@@ -88,6 +124,47 @@ class SearchBound(Tabular):
         yield row
         yield row._replace(figure="times_par", estimate=self.win_share.times(players))
         yield row._replace(figure="counted", estimate=self.counted)
+
+    def _tables(self) -> Iterator[Sheet]:
+        labels = {"counted": "Counted wins"}
+        labels |= {} if self.watched else {"win_share": "Estimated win share"}
+        rows = (row for row in self._rows() if row.figure in labels)
+        yield self._sheet(row._replace(entrant=labels[row.figure]) for row in rows)
+
+    def _conditions(self) -> Iterator[str]:
+        if self.interrupted:
+            yield f"Stopped early, after {self.deals:,} of {self.planned_deals:,} deals."
+        if self.watched:
+            yield f"The search knows the policy only from watching {self.watched:,} games."
+        yield from super()._conditions()
+
+    def _sources(self) -> Iterator[str]:
+        yield (
+            f"Up to {self.worlds:,} worlds for {self.options} card classes, depth {self.depth}; "
+            f"{self.deals:,} deals."
+        )
+
+    def _repeat(self) -> Iterator[str]:
+        rules = self.rules
+        flags = {
+            "players": rules.num_players,
+            "rounds": rules.rounds if rules.rounds > 1 else 0,
+            "deck": deck_of(rules),
+            "max-hand": rules.variant.get("max_hand"),
+            "watch": self.watched,
+        }
+        flags = {key: value for key, value in flags.items() if value}
+        flags["deals"] = self.planned_deals
+        flags |= {key: getattr(self, key) for key in (*Budget._fields, "seed")}
+        words = [word for key, value in flags.items() for word in (f"--{key}", str(value))]
+        words += ["--face-up"] * rules.face_up
+        command = self.policy.spec and shlex.join(["cascade", "exploit", self.policy.spec, *words])
+        yield f"Repeat with: {command}" if command else f"Seed: {self.seed}"
+
+
+def deck_of(rules: Rules) -> str:
+    """The cards' names, or nothing for the whole deck."""
+    return "" if rules.deck_set == FULL_DECK else set_names(rules.deck_set)
 
 
 def share_fields(share: Estimate) -> dict[str, float]:

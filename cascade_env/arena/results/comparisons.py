@@ -1,62 +1,71 @@
 """The results of several entrants that played the same deals apart."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from itertools import groupby
+from typing import Any
 
 from markupsafe import Markup
 
-from cascade_env.arena.findings import Against, BenchmarkLead, Entry, Lead, Standing
-from cascade_env.arena.intervals import UNKNOWN, Estimate
+from cascade_env.arena.findings import BenchmarkLead, Entry, Lead, Standing
+from cascade_env.arena.intervals import Estimate, point
 from cascade_env.arena.report import charts
-from cascade_env.arena.report.text import FIGURES, Grid, ends, figures, interval, number
+from cascade_env.arena.report.sheets import Column, Row, Sheet, in_par, ranked
 from cascade_env.arena.results.base import Result, as_plain
 from cascade_env.arena.results.benchmarks import BenchmarkResult, CardResult
-from cascade_env.arena.results.frames import Row, pairing_rows
+from cascade_env.arena.results.standings import DEALS, FIGURES, pairing_rows, round_rows
+from cascade_env.arena.results.views import PAR, Part
 
 #: The most opponents that the text lists in full, and how many of each extreme it gives otherwise.
 _LISTED, _EXTREMES = 12, 3
+_ENTRANT, _PAIR, _SIZE = "{entrant}", "{entrant} minus {minus}", "{players} players"
+_RANKING = Column("overall", "x par"), Column("lead", "lead over the next", "+.2f")
 
 
-class _Sheet(NamedTuple):
-    """Estimates by row and column, for the text and for the report."""
+class _Apart(Result):
+    """Entrants that each have a result of their own, with a paired difference for each two."""
 
-    title: str
-    cells: Mapping[str, Mapping[str, Estimate | None]]
-    #: Whether they are differences.
-    signed: bool = False
+    benchmark_version: int | None
+    results: Sequence[Entry | BenchmarkResult]
 
-    @property
-    def columns(self) -> list[str]:
-        rows = sorted(self.cells.values(), key=len, reverse=True)
-        return list(dict.fromkeys(key for row in rows for key, cell in row.items() if cell))
+    def _conditions(self) -> Iterator[str]:
+        for changed, names in self._grouped(one.changed for one in self.results):
+            if self.benchmark_version is not None:
+                yield f"Changed from the standard setting for {names}: {changed}."
+        for sizes, names in self._grouped(self._missed()):
+            yield f"{names} did not play at {sizes} players."
+        yield from super()._conditions()
 
-    def grid(self) -> Grid:
-        form, columns = "+.2f" if self.signed else ".2f", self.columns
-        rows = [
-            [name, *(interval(row.get(key) or UNKNOWN, form) for key in columns)]
-            for name, row in self.cells.items()
-        ]
-        return Grid(f"{self.title}, x par", ["", *columns], rows if columns else [])
+    def _grouped(self, lists: Iterable[Iterable[object]]) -> Iterator[tuple[str, str]]:
+        """Each distinct list that is not empty, as text, with the entrants that have it."""
+        groups: dict[str, list[str]] = {}
+        for one, items in zip(self.results, lists, strict=True):
+            groups.setdefault(", ".join(map(str, items)), []).append(one.name)
+        return ((text, ", ".join(names)) for text, names in groups.items() if text)
 
-    def chart(self) -> Markup:
-        cells = [[self._cell(row.get(key)) for key in self.columns] for row in self.cells.values()]
-        chart = charts.heat_map("", list(self.cells), self.columns, cells)
-        name = self.title.lower().replace(" ", "-")
-        return charts.section(name, self.title, "In multiples of par.", chart)
+    def _missed(self) -> list[list[int]]:
+        """For each entrant, the table sizes that others played and it could not."""
+        played = {row.players for row in self._rows()}
+        return [sorted(filter(played.__contains__, one.unsupported)) for one in self.results]
 
-    def _cell(self, one: Estimate | None) -> charts.Cell | None:
-        if one is None or math.isnan(one.mean) or not self.signed:
-            return charts.par_cell(one or UNKNOWN)
-        return charts.Cell(one.mean, number(one.mean, "+.2f"), ends(one, "+.2f"))
+    def _sources(self) -> Iterator[str]:
+        for one, sizes in zip(self.results, self._missed(), strict=True):
+            for size in sizes:
+                yield f"{one.name} did not play at {size} players: {one.unsupported[size]}"
+        yield from super()._sources()
+
+    def _charts(self) -> Iterator[Markup]:
+        known = (one for one in self.results if not math.isnan(one.overall.mean))
+        yield charts.headlines((one.name, one.overall, "overall") for one in known)
+        yield from super()._charts()
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison(Result):
+class Comparison(_Apart):
     """What `compare` and benchmark 2 return. It has no ratings."""
 
-    kind, _rated_on = "comparison", ""
+    kind = "comparison"
     #: 2, or None for `compare`.
     benchmark_version: int | None
     #: Whether every entrant's result is standard, and the settings that any of them changed.
@@ -97,66 +106,47 @@ class Comparison(Result):
         return f"{kind}{names} among {' and '.join(self.among)}"
 
     def _conditions(self) -> Iterator[str]:
-        if self.benchmark_version:
-            yield from _changes(self.results)
-        for one in self.results:
-            for size in sorted(one.unsupported.keys() & set(self.players)):
-                yield f"{one.name} did not play at {size} players: {one.unsupported[size]}"
         if len({one.deals for one in self.results}) > 1:
             yield "A difference is taken over the deals that both entrants played."
         yield from super()._conditions()
 
-    def _details(self) -> Iterator[_Sheet]:
-        rounds = {
-            one.name: {f"round {n}": share for n, share in enumerate(one.by_round, 1)}
-            for one in self.results
-        }
-        yield _Sheet("The share of each round", _transposed(rounds))
-        for title, lists in (
-            ("By opponent", {one.name: one.by_opponent for one in self.results}),
-            ("By the base of an opponent", {one.name: one.by_base for one in self.results}),
+    def _answer(self) -> Iterator[Part]:
+        gains = [Row("gain", _gain(one), one.name) for one in self.results if one.adaptation_gain]
+        rows = *ranked(self._rows(), "overall"), *gains
+        yield Sheet("", rows, _ENTRANT, *_RANKING, Column("gain", "adaptation gain", "+.2f"))
+        sizes = ", ".join(map(str, self.players))
+        yield f"One seat's share of the wins among {' and '.join(self.among)}, at {sizes} players."
+        yield PAR
+        if gains:
+            yield "The adaptation gain is the part that it owes to the finished rounds' cards."
+
+    def _summary(self) -> Iterator[Part]:
+        rows = [row for row in self._rows() if row.players is None]
+        for title, figure, label, form in (
+            ("Win share", "overall", _ENTRANT, ".2f"),
+            ("Adaptation gain", "adaptation_gain", _ENTRANT, "+.2f"),
+            ("Paired differences", "difference", _PAIR, "+.2f"),
         ):
-            if max(map(len, lists.values())) <= _LISTED:
-                cells = {name: {a.name: a.times_par for a in row} for name, row in lists.items()}
-                yield _Sheet(title, _transposed(cells))
-        if len(self.players) > 1:
-            gains = {one.name: _sized(one.gain_by_size) for one in self.results}
-            yield _Sheet("Adaptation gain by table size", gains, signed=True)
-            leads = {_pair(one): _sized(one.by_size) for one in self.differences}
-            yield _Sheet("Paired differences by table size", leads, signed=True)
-            yield _Sheet("By table size", {one.name: _sized(one.by_size) for one in self.results})
+            columns = Column(figure, "overall", form), Column(figure, "{against}", form)
+            yield in_par(title, rows, label, *columns)
 
-    def _totals(self) -> Iterator[_Sheet]:
-        shares = {one.name: {"overall": one.overall, **one.by_half} for one in self.results}
-        yield _Sheet("Win share", shares)
-        gains = {e.name: {"overall": e.adaptation_gain, **e.gain_by_half} for e in self.results}
-        yield _Sheet("Adaptation gain", gains, signed=True)
-        leads = {_pair(one): {"overall": one.overall, **one.by_half} for one in self.differences}
-        yield _Sheet("Paired differences", leads, signed=True)
-
-    def _grids(self) -> Iterator[Grid]:
-        pairings = [pairing for one in self.results for pairing in one.pairings]
-        rows = [
-            [p.alone.name, p.others.name, str(p.players), *figures(p.alone)[:-1]] for p in pairings
-        ]
-        yield Grid("Each table", ["one seat", "among", "players", *FIGURES[:-1]], rows, labels=2)
-        rows = [
-            [one.name, side, rival.name, f"{rival.deals:,}", interval(rival.times_par, ".2f")]
-            for one in self.results
-            if len(one.by_opponent) > _LISTED
-            for side, rival in _extremes(one.by_opponent)
-        ]
+    def _tables(self) -> Iterator[Sheet]:
+        rows = list(self._rows())
+        labels = {"one seat": _ENTRANT, "among": "{against}", "players": "{players}"} | DEALS
+        yield Sheet("Each table", rows, labels, *FIGURES[:-1])
         title = "The hardest and easiest opponents. They are picked from many, so luck plays a part"
-        yield Grid(title, ["one seat", "", "opponent", "deals", "x par"], rows, labels=3)
-        yield from (sheet.grid() for sheet in self._details())
-
-    def _summary(self) -> Iterator[Grid | str]:
-        yield from (sheet.grid() for sheet in self._totals() if sheet.columns)
-
-    def _charts(self) -> Iterator[Markup]:
-        yield charts.headlines(_headlines(self.results))
-        sheets = *self._totals(), *reversed(list(self._details()))
-        yield from (sheet.chart() for sheet in sheets if sheet.columns)
+        labels = {"one seat": _ENTRANT, "": "{figure}", "opponent": "{against}"} | DEALS
+        yield Sheet(title, _extremes(rows), labels, Column(None, "x par"))
+        means = [row for row in rows if row.players is None]
+        yield in_par("The share of each round", means, "round {round}", Column("round", _ENTRANT))
+        for title, key in ("By opponent", "by_opponent"), ("By the base of an opponent", "by_base"):
+            if all(len(getattr(one, key)) <= _LISTED for one in self.results):
+                yield in_par(title, rows, "{against}", Column(key, _ENTRANT))
+        if len(self.players) > 1:
+            gain, lead = (Column(key, _SIZE, "+.2f") for key in ("adaptation_gain", "difference"))
+            yield in_par("Adaptation gain by table size", rows, _ENTRANT, gain)
+            yield in_par("Paired differences by table size", rows, _PAIR, lead)
+            yield in_par("By table size", rows, _ENTRANT, Column("overall", _SIZE))
 
     def _styles(self) -> dict[str, list[Standing]]:
         return {
@@ -172,14 +162,13 @@ class Comparison(Result):
             if one.adaptation_gain:
                 gain = row._replace(figure="adaptation_gain", estimate=one.adaptation_gain)
                 yield from _broken_down(gain, one.gain_by_size, one.gain_by_half)
-            yield from (Row("round", e, one.name, round=n) for n, e in enumerate(one.by_round, 1))
-            yield from [Row("rise", one.rise, one.name)] if one.rise else []
+            yield from round_rows(one.name, one.by_round, one.rise)
             for figure, rivals in ("by_opponent", one.by_opponent), ("by_base", one.by_base):
                 for rival in rivals:
                     yield Row(
                         figure, rival.times_par, one.name, None, rival.name, deals=rival.deals
                     )
-            yield from (row for pairing in one.pairings for row in pairing_rows(pairing))
+            yield from pairing_rows(one.pairings)
         for lead in self.differences:
             row = Row("difference", lead.overall, lead.first, lead.second, deals=lead.deals)
             yield from _broken_down(row, lead.by_size, lead.by_half)
@@ -189,10 +178,10 @@ class Comparison(Result):
 
 
 @dataclass(frozen=True, repr=False)
-class JointResult(Result):
+class JointResult(_Apart):
     """What benchmarks 0 and 1 return for a list of entrants. The ratings are in `results`."""
 
-    kind, _rated_on = "joint_benchmark", ""
+    kind = "joint_benchmark"
     benchmark_version: int
     #: One for each entrant, in their order. Each is what it would have got alone.
     results: list[CardResult] | list[BenchmarkResult]
@@ -211,32 +200,34 @@ class JointResult(Result):
         return f"Benchmark v{self.benchmark_version}: {', '.join(r.name for r in self.results)}"
 
     def _conditions(self) -> Iterator[str]:
-        yield from _changes(self.results)
         if not self.benchmark_version:
             yield "Overall is the worst result of one seat against copies of a bot."
         yield from super()._conditions()
 
-    def _sheets(self) -> Iterator[_Sheet]:
-        bots = {_pair(one): one.by_bot for one in self.differences}
-        yield _Sheet("Paired differences against copies of each bot", _transposed(bots), True)
-        shares = {
-            one.name: {"overall": one.overall}
-            | {name: row.times_par for name, row in getattr(one, "scenarios", {}).items()}
-            for one in self.results
-        }
-        yield _Sheet("Win share", shares)
-        leads = {_pair(one): {"overall": one.overall, **one.scenarios} for one in self.differences}
-        yield _Sheet("Paired differences", leads, signed=True)
+    def _scenarios(self, suffix: str = "", form: str = ".2f") -> list[Column]:
+        return [Column(n + suffix, n, form) for n in getattr(self.results[0], "scenarios", ())]
 
-    def _grids(self) -> Iterator[Grid]:
-        yield from (grid for one in self.results for grid in one._grids())
+    def _answer(self) -> Iterator[Part]:
+        rows = ranked(self._rows(), "overall")
+        if (ranking := Sheet("Overall", rows, _ENTRANT, *_RANKING)).is_known:
+            yield ranking
+            if self.benchmark_version:
+                yield "Overall is the mean of the scenarios bots, strangers and adaptation."
+        else:
+            best = Column("best_challenger", "best challenger")
+            yield in_par("Scenarios", rows, _ENTRANT, *self._scenarios(), best)
+        yield PAR
 
-    def _summary(self) -> Iterator[Grid | str]:
-        yield from (sheet.grid() for sheet in self._sheets() if sheet.columns)
+    def _summary(self) -> Iterator[Part]:
+        rows, lead = list(self._rows()), Column("difference", "overall", "+.2f")
+        yield in_par("Win share", rows, _ENTRANT, Column("overall", "overall"), *self._scenarios())
+        leads = lead, *self._scenarios("_difference", "+.2f")
+        yield in_par("Paired differences", rows, _PAIR, *leads)
+        title = "Paired differences against copies of each bot"
+        yield in_par(title, rows, "{against}", lead._replace(heading=_PAIR))
 
-    def _charts(self) -> Iterator[Markup]:
-        yield charts.headlines(_headlines(self.results))
-        yield from (sheet.chart() for sheet in reversed(list(self._sheets())) if sheet.columns)
+    def _tables(self) -> Iterator[Sheet]:
+        yield from (sheet for one in self.results for sheet in one._tables())
 
     def _styles(self) -> dict[str, list[Standing]]:
         return {
@@ -252,37 +243,20 @@ class JointResult(Result):
                 yield row._replace(figure=f"{name}_difference", estimate=estimate)
 
 
-def _changes(results: Sequence[Entry | BenchmarkResult]) -> Iterator[str]:
-    """A sentence for each group of entrants that left the standard setting in the same way."""
-    for changed in dict.fromkeys(tuple(one.changed) for one in results if one.changed):
-        names = ", ".join(one.name for one in results if tuple(one.changed) == changed)
-        yield f"Changed from the standard setting for {names}: {', '.join(changed)}."
+def _gain(one: Entry) -> Estimate:
+    """A player that ignores the past gains exactly 0 everywhere, and then no interval applies."""
+    parts = *one.gain_by_size.values(), *one.gain_by_half.values()
+    return one.adaptation_gain if one.adaptation_gain and any(p.mean for p in parts) else point(0)
 
 
-def _pair(lead: Lead | BenchmarkLead) -> str:
-    return f"{lead.first} minus {lead.second}"
-
-
-def _sized(estimates: Mapping[int, Estimate]) -> dict[str, Estimate]:
-    return {f"{size} players": one for size, one in estimates.items()}
-
-
-def _transposed(cells: Mapping[str, Mapping[str, Estimate]]) -> dict[str, dict[str, Estimate]]:
-    keys = dict.fromkeys(key for row in cells.values() for key in row)
-    return {key: {name: row[key] for name, row in cells.items() if key in row} for key in keys}
-
-
-def _headlines(results: Any) -> list[tuple[str, Estimate, str]]:
-    known = (one for one in results if not math.isnan(one.overall.mean))
-    return [(one.name, one.overall, "overall") for one in known]
-
-
-def _extremes(rivals: list[Against]) -> Iterator[tuple[str, Against]]:
-    """Those that most surely hold the entrant down, and those that most surely do not."""
-    for rival in sorted(rivals, key=lambda one: one.times_par.high)[:_EXTREMES]:
-        yield "hard", rival
-    for rival in sorted(rivals, key=lambda one: one.times_par.low)[-_EXTREMES:]:
-        yield "easy", rival
+def _extremes(rows: list[Row]) -> Iterator[Row]:
+    """Of many opponents, those that most surely hold an entrant down, and those that do not."""
+    for _, group in groupby((r for r in rows if r.figure == "by_opponent"), lambda r: r.entrant):
+        if len(rivals := list(group)) > _LISTED:
+            hard = sorted(rivals, key=lambda row: row.estimate.high)[:_EXTREMES]
+            easy = sorted(rivals, key=lambda row: row.estimate.low)[-_EXTREMES:]
+            yield from (row._replace(figure="hard") for row in hard)
+            yield from (row._replace(figure="easy") for row in easy)
 
 
 def _broken_down(

@@ -83,7 +83,7 @@ def test_a_study_trains_judges_compares_and_continues():
     assert (folder / "curves.png").read_bytes().startswith(b"\x89PNG")
     before = agent.read_bytes()
     agent.unlink()
-    again = CliRunner().invoke(main, ["study", "mine.toml", "--workers", "1"])
+    again = CliRunner().invoke(main, ["study", "mine.toml", "--workers", "1", "--details"])
     assert agent.read_bytes() == before and r"| a\|b " in again.stdout
     assert json.loads((folder / "results.json").read_text()) == result
     assert not list(folder.glob("earlier*"))

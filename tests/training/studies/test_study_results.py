@@ -9,13 +9,15 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
+from cascade_env import arena
+from cascade_env.arena.report.text import Grid
 from places import ROOT
 
 pytest.importorskip("sb3_contrib")
 
 from cascade_training.studies.intervals import iqm, mean
 from cascade_training.studies.plan import Plan
-from cascade_training.studies.results import Judged, StudyResult, _table
+from cascade_training.studies.results import Judged, StudyResult
 
 
 @pytest.fixture
@@ -60,6 +62,34 @@ def test_a_timed_study_records_what_it_trained_and_its_caption_is_one_paragraph(
     assert "textbackslash" not in result.to_latex() and "1 round). The" in result.to_latex()
 
 
+def test_the_answer_ranks_the_variants_in_a_line_each_and_a_loaded_study_gives_it_too():
+    def study(count):
+        def run(seed, share):
+            return Judged(seed, 9, 1, {"greedy": share}, None, [], [[share, share]])
+
+        runs = {
+            f"v{n}": [run(seed, 1 + n / 10 + seed / 50) for seed in (0, 1)] for n in range(count)
+        }
+        plan = Plan(seeds=(0, 1), against=("greedy",), variants={name: {} for name in runs})
+        return StudyResult(plan, runs)
+
+    few, many = study(3), study(12)
+    lines = few.answer().splitlines()
+    assert [line.split()[:2] for line in lines if line.startswith("v")] == [
+        ["v2", "1.21"],
+        ["v1", "1.11"],
+        ["v0", "1.01"],
+    ]
+    assert len(lines) <= 30 and len(many.answer().splitlines()) == len(lines) + 9
+    loaded = arena.load(few.to_dict())
+    assert (str(loaded), loaded.details()) == (few.answer(), few.details())
+    assert "| Beats" in few.details() and "Beats" not in few.answer()
+
+
+def markdown_row(*cells):
+    return Grid("", ["Variant", "x"], [cells]).markdown()
+
+
 @settings(deadline=None, derandomize=True)
 @given(st.text("ab1e_*`<>&;[]()|\\~!#$", min_size=1, max_size=12))
 @example("_i_")
@@ -68,13 +98,13 @@ def test_a_timed_study_records_what_it_trained_and_its_caption_is_one_paragraph(
 @example("[1](a) [1]")
 def test_a_name_stays_text_in_markdown(name):
     markdown = pytest.importorskip("markdown")
-    page = markdown.markdown(_table([["Variant", "x"], [name, "1"]]), extensions=["tables"])
+    page = markdown.markdown(markdown_row(name, "1"), extensions=["tables"])
     found = page.partition("<td>")[2].partition("</td>")[0]
     assert "<" not in found and html.unescape(found) == name
 
 
 def test_an_interval_is_printed_without_escapes():
-    assert "+0.02 [-0.02, +0.06]" in _table([["Variant", "x"], ["a", "+0.02 [-0.02, +0.06]"]])
+    assert "+0.02 [-0.02, +0.06]" in markdown_row("a", "+0.02 [-0.02, +0.06]")
 
 
 def test_the_page_matches_its_json(tool):

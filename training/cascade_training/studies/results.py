@@ -1,29 +1,24 @@
-"""A study's runs compared, as data, Markdown and LaTeX."""
+"""A study's runs compared, as data and as curves."""
 
 import json
-import math
-import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, astuple, dataclass, field
+from functools import cached_property
 from statistics import fmean
 from typing import Any
 
 import numpy as np
-from tabulate import tabulate
 
 import cascade_env
 from cascade_env.arena import Estimate, Result, load
-from cascade_env.arena.report.text import Grid
-from cascade_env.arena.results.frames import Row, Tabular
-from cascade_env.errors import check_choice, plain
+from cascade_env.arena.results.study import StudyViews, Variant
+from cascade_env.errors import check_choice
 from cascade_training.run.evaluation import column_names
 from cascade_training.studies.curves import AXES, FORMATS, Curves, draw
 from cascade_training.studies.intervals import iqm, mean, with_deals
 from cascade_training.studies.plan import Plan
 
 FORMAT, FORMAT_VERSION = "cascade-study", 2
-#: What Markdown reads as markup. An underscore within a word is none, nor is a closing interval.
-_MARKUP = re.compile(r"[\\|<&`*~$]|\[(?![-+.,\d ]+\]$)|(?<![^\W_])_|_(?![^\W_])")
 _BULKY = "by_deal", "metrics"
 
 
@@ -51,14 +46,25 @@ class Judged:
 
 
 @dataclass(frozen=True, repr=False)
-class StudyResult(Tabular):
-    """`print` one for its tables, in Markdown."""
+class StudyResult(StudyViews):
+    """A study's runs. Its `answer()` ranks the variants, and its `details()` has every table."""
 
     plan: Plan
     #: Each variant's runs, in the order of the seeds.
     runs: dict[str, list[Judged]]
     #: The result of the study's `benchmark` or `among`, over the seeds.
     arena: Result | None = None
+
+    def __post_init__(self) -> None:
+        plan, game = self.plan, self.plan.game
+        played = {"table_sizes": list(game.sizes), "rounds": game.rounds, "deck": game.deck}
+        played |= game.rules.variant
+        self.__dict__.update(seeds=list(plan.seeds), deals=plan.tables["deals"], game=played)
+
+    @cached_property
+    def variants(self) -> dict[str, Variant]:  # type: ignore[override]
+        """Each variant's means over the seeds."""
+        return load(self.to_dict()).variants
 
     def summary(self, variant: str) -> dict[str, Any]:
         """Sum up a variant's runs.
@@ -99,17 +105,16 @@ class StudyResult(Tabular):
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data for `json.dump`, with every run's own figures."""
-        plan, game = self.plan, self.plan.game
+        plan = self.plan
         data = {
             "format": FORMAT,
             "format_version": FORMAT_VERSION,
             "cascade_env": cascade_env.__version__,
             **{k: v for k, v in asdict(plan).items() if k not in ("recipe", "base", "variants")},
-            "deals": plan.tables["deals"],
+            "deals": self.deals,
             "arena_seed": plan.tables["seed"],
             "arena": self.arena and self.arena.to_dict(),
-            "game": {"table_sizes": game.sizes, "rounds": game.rounds, "deck": game.deck}
-            | game.rules.variant,
+            "game": self.game,
         }
         data["variants"] = {
             name: {
@@ -124,61 +129,8 @@ class StudyResult(Tabular):
         text = json.dumps(data, default=asdict)
         return json.loads(text, parse_constant=lambda _: None)  # one seed gives no interval
 
-    def _title(self) -> str:
-        return f"Study of {', '.join(self.runs)}; seeds: {len(self.plan.seeds)}"
-
-    def _rows(self) -> Iterator[Row]:
-        return load(self.to_dict())._rows()
-
     def __str__(self) -> str:
-        names, figures = list(self.runs), self._figures()
-        chances = [
-            [
-                name,
-                *(f"{self.chance_to_beat(name, other):.0%}" * (other != name) for other in names),
-            ]
-            for name in names
-        ]
-        parts = [
-            self._conditions(),
-            _table([figures.header, *figures.rows]),
-            "The share of pairs of runs in which the row's mean is higher than the column's:",
-            _table([["Beats", *names], *chances]),
-        ]
-        if self.arena:
-            parts.append(_escaped(" ".join([f"{self.arena._title()}.", *self.arena._conditions()])))
-            for grid in (one for one in self.arena._summary() if isinstance(one, Grid)):
-                parts += [f"{grid.title}:", _table([grid.header, *grid.rows])]
-        return "\n\n".join(parts)
-
-    def _conditions(self) -> str:
-        plan, seeds = self.plan, len(self.plan.seeds)
-        spread = f"means over {seeds} seeds, with 95% intervals for seeds and deals together"
-        return (
-            "Multiples of par for one seat against copies of each opponent, on "
-            f"{plan.tables['deals']:,} deals ({plan.game_in_words}).\nThe figures are "
-            f"{spread if seeds > 1 else 'from one seed, which gives no interval'}."
-        )
-
-    def _figures(self) -> Grid:
-        plan, rows = self.plan, []
-        means = ["Mean", "IQM"] if len(plan.seeds) >= 4 else ["Mean"]
-        for name, runs in self.runs.items():
-            found = self.summary(name)
-            shares = *found["times_par"].values(), *[found["score"], found["iqm"]][: len(means)]
-            cost = f"{runs[0].steps:,}", f"{fmean(run.seconds for run in runs):.0f}"
-            exact = [cell(found["nash_conv"], 3)] if plan.nash_conv else []
-            rows.append([self._label(name), *cost, *(cell(one, 2) for one in shares), *exact])
-        figures = *column_names(plan.against).values(), *means, *["NashConv"] * plan.nash_conv
-        return Grid("Win share", ["Variant", "Steps", "Seconds", *figures], rows)
-
-    def to_latex(self) -> str:
-        """The main figures for a paper: those of `arena`, if the study has that.
-
-        Returns:
-            LaTeX tables, which need the package booktabs.
-        """
-        return self.arena.to_latex() if self.arena else self._figures().latex(self._conditions())
+        return self.details()
 
     def curves(self, by: str | None = None, format: str = "png") -> bytes:
         """Draw the runs' own evaluations, with a panel for each opponent.
@@ -201,28 +153,5 @@ class StudyResult(Tabular):
         ]
         return draw(variants, axis, kind)
 
-    def _informed(self) -> Collection[str]:
-        return [name for name, recipe in self.plan.recipes.items() if recipe.informed]
-
-    def _label(self, variant: str) -> str:
-        return variant + " (informed)" * (variant in self._informed())
-
-
-def cell(estimate: Estimate, digits: int) -> str:
-    """An estimate as text, with its interval if it has one."""
-    middle, low, high = (f"{value:.{digits}f}" for value in astuple(estimate))
-    return middle if math.isnan(estimate.low) else f"{middle} ({low}–{high})"
-
-
-def _escaped(text: str) -> str:
-    """Markdown that stays text. Not every reader takes a backslash before `<`."""
-
-    def escaped(found: re.Match[str]) -> str:
-        return f"&#{ord(found[0])};" if found[0] in "<&~$" else f"\\{found[0]}"
-
-    return _MARKUP.sub(escaped, plain(text))
-
-
-def _table(rows: Sequence[Sequence[str]]) -> str:
-    cells = [list(map(_escaped, row)) for row in rows]
-    return tabulate(cells, "firstrow", "github", disable_numparse=True)
+    def _short_names(self) -> dict[str, str]:
+        return column_names(self.plan.against)
