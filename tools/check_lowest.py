@@ -1,8 +1,8 @@
 """Run the tests on the lowest versions that pyproject.toml admits, in a new .venv-lowest.
 
-It pins the core dependencies and the `train` and `test` extras, so tests that need another extra
-skip. The one exception is torch, whose builds are gigabytes: it stays at the version of
-constraints.txt, which is the harder case for its exporter's companions. Arguments go to pytest.
+It pins the core dependencies and the extras in `EXTRAS`, so tests that need another extra skip.
+The one exception is torch, whose builds are gigabytes: it stays at the version of constraints.txt,
+which is the harder case for its exporter's companions. Arguments go to pytest.
 """
 
 import os
@@ -16,6 +16,8 @@ from packaging.requirements import Requirement
 
 ROOT = Path(__file__).resolve().parents[1]
 FOLDER = ROOT / ".venv-lowest"
+#: Not `jax`, which needs a later SciPy than the lowest.
+EXTRAS = "train", "pandas", "render", "openspiel", "test"
 
 
 def lowest(text: str) -> str:
@@ -31,7 +33,7 @@ def lowest(text: str) -> str:
 def pins() -> list[str]:
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     extras = project["optional-dependencies"]
-    wanted = project["dependencies"] + extras["train"] + extras["test"]
+    wanted = project["dependencies"] + [one for extra in EXTRAS for one in extras[extra]]
     pinned = (ROOT / "constraints.txt").read_text(encoding="utf-8").split()
     torch = next(line for line in pinned if line.startswith("torch=="))
     return [torch if Requirement(one).name == "torch" else lowest(one) for one in wanted]
