@@ -3,7 +3,6 @@
 With --measure, play the populations' tables again first. The other files list their own commands.
 """
 
-import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -11,15 +10,15 @@ from typing import Any
 import click
 import numpy as np
 from make_populations import member_scores
-from pages import ROOT, fill, store, table
+from pages import BY_SIZE, FROM_TO, ROOT, SIZES, cascade, cell, fill, read, store, table
 
-from cascade_env import Population, arena
+from cascade_env import Population
 from cascade_env.agents.shipped import POPULATIONS, SEARCHES
+from cascade_env.arena.report.text import MEAN_ONLY
 from cascade_env.engine.scoring import win_shares
 from cascade_env.game.rules import Rules
 
 PAGES, RESULTS = ROOT / "docs/results", ROOT / "benchmarks/results/agents"
-SIZES = 3, 4, 5, 6
 WEAK_BOTS = "random", "greedy", "clubs", "diamonds", "hearts", "spades", "faces"
 #: The entrants of each cross-play.
 FIELDS = {name: [*members, "heuristic"] for name, members in POPULATIONS.items()}
@@ -29,27 +28,15 @@ GROUPS = "clubs", "diamonds", "hearts", "spades", "faces", "aces"
 DEALS, SEARCH_DEALS = 1000, 150
 #: Each member of these plays this many games against copies of a bot, at a table size.
 STYLED, GAMES = ("train-v2", "valid-v2", "test-v2-familiar", "test-v2-novel"), 200
-YARDSTICKS = ("greedy", 4), *(("heuristic", size) for size in SIZES)
+YARDSTICKS = ("greedy", 4), *(("heuristic", int(size)) for size in SIZES)
 
 
 def measure() -> None:
     found = {}
     for name, entrants in FIELDS.items():
         deals = SEARCH_DEALS if entrants[0] in SEARCHES else DEALS
-        result = arena.cross_play(entrants, deals=deals, seed=0)
-        found[name] = {
-            "command": f"cascade arena {' '.join(entrants)} --deals {deals} --seed 0",
-            "mixed": {
-                one.name: {"times_par": vars(one.times_par), "early_picks": one.picks["early"]}
-                for one in result.mixed.entrants
-            },
-            "times_par": {
-                f"{pair.alone.name} against {pair.others.name}": vars(pair.alone.times_par)
-                for pair in result.pairings
-            },
-        }
-    rounded = json.loads(json.dumps(found), parse_float=lambda text: round(float(text), 4))
-    store(RESULTS / "cross-play.json", rounded)
+        found[name] = cascade("arena", *entrants, "--deals", deals)
+    store(RESULTS / "cross-play.json", found)
     store(RESULTS / "members.json", {name: strengths(name) for name in STYLED})
 
 
@@ -64,12 +51,11 @@ def strengths(name: str) -> dict[str, list[float]]:
 
 
 def stored(name: str) -> dict[str, Any]:
-    return json.loads((RESULTS / f"{name}.json").read_text("utf-8"))
+    return read(RESULTS / f"{name}.json")
 
 
-def interval(figure: dict[str, float], digits: int) -> str:
-    mean, low, high = (f"{figure[key]:.{digits}f}" for key in ("mean", "low", "high"))
-    return f"{mean} ({low} to {high})".replace("-", "−")
+def interval(figure: dict[str, float] | None, digits: int, scale: int = 1) -> str:
+    return cell(figure, f".{digits}f", FROM_TO, scale).replace("-", "−")
 
 
 def agents() -> dict[str, str]:
@@ -89,10 +75,10 @@ def agents() -> dict[str, str]:
 
     def cells(row: dict[str, Any]) -> list[str]:
         deals = "; ".join(f"{count:,}" for count in np.atleast_1d(row["deals"]))
-        return [deals, *(interval(row[str(size)], 3) for size in SIZES)]
+        return [deals, *(interval(row[size], 3) for size in SIZES)]
 
-    heads = ["Deals", *(f"{size} players" for size in SIZES)]
-    mixed = [stored("cross-play")[name]["mixed"] for name in MIXED]
+    heads = ["Deals", *BY_SIZE]
+    mixed = [stored("cross-play")[name]["mixed"]["entrants"] for name in MIXED]
     return {
         "strong": by_size(["ppo-v1", "ppo-v0", "heuristic", "search"]),
         "weak": by_size(WEAK_BOTS),
@@ -112,7 +98,7 @@ def agents() -> dict[str, str]:
         ),
         "mixed": table(
             (
-                [f"`{next(iter(row))}`", *(interval(one["times_par"], 2) for one in row.values())]
+                [f"`{row[0]['name']}`", *(interval(one["times_par"], 2) for one in row)]
                 for row in mixed
             ),
             ["Entrant", "Its win share", "That of `heuristic`", "That of `greedy`"],
@@ -125,13 +111,17 @@ def populations() -> dict[str, str]:
     for name, members in POPULATIONS.items():
         found = stored("cross-play")[name]
         short = {one: f"`{one.removeprefix(name + '-')}`" for one in FIELDS[name]}
-        picks = {one: found["mixed"][one]["early_picks"] for one in members}
+        picks = {one["name"]: one["picks"]["early"] for one in found["mixed"]["entrants"]}
         styles = ([short[one], *(f"{100 * picks[one][g]:.0f}" for g in GROUPS)] for one in members)
-        shares = {pair: f"{one['mean']:.2f}" for pair, one in found["times_par"].items()}
-        rows = ([short[a], *(shares.get(f"{a} against {b}", "") for b in short)] for a in short)
+        shares = {
+            (one["alone"]["name"], one["others"]["name"]): one["alone"]["times_par"]
+            for one in found["pairings"]
+        }
+        rows = (
+            [short[a], *(cell(shares.get((a, b)), style=MEAN_ONLY) for b in short)] for a in short
+        )
         reach = max(
-            max(one["high"] - one["mean"], one["mean"] - one["low"])
-            for one in found["times_par"].values()
+            abs(one[end] - one["mean"]) for one in shares.values() for end in ("low", "high")
         )
         blocks[name] = "\n\n".join(
             [
@@ -149,25 +139,27 @@ def populations() -> dict[str, str]:
 
 
 def search() -> dict[str, str]:
-    found, heads = stored("exploits"), [f"{size} players" for size in SIZES]
-
-    def bounds(row: dict[str, Any], key: str) -> list[str]:
-        return [interval(row[str(n)][key], 2) if str(n) in row else "" for n in SIZES]
-
+    runs = stored("exploits")
+    found = {(run["policy"], str(run["players"])): run for run in runs if not run["watched"]}
     known = [
-        [label, *bounds(row, key)]
-        for policy, row in found["policies"].items()
+        [label, *(interval(found.get((policy, n), {}).get(key), 2, int(n)) for n in SIZES)]
+        for policy in dict.fromkeys(policy for policy, _ in found)
         for label, key in ((f"`{policy}`", "lower_bound"), ("Counted wins", "counted"))
     ]
+
+    def gain(run: dict[str, Any]) -> float:
+        return run["lower_bound"]["win_share"] - 1 / run["players"]
+
     imitated = []
-    for run in found["imitations"]:
-        players, bound = run["players"], run["lower_bound"]
-        best = found["policies"].get(run["policy"], {}).get(str(players))
-        share = f"{(bound['mean'] - 1) / (best['lower_bound']['mean'] - 1):.0%}" if best else ""
-        watched = f"{run['watched']:,}"
-        imitated.append([f"`{run['policy']}`", str(players), watched, interval(bound, 2), share])
+    for run in (run for run in runs if run["watched"]):
+        best = found.get((run["policy"], str(run["players"])))
+        figures = (
+            interval(run["lower_bound"], 2, run["players"]),
+            f"{gain(run) / gain(best):.0%}" if best else "",
+        )
+        imitated.append([f"`{run['policy']}`", run["players"], f"{run['watched']:,}", *figures])
     columns = "Policy", "Players", "Games watched", "Counted wins", "Share of the known gain"
-    return {"bounds": table(known, ["Policy", *heads]), "imitations": table(imitated, columns)}
+    return {"bounds": table(known, ["Policy", *BY_SIZE]), "imitations": table(imitated, columns)}
 
 
 def examples() -> dict[str, str]:

@@ -10,25 +10,20 @@ benchmark 2. There the file may hold several entrants, and --entrant says which 
 import json
 import math
 import re
-from pathlib import Path
 from typing import Any
 
 import click
-from pages import fill, table
+from pages import BULK, BY_SIZE, ROOT, SIZES, cell, fill, read, store, table, without
 
-from cascade_env._support.files import write_atomic
 from cascade_env.arena.benchmarks import SCORED, overall
 from cascade_env.arena.comparing import HALVES
 from cascade_env.arena.intervals import Estimate, Minimum, mean_of
-from cascade_env.arena.report.text import interval
 
-ROOT = Path(__file__).parents[1]
 FOLDER = "benchmarks/results/leaderboard"
 FOLDER_2 = f"{FOLDER}-2"
 PAGE = ROOT / "docs/leaderboard.md"
 BASELINES = "benchmarks/results/studies/adapting.json"
 INFORMED = "informed-reference"
-SIZES = "3", "4", "5", "6"
 
 Row = dict[str, Any]
 #: Rows of cells, and their header.
@@ -40,11 +35,8 @@ def summary(name: str, result: Row, after: str | None) -> Row:
 
     The means over worst cases are taken again, since the first release gave them narrow intervals.
     """
-    kept = {k: v for k, v in result.items() if k not in ("alone", "challengers", "ratings")}
-    rows = kept["scenarios"] = {
-        scenario: {key: value for key, value in row.items() if key != "pairings"}
-        for scenario, row in result["scenarios"].items()
-    }
+    kept = without(result, *BULK)
+    rows = kept["scenarios"]
     means = {scenario: Estimate(**row["times_par"]) for scenario, row in rows.items()}
     if "bots" in rows:
         means["bots"] = mean_of([Minimum(**one) for one in rows["bots"]["by_size"].values()])
@@ -60,23 +52,20 @@ def summary_2(name: str, result: Row, after: str | None, entrant: str | None) ->
     if entrant not in entries and (entrant or len(entries) > 1):
         raise click.UsageError(f"Give --entrant one of {', '.join(entries)}.")
     entry = entries[entrant or next(iter(entries))]
-    kept = {key: value for key, value in entry.items() if key not in ("by_opponent", "pairings")}
     leads = [one for one in result["differences"] if entry["name"] in (one["first"], one["second"])]
-    about = {"name": name, "after": after, "entrant": entry["name"], "setup": result["setup"]}
-    return kept | about | {"differences": leads}
-
-
-def _cell(figure: dict[str, Any] | None) -> str:
-    return interval(Estimate(**figure), ".2f") if figure and figure["mean"] is not None else ""
+    own = {"results": [entry], "differences": leads, "name": name, "after": after}
+    return without(result | own, *BULK)
 
 
 def _lead(first: dict[str, float], second: dict[str, float]) -> str:
     """The difference, as if the two were independent."""
-    return interval(mean_of([Estimate(**first), -Estimate(**second)]).times(2), ".2f")
+    return cell(vars(mean_of([Estimate(**first), -Estimate(**second)])), scale=2)
 
 
 def _stored(folder: str) -> dict[str, Row]:
-    return {f.stem: json.loads(f.read_bytes()) for f in sorted((ROOT / folder).glob("*.json"))}
+    """Each file's result. That of benchmark 2 is joined with the figures of its one entrant."""
+    found = {file.stem: read(file) for file in sorted((ROOT / folder).glob("*.json"))}
+    return {k: v | v.get("results", [{}])[0] | {"name": v["name"]} for k, v in found.items()}
 
 
 def _player(folder: str, file: str, row: Row) -> str:
@@ -96,7 +85,7 @@ def tables() -> dict[str, str]:
 
 def _baselines() -> Table:
     """The study's variants, and their leads over its first."""
-    study = json.loads((ROOT / BASELINES).read_bytes())
+    study = read(ROOT / BASELINES)
     contest, rows = study["arena"], []
     control = contest["results"][0]["name"]
     leads = {one["second"]: one for one in contest["differences"] if one["first"] == control}
@@ -107,7 +96,7 @@ def _baselines() -> Table:
         figures = entry["overall"], entry["adaptation_gain"], *ahead
         steps = study["variants"][name]["runs"][0]["steps"]
         label = name + " (informed)" * entry["informed"]
-        rows.append([label, f"{steps / 1e6:.1f} million", *map(_cell, figures)])
+        rows.append([label, f"{steps / 1e6:.1f} million", *map(cell, figures)])
     sizes = (f"At {size} players" for size in contest["players"])
     return rows, ["Variant", "Steps", "`overall`", "`adaptation_gain`", "Lead", *sizes]
 
@@ -117,21 +106,21 @@ def _tables_2() -> dict[str, Table]:
     standings, sizes = [], []
     for file, row in found:
         figures = row["overall"], *map(row["by_half"].get, HALVES), row["adaptation_gain"]
-        standings.append([_player(FOLDER_2, file, row), *map(_cell, figures)])
-        sizes.append([row["name"], *(_cell(row["by_size"].get(size)) for size in SIZES)])
+        standings.append([_player(FOLDER_2, file, row), *map(cell, figures)])
+        sizes.append([row["name"], *(cell(row["by_size"].get(size)) for size in SIZES)])
     sizes += [
-        [f"The reference minus {lead['second']}, paired", *map(_cell, lead["by_size"].values())]
+        [f"The reference minus {lead['second']}, paired", *map(cell, lead["by_size"].values())]
         for lead in dict(found)[INFORMED]["differences"]
     ]
     sizes += [
-        [f"`adaptation_gain` of {row['name']}", *map(_cell, row["gain_by_size"].values())]
+        [f"`adaptation_gain` of {row['name']}", *map(cell, row["gain_by_size"].values())]
         for file, row in found
         if file != INFORMED and row["adaptation_gain"]["mean"]
     ]
     keys = (f"`{key}`" for key in ("overall", *HALVES, "adaptation_gain"))
     return {
         "standings-2": (standings, ["Player", *keys]),
-        "sizes-2": (sizes, ["Player", *(f"{size} players" for size in SIZES)]),
+        "sizes-2": (sizes, ["Player", *BY_SIZE]),
         "commands-2": ([_commands(row) for _, row in found], ["Player", "Command"]),
     }
 
@@ -149,7 +138,7 @@ def _tables_1() -> dict[str, Table]:
             scenarios.get("adaptation", {}).get("rise"),
             row["best_challenger"]["times_par"],
         ]
-        return [_player(FOLDER, file, row), *map(_cell, figures)]
+        return [_player(FOLDER, file, row), *map(cell, figures)]
 
     def by_size(file: str, scenario: str) -> list[dict[str, float]]:
         return [found[file]["scenarios"][scenario]["by_size"][size] for size in SIZES]
@@ -157,15 +146,12 @@ def _tables_1() -> dict[str, Table]:
     leads = []
     for scenario in SCORED[1:]:
         top = by_size(INFORMED, scenario)
-        leads.append([f"`{scenario}`: the informed reference", *map(_cell, top)])
-        leads += [
-            [f"Its lead over {found[file]['name']}", *map(_lead, top, by_size(file, scenario))]
-            for file in ("ppo-v0",)
-        ]
+        leads.append([f"`{scenario}`: the informed reference", *map(cell, top)])
+        leads.append(["Its lead over ppo-v0", *map(_lead, top, by_size("ppo-v0", scenario))])
     keys = (f"`{key}`" for key in ("overall", *SCORED, "rise", "best_challenger"))
     return {
         "standings": (list(map(standing, order)), ["Player", *keys]),
-        "leads": (leads, ["", *(f"{size} players" for size in SIZES)]),
+        "leads": (leads, ["", *BY_SIZE]),
         "commands": ([_commands(found[file]) for file in order], ["Player", "Command"]),
     }
 
@@ -191,7 +177,7 @@ def main(name: str | None, file: Any, after: str | None, entrant: str | None) ->
                 "Give a file that --benchmark 1 or 2 wrote with --json."
             ) from error
         stem = "-".join(re.findall(r"[a-z0-9]+", name.lower()))
-        write_atomic(ROOT / folder / f"{stem}.json", json.dumps(kept, indent=1) + "\n")
+        store(ROOT / folder / f"{stem}.json", kept)
     fill(PAGE, tables())
 
 

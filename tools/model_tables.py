@@ -1,12 +1,10 @@
 """Write the tables on `rivals-v1` in docs/results/search.md from their JSON."""
 
 import itertools
-import json
 from typing import Any
 
-import click
 import numpy as np
-from pages import ROOT, fill, store, table
+from pages import ROOT, script, table
 
 from cascade_env import BatchEnv, OpponentModel, Population, View, load_policy
 from cascade_env.agents.opponent_model import STRANGER
@@ -100,13 +98,9 @@ def tables(results: dict[str, Any]) -> dict[str, str]:
     }
 
 
-@click.command(help=__doc__)
-@click.option("--measure", is_flag=True, help="Play the games again first.")
-def main(measure: bool) -> None:
-    if measure:
-        store(RESULTS, {size: log_losses(size) | calibration(size) for size in SIZES})
-    fill(PAGE, tables(json.loads(RESULTS.read_bytes())))
+def measure() -> dict[int, Any]:
+    return {size: log_losses(size) | calibration(size) for size in SIZES}
 
 
 if __name__ == "__main__":
-    main()
+    script(__doc__, PAGE, RESULTS, measure, tables)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import click
-from pages import ROOT, fill, store, table
+from pages import ROOT, cascade, fill, read, store, table
 
 from cascade_env.bench.timing import Figure
 
@@ -29,10 +29,9 @@ def measure() -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "peers.json")
         subprocess.run([sys.executable, ROOT / "benchmarks/compare.py", "--json", file], check=True)
-        results = json.loads(file.read_bytes())
+        results = read(file)
     for name, (parts, laps) in TABLES.items():
-        command = "-m", "cascade_env", "bench", *parts, "--repeats", str(laps), "--json"
-        measured = json.loads(subprocess.check_output([sys.executable, *command]))
+        measured = cascade("bench", *parts, "--repeats", laps)
         results[name] = [figure for part in parts for figure in measured[part]]
     return results
 
@@ -63,8 +62,8 @@ def main(again: bool, device: Any) -> None:
     if again:
         store(RESULTS, measure())
     if device:
-        store(RESULTS, json.loads(RESULTS.read_bytes()) | {"device": json.load(device)["device"]})
-    fill(PAGE, blocks(json.loads(RESULTS.read_bytes())))
+        store(RESULTS, read(RESULTS) | {"device": json.load(device)["device"]})
+    fill(PAGE, blocks(read(RESULTS)))
 
 
 if __name__ == "__main__":

@@ -1,19 +1,15 @@
 """Write docs/results/small-games.md from its JSON. Measuring needs the train extra."""
 
-import json
 import pickle
 import tempfile
 from collections.abc import Iterator
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import click
-from pages import ROOT, fill, store, table
+from pages import FROM_TO, PATHS, ROOT, cascade, cell, script, table, without
 
-from cascade_env.arena import exploit_by_search
 from cascade_env.bots import LADDER, SPECIALISTS
-from cascade_env.exact import cfr, nash_conv
+from cascade_env.exact import cfr
 from cascade_env.policies import load_policy
 
 PAGE, RESULTS = ROOT / "docs/results/small-games.md", ROOT / "benchmarks/results/small-games.json"
@@ -23,20 +19,16 @@ policy = pickle.loads(pathlib.Path(__file__).with_suffix(".pickle").read_bytes()
 """
 
 
-def entrants(
-    deck: str, iterations: int, steps: int, seed: int, folder: Path
-) -> Iterator[tuple[str, str]]:
+def entrants(deck: str, iterations: int, steps: int, folder: Path) -> Iterator[tuple[str, str]]:
     """Each row's name, and a spec of its policy."""
-    from cascade_training import load_recipe, train
-
     for bot in (*LADDER, *SPECIALISTS):
         if hasattr(load_policy(bot), "probabilities"):
             yield bot, bot
     (folder / "solved.pickle").write_bytes(pickle.dumps(cfr(deck, iterations=iterations)))
     (folder / "solved.py").write_text(LOAD_TABLE)
     yield "CFR", f"{folder / 'solved.py'}:policy"
-    train(load_recipe(players=PLAYERS, deck=deck, steps=steps, seed=seed), folder / "ppo")
-    yield "PPO", str(folder / "ppo" / "final.safetensors")
+    game = "--players", PLAYERS, "--deck", deck
+    yield "PPO", cascade("train", *game, "--steps", steps, "--out", folder / "ppo")["checkpoint"]
 
 
 def measure(
@@ -50,56 +42,39 @@ def measure(
     searched: tuple[str, ...] = ("heuristic", "PPO"),
 ) -> dict[str, Any]:
     """Each policy's exact values, and what a search and learned exploiters win from it."""
-    from cascade_training import exploit
-
-    rows = {}
+    rows: dict[str, Any] = {}
     with tempfile.TemporaryDirectory() as folder:
-        for name, spec in entrants(deck, iterations, train_steps, 0, Path(folder)):
-            exact, attacks = nash_conv(spec, deck), {}
+        for name, spec in entrants(deck, iterations, train_steps, Path(folder)):
+            methods: dict[str, list[object]] = {"exact": []}
             if name in searched:
-                bound = exploit_by_search(
-                    spec, num_players=PLAYERS, deck=deck, deals=search_deals, worlds=1024
-                )
-                attacks["search"] = asdict(bound.win_share)
+                methods["search"] = ["--deals", search_deals, "--worlds", 1024]
             if name in exploited:
-                options: dict[str, Any] = {"steps": exploit_steps, "deals": exploit_deals}
-                for run in exploit(spec, players=PLAYERS, deck=deck, **options):
-                    share = {"mean": run.win_share, "low": run.low, "high": run.high}
-                    attacks[f"learned from {run.start}"] = share
-            best = exact.best_response_value
-            rows[name] = {"nash_conv": exact.nash_conv, "best_response": best, "attacks": attacks}
-    return rows
+                methods["learned"] = ["--deals", exploit_deals, "--steps", exploit_steps]
+            attack = "exploit", spec, "--players", PLAYERS, "--deck", deck
+            rows[name] = {one: cascade(*attack, f"--{one}", *rest) for one, rest in methods.items()}
+    return without(rows, *PATHS, "name", "recipe")
 
 
 def blocks(rows: dict[str, Any]) -> dict[str, str]:
-    exact = [
-        (name, f"{row['nash_conv']:.4f}", f"{row['best_response']:.1%}")
-        for name, row in rows.items()
-    ]
-    attacks = [
-        (name, method, "{mean:.1%} ({low:.1%} to {high:.1%})".format(**share), _found(share, row))
-        for name, row in rows.items()
-        for method, share in row["attacks"].items()
-    ]
+    exact, attacks = [], []
+    for name, row in rows.items():
+        best = row["exact"]["best_response_value"]
+        exact.append([name, f"{row['exact']['nash_conv']:.4f}", f"{best:.1%}"])
+        shares = {"search": row["search"]["lower_bound"]} if "search" in row else {}
+        for response in row["learned"]["responses"] if "learned" in row else ():
+            shares[f"learned from {response['start']}"] = response
+        attacks += [[name, k, cell(v, ".1%", FROM_TO), _found(v, best)] for k, v in shares.items()]
     return {
         "exact": table(exact, ["Policy", "NashConv", "Best response's win share"]),
         "attacks": table(attacks, ["Policy", "Attack", "Its win share", "Gain found"]),
     }
 
 
-def _found(share: dict[str, float], row: dict[str, Any]) -> str:
+def _found(share: dict[str, float], best: float) -> str:
     """Nothing for a gain that is smaller than the interval, since play cannot measure it."""
-    gain, found = row["best_response"] - 1 / PLAYERS, share["mean"] - 1 / PLAYERS
+    gain, found = best - 1 / PLAYERS, share["win_share"] - 1 / PLAYERS
     return f"{max(found, 0) / gain:.0%}" if gain > share["high"] - share["low"] else ""
 
 
-@click.command(help=__doc__)
-@click.option("--measure", "again", is_flag=True, help="First measure everything again.")
-def main(again: bool) -> None:
-    if again:
-        store(RESULTS, measure())
-    fill(PAGE, blocks(json.loads(RESULTS.read_bytes())))
-
-
 if __name__ == "__main__":
-    main()
+    script(__doc__, PAGE, RESULTS, measure, blocks)

@@ -1,16 +1,13 @@
 """Write the results in docs/variants.md from their JSON."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 import click
 import tomli_w
-from pages import ROOT, fill, store, table
+from pages import BULK, PATHS, ROOT, cascade, cell, fill, read, store, table, without
 
-from cascade_env import arena
 from cascade_env._support.files import write_atomic
-from cascade_env.arena.report.text import interval
 from cascade_env.arena.seeds import folder_name
 
 PAGE, RESULTS = ROOT / "docs/variants.md", ROOT / "benchmarks/results/variants.json"
@@ -30,38 +27,34 @@ STUDIES: dict[str, dict[str, Any]] = {
 
 
 def measure(folder: Path, workers: int | None) -> dict[str, Any]:
-    from cascade_training import load_recipe, study
-
-    results: dict[str, Any] = {"rows": {}}
+    results, cores = {}, ["--workers", workers] if workers else []
     for name, plan in STUDIES.items():
-        write_atomic(file := folder / f"{name}.toml", tomli_w.dumps(plan | {"deals": 4000}))
-        found = study(file, folder / name, workers=workers).to_dict()
-        if found["arena"]:
-            results["seeing"] = found["arena"]["differences"][0]["overall"]
-        for variant, figures in found["variants"].items():
-            run = folder / name / folder_name(variant) / "seed-0"
-            recipe = load_recipe(run / "recipe.toml")
-            game = {"num_players": recipe.players, "deals": BOUND_DEALS, **recipe.game}
-            bound = arena.exploit_by_search(run / "final.safetensors", workers=workers, **game)
-            results["rows"][variant] = figures["times_par"] | {
-                "steps": recipe.steps,
-                "bound": vars(bound.win_share.times(recipe.players)),
-            }
+        write_atomic(file := folder / f"{name}.toml", tomli_w.dumps({"deals": 4000} | plan))
+        study, bounds = cascade("study", file, "--out", folder / name, *cores), {}
+        for variant, found in study["variants"].items():
+            agent, game = folder / name / folder_name(variant) / "seed-0", found["recipe"]
+            flags = [f"--{key.replace('_', '-')}={game[key]}" for key in ("players", "max_hand")]
+            flags += ["--deck", game["deck"], *["--face-up"] * game["face_up"]]
+            attack = "exploit", f"agent={agent}/final.safetensors", "--deals", BOUND_DEALS
+            bounds[variant] = without(cascade(*attack, *flags, *cores), *PATHS)
+        results[name] = {"study": without(study, *BULK, *PATHS), "bounds": bounds}
     return results
 
 
 def blocks(results: dict[str, Any]) -> dict[str, str]:
-    def cell(figure: dict[str, float], form: str = ".2f") -> str:
-        return interval(arena.Estimate(**figure), form)
-
-    rows = (
-        [name, f"{row['steps']:,}", *(cell(row[key]) for key in (*BOTS, "bound"))]
-        for name, row in sorted(results["rows"].items(), key=lambda row: row[0] != "Standard")
-    )
+    rows = []
+    for found in results.values():
+        for name, variant in found["study"]["variants"].items():
+            bound = found["bounds"][name]
+            figures = [cell(variant["times_par"][bot]) for bot in BOTS]
+            figures.append(cell(bound["lower_bound"], scale=bound["players"]))
+            rows.append([name, f"{variant['recipe']['steps']:,}", *figures])
+    rows.sort(key=lambda row: row[0] != "Standard")
+    seeing = results["face-up"]["study"]["arena"]["differences"][0]["overall"]
     return {
         "variants": table(rows, ["Game", "Steps", *(f"`{bot}`" for bot in BOTS), "Search bound"]),
         "seeing": "Against `heuristic`, seeing the picks changes the default recipe's result by "
-        f"{cell(results['seeing'], '+.2f')} times par, paired by seed and deal.",
+        f"{cell(seeing, '+.2f')} times par, paired by seed and deal.",
     }
 
 
@@ -71,7 +64,7 @@ def blocks(results: dict[str, Any]) -> dict[str, str]:
 def main(folder: Path | None, workers: int | None) -> None:
     if folder:
         store(RESULTS, measure(folder, workers))
-    fill(PAGE, blocks(json.loads(RESULTS.read_bytes())))
+    fill(PAGE, blocks(read(RESULTS)))
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import click
 import numpy as np
@@ -42,15 +43,12 @@ from cascade_env.records import Record
 def command(
     opponents: tuple[str, ...],
     players: int | None,
-    rounds: int,
-    deck: str | None,
-    max_hand: int,
-    face_up: bool,
     seed: int | None,
     seat: int,
     name: str,
     agent: str | None,
     record: Path | None,
+    **game: Any,
 ) -> None:
     """Take a seat and play in the terminal.
 
@@ -61,7 +59,7 @@ def command(
     if players is None:
         players = len(opponents) + 1 if len(opponents) > 1 else 4
     check_int("The number of players", players, MIN_PLAYERS, MAX_PLAYERS)
-    rules = Rules(players, rounds, deck, max_hand=max_hand, face_up=face_up)
+    rules = Rules(players, **game)
     check_int("--seat", seat, 0, players - 1)
     if len(opponents) not in (0, 1, players - 1):
         raise InputError(

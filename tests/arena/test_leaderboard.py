@@ -58,12 +58,13 @@ def test_an_entrant_of_benchmark_2_is_added_without_its_opponents(tool, page, tm
     assert CliRunner().invoke(tool.main, "Mine - --entrant heuristic", printed).exit_code == 0
     novel = json.loads(printed)["results"][1]["by_half"]["novel"]
     assert "{mean:.2f} [{low:.2f}, {high:.2f}]".format(**novel) in page.read_text("utf-8")
-    assert "by_opponent" not in json.loads((tmp_path / tool.FOLDER_2 / "mine.json").read_bytes())
+    (kept,) = json.loads((tmp_path / tool.FOLDER_2 / "mine.json").read_bytes())["results"]
+    assert kept["name"] == "heuristic" and "by_opponent" not in kept
 
 
 @pytest.mark.slow
 def test_benchmark_2_repeats(tool):
-    row = json.loads((ROOT / tool.FOLDER_2 / "ppo-v1.json").read_bytes())
+    row = json.loads((ROOT / tool.FOLDER_2 / "ppo-v1.json").read_bytes())["results"][0]
     run = CliRunner().invoke(main, "arena ppo-v1 --benchmark 2 --players 3 --workers 1 --json")
     assert json.loads(run.stdout)["overall"] == pytest.approx(row["by_size"]["3"], abs=0.01)
 

@@ -10,6 +10,7 @@ import pytest
 from cascade_env.arena import exploit_by_search
 from cascade_env.arena.exploitability import searched_share
 from cascade_env.arena.intervals import Sample
+from cascade_env.arena.results.bound import share_fields
 from places import ROOT
 
 
@@ -76,9 +77,12 @@ def test_the_stored_deals_are_those_of_the_command(tools):
 
 def test_the_published_bounds_are_those_of_the_stored_deals(tools):
     deals = json.loads(tools("coverage_table").SEARCHES.read_bytes())
-    for size, row in tools("agent_pages").stored("exploits")["policies"]["ppo-v1"].items():
-        bound = searched_share(int(size), Sample.of(deals[f"ppo-v1 {size}"]["estimated"]))
-        assert row["lower_bound"] == pytest.approx(vars(bound.times(int(size))), abs=1e-4)
+    runs = tools("agent_pages").stored("exploits")
+    runs = [run for run in runs if run["policy"] == "ppo-v1" and not run["watched"]]
+    assert [run["players"] for run in runs] == [3, 4, 5, 6]
+    for size, run in enumerate(runs, 3):
+        bound = searched_share(size, Sample.of(deals[f"ppo-v1 {size}"]["estimated"]))
+        assert run["lower_bound"] == pytest.approx(share_fields(bound), abs=1e-4 / size)
 
 
 @pytest.mark.slow

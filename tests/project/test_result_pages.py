@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import tempfile
 
 import pytest
 
@@ -28,7 +29,10 @@ def test_a_page_matches_its_results(tool, name):
 def test_a_published_row_of_bots_is_what_the_arena_gives(tool):
     made = tool("bot_tables")
     stored, again = json.loads(made.RESULTS.read_bytes())[0], made.measure(*made.PAIRS[0])
-    assert again["times_par"] == [pytest.approx(one) for one in stored["times_par"]]
+    assert again["setup"]["command"] == stored["setup"]["command"]
+    for size, figure in stored["results"][0]["by_size"].items():
+        assert again["results"][0]["by_size"][size] == pytest.approx(figure)
+    assert made.blocks([again]) == made.blocks([stored])
 
 
 def test_a_block_without_a_place_on_its_page_is_refused(tool, tmp_path):
@@ -44,6 +48,27 @@ def test_a_short_run_on_a_small_deck_fills_every_row(tool):
     made = tool("small_game_table")
     rows = made.measure("tiny", 2, 1, 1, 200, 50, exploited=("CFR",), searched=("heuristic",))
     assert {"random", "greedy", "heuristic", "faces", "CFR", "PPO"} <= rows.keys()
-    assert rows["greedy"]["nash_conv"] == nash_conv("greedy", "tiny").nash_conv
-    assert 0 < rows["CFR"]["attacks"]["learned from scratch"]["mean"] < rows["CFR"]["best_response"]
+    assert rows["greedy"]["exact"]["nash_conv"] == nash_conv("greedy", "tiny").nash_conv
+    (learned,) = rows["CFR"]["learned"]["responses"]
+    assert 0 < learned["win_share"] < rows["CFR"]["exact"]["best_response_value"]
+    assert tempfile.gettempdir() not in json.dumps(rows)
     assert "% to " in made.blocks(rows)["attacks"]
+
+
+@pytest.mark.slow
+def test_a_short_study_of_a_variant_fills_its_rows(tool, tmp_path, monkeypatch):
+    pytest.importorskip("sb3_contrib")
+    made, base = (
+        tool("variant_tables"),
+        {"face_up": True, "max_hand": 2, "steps": 1, "eval_deals": 2},
+    )
+    plan = made.STUDIES["face-up"] | {"seeds": [0, 1], "deals": 2, "base": base | {"rollout": 200}}
+    monkeypatch.setattr(made, "STUDIES", {"face-up": plan})
+    monkeypatch.setattr(made, "BOUND_DEALS", 2)
+    results = made.measure(tmp_path, 1)
+    bounds = results["face-up"]["bounds"]
+    assert [(one["max_hand"], one.get("face_up")) for one in bounds.values()] == [
+        (2, True),
+        (2, None),
+    ]
+    assert "| Face up" in made.blocks(results)["variants"] and str(tmp_path) not in str(results)

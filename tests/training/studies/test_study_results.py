@@ -2,6 +2,8 @@
 
 import html
 import importlib
+import json
+import shutil
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from cascade_env import arena
+from cascade_env.agents.shipped import agent_path
 from cascade_env.arena.report.text import Grid
 from places import ROOT
 
@@ -111,3 +114,24 @@ def test_the_page_matches_its_json(tool):
     from pages import filled
 
     assert filled(tool.PAGE, tool.blocks()) == tool.PAGE.read_text("utf-8")
+
+
+@pytest.mark.parametrize("version", [0, 2])
+def test_a_study_is_taken_in_without_its_single_tables_and_paths(
+    tool, version, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("cascade_env.arena.benchmarks.BENCHMARK_BOTS", ("random",))
+    agent = shutil.copy(agent_path("ppo-v0", 6), tmp_path / "final.safetensors")
+    contest = arena.benchmark([f"a={agent}"], version=version, num_players=6, deals=2, workers=1)
+    runs = [Judged(seed, 7000, 1, {"greedy": 1.5}, None, [], [[1.5, 1.5]]) for seed in (0, 1)]
+    plan = Plan(seeds=(0, 1), against=("greedy",), variants={"a": {}})
+    whole = StudyResult(plan, {"a": runs}, contest).to_dict()
+    (folder := tmp_path / "mine").mkdir()
+    (folder / "results.json").write_text(json.dumps(whole))
+    monkeypatch.setattr(tool, "RESULTS", shutil.copytree(tool.RESULTS, tmp_path / "kept"))
+    tool.take_in(folder)
+    text = (tool.RESULTS / "mine.json").read_text()
+    for part in "final.safetensors", '"alone"':
+        assert part in json.dumps(whole) and part not in text
+    assert json.loads(text)["arena"]["results"][0]["overall"] == vars(contest.results[0].overall)
+    assert "| `a`       | 7,000   | 1.50 (" in tool.blocks()["mine"]
