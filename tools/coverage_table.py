@@ -22,8 +22,9 @@ from cascade_env import Rules, load_policy
 from cascade_env._support.files import write_atomic
 from cascade_env.arena import comparing, paired
 from cascade_env.arena.benchmarks import BENCHMARK_BOTS, overall, overall_lead
-from cascade_env.arena.blocks import Block, Budget, Matchup, play_block
-from cascade_env.arena.exploitability import DEFAULTS, OPTIONS, add_search, searched_share
+from cascade_env.arena.blocks import Block, Matchup, play_block
+from cascade_env.arena.exploitability import DEFAULTS, default_budget
+from cascade_env.arena.gain import searched_share
 from cascade_env.arena.headlines import headline
 from cascade_env.arena.intervals import Estimate, Sample, mean_of
 from cascade_env.arena.options import DEALS, SEARCH_DEALS
@@ -33,7 +34,6 @@ from cascade_env.arena.run import Run
 from cascade_env.arena.sums import PARTS, Outcomes, Sums
 from cascade_env.engine.scoring import win_shares
 from cascade_env.game.rules import TABLE_SIZES
-from cascade_env.search.guided import DEPTH
 
 ROOT = Path(__file__).parents[1]
 RESULTS, PAGE = ROOT / "benchmarks/results/coverage.json", ROOT / "docs/results/coverage.md"
@@ -205,9 +205,9 @@ def searched_deals(
     policy: str, players: int, deals: int = 0, deck: str | None = None, seed: int = 0
 ) -> dict[str, list[float]]:
     """The values by deal behind `cascade exploit`."""
-    run, (usual_deals, worlds) = Run([policy], {"seed": seed}), DEFAULTS[players]
-    budget = Budget(worlds, OPTIONS, DEPTH)
-    table = add_search(run, Rules(players, deck=deck), deals or usual_deals, budget)
+    run = Run([policy], {"seed": seed})
+    budget = default_budget(rules := Rules(players, deck=deck))
+    table = run.add_search(rules, 0, deals or DEFAULTS[players][0], budget, None)
     estimated, counted = [], []
     for block in table.blocks():
         games, shares = search(block, run.entrants[0].policy, policy)

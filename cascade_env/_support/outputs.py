@@ -1,14 +1,18 @@
-"""The file in which long work ends, and what becomes of the work if it stops."""
+"""The one guard of the files in which long work ends: no other file is lost, and no work."""
 
+from collections.abc import Callable
 from itertools import count
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from cascade_env._support.files import PathLike, check_writable, user_path
-from cascade_env.errors import InputError, plain
+from cascade_env.errors import InputError, is_interrupt, plain
 
 
 class Saved(Protocol):
     def save(self, path: PathLike) -> None: ...
+
+
+R = TypeVar("R", bound=Saved)
 
 
 def check_out(out: PathLike | None, overwrite: bool) -> None:
@@ -29,8 +33,33 @@ def check_new(path: PathLike) -> None:
         )
 
 
-def keep_partial(result: Saved, what: str, stop: BaseException, out: PathLike | None) -> None:
-    """Put finished work on the exception, and in a file that is not mistaken for the whole."""
+def work_towards(
+    out: PathLike | None,
+    work: Callable[[], object],
+    so_far: Callable[[], tuple[R, str] | None],
+    save: Callable[[R, PathLike], None],
+) -> R:
+    """Do the `work`, and `save` its result if there is an `out`.
+
+    `so_far` gives the result as it stands and its name in a message, or None before there is one.
+    If the work or the saving fails, that result is on the exception, and in a file beside `out`
+    that is not mistaken for it.
+    """
+    try:
+        work()
+        found = so_far()
+        assert found
+        if out is not None:
+            save(found[0], out)
+        return found[0]
+    except BaseException as error:
+        stop = KeyboardInterrupt() if is_interrupt(error) else error
+        if found := so_far():
+            _keep(*found, stop, out)
+        raise stop from stop.__cause__
+
+
+def _keep(result: Saved, what: str, stop: BaseException, out: PathLike | None) -> None:
     stop.result = result  # type: ignore[attr-defined]
     place = "this exception's `result`"
     if out is not None:

@@ -1,26 +1,23 @@
 """The standard benchmarks. Any change to one's opponents, deals or headlines makes a new one."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
-from itertools import combinations, groupby, product
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import combinations
 from typing import Any, Literal, Unpack, overload
 
 from cascade_env.arena import paired
-from cascade_env.arena.blocks import Matchup
-from cascade_env.arena.comparing import benchmark_2
+from cascade_env.arena.comparing import plan_benchmark_2
 from cascade_env.arena.entrants import MAX_ENTRANTS, check_list
-from cascade_env.arena.exploitability import DEFAULTS, add_search, searched_share
-from cascade_env.arena.findings import BenchmarkLead, Scenario
+from cascade_env.arena.findings import BenchmarkLead, Headline, Scenario
+from cascade_env.arena.gain import searched_share
 from cascade_env.arena.headlines import headline
 from cascade_env.arena.intervals import UNKNOWN, Estimate, Sample, mean_of
-from cascade_env.arena.options import DEALS, SEARCH_DEALS, Options
-from cascade_env.arena.paired import Cell, Cells
+from cascade_env.arena.options import DEALS, SEARCH_DEALS, Options, check_options, rules_of
+from cascade_env.arena.planning import ALL_SIZES, Layout, Schedule, Series, Sizes, reusable
 from cascade_env.arena.results.base import Result
 from cascade_env.arena.results.benchmarks import BenchmarkResult, CardResult
 from cascade_env.arena.results.comparisons import Comparison, JointResult
-from cascade_env.arena.run import Run
-from cascade_env.arena.seeds import over_seeds
-from cascade_env.arena.sizes import Sizes, choose_sizes, reusable
+from cascade_env.arena.seeds import Planned, Study, over_seeds
 from cascade_env.bots import LADDER, SPECIALISTS
 from cascade_env.errors import InputError, check_choice, check_int
 from cascade_env.game.rules import MIN_PLAYERS, TABLE_SIZES, Rules
@@ -94,111 +91,143 @@ def benchmark(
         For version 2 a `Comparison`. Otherwise a `JointResult` for a list, and for one entrant a
         `BenchmarkResult`, which for version 1 is a `CardResult`.
     """
-    version, sizes = check_int("The benchmark's version", version, 0, 2), reusable(num_players)
     is_list = isinstance(entrant, list | tuple)
     entrants = check_list("the entrants", entrant if is_list else [entrant], 1, MAX_ENTRANTS)
-    settings = {"version": version, "num_players": sizes, "scenarios": scenarios, "among": among}
-    if of_study := over_seeds(benchmark, entrants, {**settings, **options}):
-        return of_study
+    plan = partial(
+        plan_benchmark,
+        version=version,
+        num_players=reusable(num_players),
+        scenarios=list(scenarios) if isinstance(scenarios, Iterator) else scenarios,
+        among=among,
+        joint=is_list or bool(Study.named_by(entrant)),
+    )
+    return over_seeds(plan, entrants, options)
+
+
+def plan_benchmark(
+    entrants: Sequence[Opponent],
+    options: Options,
+    *,
+    version: int,
+    num_players: Sizes,
+    scenarios: Names = None,
+    among: Opponent | None,
+    joint: bool = True,
+) -> Planned:
+    """Check and lay out `benchmark`, without playing it."""
+    version = check_int("The benchmark's version", version, 0, 2)
     if scenarios is not None and version != 1:
         raise InputError("Only benchmark 1 has scenarios. Add --benchmark 1.")
     if version == 2:
-        return benchmark_2(entrants, among, sizes, options)
+        return plan_benchmark_2(entrants, among, num_players, options)
     if among is not None:
         raise InputError(
             f"Benchmark {version} has fixed opponents. Use --among alone, or with --benchmark 2."
         )
-    run = Run([*entrants, *BENCHMARK_BOTS, *[HELD_OUT] * version], options, keeps_deals=is_list)
-    asked = _check_scenarios(run, scenarios) if version else list(STANDARD[:2])
-    opponents = range(len(entrants), len(run.entrants))
-    plans = [
-        _Plan(run.part([place, *opponents]), version, asked, sizes)
-        for place in range(len(entrants))
+    options = check_options(options)
+    asked = _check_scenarios(options, scenarios) if version else list(STANDARD[:2])
+    stages = [[s for s in one if s.scenario in asked] for one in _stages(options["deals"] or DEALS)]
+    opponents = {name: name for name in (*BENCHMARK_BOTS, *[HELD_OUT] * version)}
+    layout = Layout(entrants, opponents, stages, num_players, options, fixed=True)
+    return partial(_play, layout, version, asked, joint)
+
+
+def _stages(deals: int) -> list[list[Series]]:
+    """Every scenario of benchmarks 0 and 1."""
+    few = min(deals, max(SEARCH_DEALS, deals * SEARCH_DEALS // DEALS))
+    with_bots = []
+    for bot in BENCHMARK_BOTS:
+        sizes = TABLE_SIZES if bot.startswith("search") else ALL_SIZES  # it plays no two players
+        alone = Series("bots", bot, (deals, few), sizes=sizes)
+        with_bots += [alone, alone._replace(scenario="challengers", role="challenged")]
+    return [
+        with_bots,
+        [Series("strangers", HELD_OUT, (4 * deals, 4 * few), stream="strangers")],
+        [Series("adaptation", HELD_OUT, (deals, few), stream="adaptation", rounds=5)],
+        [Series("exploitability", "", (deals, few), role="exploited")],
     ]
-    specs = [one.spec.text for one in run.entrants[: len(entrants)]]
-    flags: list[object] = ["--benchmark", version] * (version or len(entrants) > 1)
-    flags += sorted((plan.settings for plan in plans), key=len)[-1]
-    setup = run.play_parts([plan.run for plan in plans], [*specs, *flags])
-    results = [plan.result() for plan in plans]
-    if not is_list:
+
+
+def _play(layout: Layout, version: int, asked: list[str], joint: bool, lasting: bool) -> Result:
+    run, schedules = layout.run, layout.schedules
+    flags: list[object] = ["--benchmark", version] * (version or len(schedules) > 1)
+    flags += sorted((_flags(one, version, asked) for one in schedules), key=len)[-1]
+    setup = run.play([*layout.specs, *flags], lasting=lasting)
+    results = [_result(layout, one, version, asked) for one in schedules]
+    if not joint:
         return run.deliver(results[0])
-    leads = [first.lead_over(second) for first, second in combinations(plans, 2)]
+    leads = [_lead(*pair, version, asked) for pair in combinations(schedules, 2)]
     return run.deliver(JointResult(setup, run.interrupted, [], version, results, leads))
 
 
-class _Plan:
-    """One entrant's tables in benchmark 0 or 1, and after the run its findings."""
+def _flags(one: Schedule, version: int, asked: list[str]) -> list[object]:
+    """Those that depart from the standard setting, less the seed and the rules."""
+    flags: list[object] = []
+    if version and asked != list(STANDARD):
+        flags += [word for name in asked for word in ("--scenario", name)]
+    if {*one.sizes, *one.unsupported} != set(TABLE_SIZES):
+        flags += [word for size in one.sizes for word in ("--players", size)]
+    return flags + (
+        [] if (deals := one.run.options["deals"]) in (None, DEALS) else ["--deals", deals]
+    )
 
-    def __init__(self, run: Run, version: int, asked: list[str], sizes: Sizes) -> None:
-        self.run, self._version, self._asked = run, version, asked
-        self._sizes, self._unsupported = choose_sizes(run, [0], sizes)
-        entrant, self._deals = run.entrants[0], run.options["deals"] or DEALS
-        self._tables = _add_tables(run, asked, self._sizes, self._deals)
-        #: The flags that depart from the standard setting, less the seed and the rules.
-        self.settings: list[object] = []
-        if version and asked != list(STANDARD):
-            self.settings += [word for name in asked for word in ("--scenario", name)]
-        if {*self._sizes, *self._unsupported} != set(TABLE_SIZES):
-            self.settings += [word for size in self._sizes for word in ("--players", size)]
-        self.settings += [] if self._deals == DEALS else ["--deals", self._deals]
-        flags = ["--benchmark", version] * version
-        self._setup = run.setup([entrant.spec.text, *flags, *self.settings])
-        self._knows = version and HELD_OUT in populations_met(entrant.policy, entrant.spec)
 
-    def result(self) -> BenchmarkResult:
-        run, setup, tables, asked = self.run, self._setup, self._tables, self._asked
-        changed = {
-            "players": self._sizes != list(TABLE_SIZES),
-            "deals": self._deals != DEALS,
-            "seed": setup.seed != 0,
-            "rounds": setup.rounds != 1,
-            "deck": setup.deck is not None,
-            **dict.fromkeys(setup.variant, True),
-            "scenarios": self._version and not set(asked) >= set(STANDARD),
-            f"knows {HELD_OUT}": self._knows,
-            "informed": run.entrants[0].informed,
-            "interrupted": run.interrupted,
-        }
-        # The better player wins a match more often than a round, so ratings never pool the two.
-        rounds = run.tables[0].rules.rounds
-        result = BenchmarkResult(
-            setup,
-            run.interrupted,
-            run.wins(t for t in run.tables if t.rules.rounds == rounds and not t.budget),
-            benchmark_version=self._version,
-            standard=not any(changed.values()),
-            changed=[setting for setting, differs in changed.items() if differs],
-            players=self._sizes,
-            unsupported=self._unsupported,
-            worst_alone=headline(run.names, tables["bots"], run.sums, lowest=True),
-            best_challenger=headline(run.names, tables["challengers"], run.sums, lowest=False),
-            alone=run.pairings(tables["bots"]),
-            challengers=run.pairings(tables["challengers"]),
-        )
-        if not self._version:
-            return result
-        rows = {name: _scenario(run, name, tables[name]) for name in asked if name != "challengers"}
-        mean = overall({name: row.times_par for name, row in rows.items()})
-        return CardResult(**vars(result), overall=mean, scenarios=rows)
+def _result(layout: Layout, one: Schedule, version: int, asked: list[str]) -> BenchmarkResult:
+    """What the entrant would have got alone."""
+    run, entrant, places = layout.run, one.entrant, [one.place, *layout.places.values()]
+    arguments = [
+        entrant.spec.text,
+        *["--benchmark", version] * version,
+        *_flags(one, version, asked),
+    ]
+    setup = run.setup(arguments, {place: one.names[place] for place in places}, one.sizes)
+    changed = {
+        "players": one.sizes != list(TABLE_SIZES),
+        "deals": run.options["deals"] not in (None, DEALS),
+        "seed": setup.seed != 0,
+        "rounds": setup.rounds != 1,
+        "deck": setup.deck is not None,
+        **dict.fromkeys(setup.variant, True),
+        "scenarios": version and not set(asked) >= set(STANDARD),
+        f"knows {HELD_OUT}": version and HELD_OUT in populations_met(entrant.policy, entrant.spec),
+        "informed": entrant.informed,
+        "interrupted": run.interrupted,
+    }
+    # The better player wins a match more often than a round, so ratings never pool the two.
+    own = [table for table in run.tables if one.place in table.members]
+    wins = run.wins(t for t in own if t.rules.rounds == own[0].rules.rounds and not t.budget)
+    result = BenchmarkResult(
+        setup,
+        run.interrupted,
+        wins[:, places][:, :, places],
+        benchmark_version=version,
+        standard=not any(changed.values()),
+        changed=[setting for setting, differs in changed.items() if differs],
+        players=one.sizes,
+        unsupported=one.unsupported,
+        worst_alone=_headline(one, "bots"),
+        best_challenger=_headline(one, "challengers"),
+        alone=one.pairings("bots"),
+        challengers=one.pairings("challengers"),
+    )
+    if not version:
+        return result
+    rows = {name: _scenario(one, name) for name in asked if name != "challengers"}
+    mean = overall({name: row.times_par for name, row in rows.items()})
+    return CardResult(**vars(result), overall=mean, scenarios=rows)
 
-    def lead_over(self, other: "_Plan") -> BenchmarkLead:
-        names = self.run.names[0], other.run.names[0]
-        ours, theirs = self._cells("bots"), other._cells("bots")
-        by_bot = paired.by_part(paired.minus(ours, theirs), signed=True)
-        if not self._version:
-            return BenchmarkLead(*names, paired.lead_in_worst_case(ours, theirs), {}, by_bot)
-        rows = {"bots": paired.lead_in_worst_cases(ours, theirs)} if ours else {}
-        for name in filter(self._asked.__contains__, SCORED[1:]):
-            leads = paired.minus(self._cells(name), other._cells(name))
-            rows[name] = paired.times_par(leads, signed=True)
-        return BenchmarkLead(*names, overall_lead(rows), rows, by_bot)
 
-    def _cells(self, scenario: str) -> Cells:
-        run = self.run
-        return {
-            Cell(t.rules.num_players, run.entrants[t.members[1]].spec.label): run.sums[t].outcomes
-            for t in self._tables[scenario]
-        }
+def _lead(first: Schedule, second: Schedule, version: int, asked: list[str]) -> BenchmarkLead:
+    names = first.entrant.name, second.entrant.name
+    ours, theirs = first.outcomes("bots"), second.outcomes("bots")
+    by_bot = paired.by_part(paired.minus(ours, theirs), signed=True)
+    if not version:
+        return BenchmarkLead(*names, paired.lead_in_worst_case(ours, theirs), {}, by_bot)
+    rows = {"bots": paired.lead_in_worst_cases(ours, theirs)} if ours else {}
+    for name in filter(asked.__contains__, SCORED[1:]):
+        leads = paired.minus(first.outcomes(name), second.outcomes(name))
+        rows[name] = paired.times_par(leads, signed=True)
+    return BenchmarkLead(*names, overall_lead(rows), rows, by_bot)
 
 
 def overall_lead(rows: Mapping[str, Estimate]) -> Estimate:
@@ -211,9 +240,9 @@ def overall(rows: Mapping[str, Estimate]) -> Estimate:
     return mean_of([rows[name] for name in SCORED]) if rows.keys() >= set(SCORED) else UNKNOWN
 
 
-def _check_scenarios(run: Run, scenarios: Names) -> list[str]:
+def _check_scenarios(options: Options, scenarios: Names) -> list[str]:
     """The scenarios of benchmark 1 to play, in their order."""
-    if run.rules(MIN_PLAYERS) != Rules(MIN_PLAYERS):
+    if rules_of(options, MIN_PLAYERS) != Rules(MIN_PLAYERS):
         raise InputError(
             "Benchmark 1 sets its own rounds and deck, and has no variants. Leave them out."
         )
@@ -226,42 +255,22 @@ def _check_scenarios(run: Run, scenarios: Names) -> list[str]:
     return [name for name in SCENARIOS if name in names]
 
 
-def _add_tables(
-    run: Run, asked: Sequence[str], sizes: Sequence[int], deals: int
-) -> dict[str, list[Matchup]]:
-    """Each scenario's tables. The run's entrants are the entrant, the bots and `HELD_OUT`."""
-    few = min(deals, max(SEARCH_DEALS, deals * SEARCH_DEALS // DEALS))
-    own = few if run.entrants[0].searches else deals
-    tables: dict[str, list[Matchup]] = {name: [] for name in SCENARIOS}
-    games, held_out = [run.rules(size) for size in sizes], len(run.names) - 1
-    for rules, bot in product(games, range(1, 1 + len(BENCHMARK_BOTS))):
-        if rules.num_players not in TABLE_SIZES and run.entrants[bot].searches:
-            continue  # the bot `search` does not play two players
-        count = few if run.entrants[bot].searches else own
-        for name, pair in ("bots", (0, bot)), ("challengers", (bot, 0)):
-            if name in asked:
-                tables[name].append(run.add_pairing(rules, *pair, count))
-    for name, rounds, count in ("strangers", 1, 4 * own), ("adaptation", 5, own):
-        if name in asked:
-            matches = (replace(rules, rounds=rounds) for rules in games)
-            tables[name] = [run.add_pairing(rules, 0, held_out, count, name) for rules in matches]
-    for rules in games if "exploitability" in asked else ():
-        count = min(own, DEFAULTS[rules.num_players][0])
-        tables["exploitability"].append(add_search(run, rules, count))
-    return tables
+def _headline(one: Schedule, scenario: str, sizes: Collection[int] = ALL_SIZES) -> Headline:
+    tables = [table for cell, table in one.tables[scenario].items() if cell.players in sizes]
+    return headline(one.names, tables, one.run.sums, lowest=scenario == "bots")
 
 
-def _scenario(run: Run, name: str, tables: list[Matchup]) -> Scenario:
+def _scenario(one: Schedule, name: str) -> Scenario:
     by_size = {}
-    for size, group in groupby(tables, lambda table: table.rules.num_players):
-        table, *others = group
+    for size, table in {cell.players: table for cell, table in one.tables[name].items()}.items():
+        sums = one.run.sums[table]
         if name == "bots":
-            by_size[size] = headline(run.names, [table, *others], run.sums, lowest=True).times_par
+            by_size[size] = _headline(one, name, [size]).times_par
         elif table.budget:
-            by_size[size] = searched_share(size, Sample(*run.sums[table].searched)).times(size)
+            by_size[size] = searched_share(size, Sample(*sums.searched)).times(size)
         else:
-            by_size[size] = run.sums[table].win_share(table, 0).times(size)
-    pairings = run.pairings(tables) if name in ("strangers", "adaptation") else []
+            by_size[size] = sums.win_share(table, 0).times(size)
+    pairings = one.pairings(name) if name in ("strangers", "adaptation") else []
     rounds = zip(*(pairing.alone.by_round for pairing in pairings), strict=True)
     rises = [pairing.alone.rise for pairing in pairings if pairing.alone.rise]
     mean, rise = mean_of(list(by_size.values())), mean_of(rises) if rises else None

@@ -1,12 +1,13 @@
 """Playing one block of deals, each with its line-up rotated through the seats."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cascade_env._support.seeding import derive_rng, derive_seed
+from cascade_env.agents.opponent_model import OpponentModel
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.engine.policy import Policy
 from cascade_env.engine.scoring import points_by_source
@@ -18,7 +19,7 @@ from cascade_env.records import Record
 
 #: Raised with any change to the deals, block sizes, line-ups or generators that a seed gives.
 ARENA_VERSION = 0
-#: Deals in a block, and in a block at whose table `search` sits. The second divides the first.
+#: Deals in a block, and in a block at whose table a slow player sits. The second divides the first.
 BLOCK_SIZE, SEARCH_BLOCK_SIZE = 100, 5
 
 
@@ -28,6 +29,17 @@ class Budget(NamedTuple):
     worlds: int
     options: int
     depth: int
+
+
+@dataclass(frozen=True)
+class Imitation:
+    """An opponent model whose last named player stands for a policy that was watched."""
+
+    model: OpponentModel = field(compare=False, repr=False)
+    #: Of the model's weights.
+    checksum: str
+    #: The games to which it was fitted.
+    watched: int
 
 
 @dataclass(frozen=True)
@@ -45,8 +57,8 @@ class Matchup:
     lineup: tuple[int, ...] | None
     #: With one, the first member searches, and knows that the others play the second's policy.
     budget: Budget | None = None
-    #: With this file of an opponent model, that search knows only the model's last named player.
-    imitation: str | None = None
+    #: With one, that search knows only this of the policy.
+    imitation: Imitation | None = None
     #: Whether the first member, which has one seat, is denied the finished rounds' cards.
     withheld: bool = False
     #: Whether that member's outcome in each deal is kept, to be paired with another table's.
@@ -75,7 +87,7 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Games:
+class PlayedGames:
     """A block as played. Arrays but the last start with the axes (deal, rotation, seat)."""
 
     #: Who sat there, as an index into the table's members.
@@ -100,7 +112,7 @@ class Games:
 
 def play_block(
     block: Block, policies: Sequence[Policy | Population], names: Sequence[str], record_deals: int
-) -> Games:
+) -> PlayedGames:
     """Play a block, given its table's members. Deals numbered below `record_deals` are recorded."""
     rules = block.table.rules
     players = rules.num_players
@@ -132,7 +144,7 @@ def play_block(
     for member, counts in roster.replies.items():
         replies[np.searchsorted(firsts, member, side="right") - 1] += counts
     drawn = who - firsts[seated]
-    return Games(seated, by_round, points.sum(-1), records, points.sum(-2), drawn, replies)
+    return PlayedGames(seated, by_round, points.sum(-1), records, points.sum(-2), drawn, replies)
 
 
 def _lineups(block: Block) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Unpack
 from cascade_env.arena.entrants import MAX_ENTRANTS, check_list
 from cascade_env.arena.options import Options
 from cascade_env.arena.results.tables import CrossPlayResult, TableResult
-from cascade_env.arena.run import Run
+from cascade_env.arena.run import Run, one_among
 from cascade_env.game.rules import MAX_PLAYERS, MIN_PLAYERS
 from cascade_env.policies.population import Opponent
 
@@ -55,7 +55,10 @@ def cross_play(
     """
     run = Run(check_list("the entrants", entrants, 2, MAX_ENTRANTS), options)
     rules, everyone, deals = run.rules(num_players), range(len(entrants)), run.options["deals"]
-    tables = {pair: run.add_pairing(rules, *pair) for pair in permutations(everyone, 2)}
+    tables = {
+        (i, j): run.add(f"{run.names[i]} among {run.names[j]}", rules, (i, j), one_among(rules))
+        for i, j in permutations(everyone, 2)
+    }
     mixed = run.add("mixed", rules, everyone, None)
     arguments = [*(entrant.spec.text for entrant in run.entrants), "--players", rules.num_players]
     setup = run.play(arguments + ([] if deals is None else ["--deals", deals]))

@@ -5,14 +5,23 @@ is the expected sum, over the player's own picks, of each pick's advantage under
 that the policy would have made too add exactly nothing, which is where the variance goes.
 """
 
+import math
+
 import numpy as np
 
+from cascade_env._support.seeding import derive_rng
+from cascade_env.arena.intervals import Estimate, Sample
+from cascade_env.engine.asking import ask_probabilities, require_probabilities
+from cascade_env.engine.batch import BatchEnv
 from cascade_env.engine.passing import picked_from_deals
 from cascade_env.engine.policy import Policy
 from cascade_env.engine.position import Position
 from cascade_env.engine.scoring import win_shares
 from cascade_env.engine.worlds import draw_keys
+from cascade_env.errors import InputError, plain
 from cascade_env.game.cards import KIND_OF
+from cascade_env.game.rules import Rules
+from cascade_env.policies.seating import ask
 from cascade_env.search.lines import Evidence, Lines
 from cascade_env.search.models import OWN, NamedModels
 
@@ -53,3 +62,32 @@ def _win(lines: Lines, cards: np.ndarray) -> np.ndarray:
     while not lines.batch.done:
         lines.play(lines.ask().cards)
     return win_shares(lines.batch.scores)[:, 0]
+
+
+def searched_share(players: int, shares: Sample) -> Estimate:
+    """The search's win share. Most deals gain little, so one game's whole win may go unseen."""
+    share = shares.unbounded(unseen=1 / players)
+    return Estimate(*np.clip([share.mean, share.low, share.high], 0, 1).tolist())
+
+
+def check_searchable(policy: Policy, name: str, rules: Rules) -> None:
+    """The estimate takes the policy's picks to be drawn from its probabilities. Test that."""
+    other_way = "search against an imitation of it: cascade exploit --watch 1000"
+    require_probabilities(policy, name, "A search", other_way)
+    batch, rng = BatchEnv.from_rules(rules, 256), derive_rng(0, "sampling check")
+    batch.start(0)
+    surprise = variance = 0.0
+    while not batch.done and batch.round == 0:
+        chances = ask_probabilities(policy, name, batch.view(0))
+        cards = batch.random_picks(rng)
+        cards[:, 0] = ask(policy, name, batch, 0, rng)
+        expected = (chances**2).sum(axis=1)
+        surprise += (chances[np.arange(len(cards)), cards[:, 0]] - expected).sum()
+        variance += ((chances**3).sum(axis=1) - expected**2).sum()
+        batch.advance(cards)
+    if abs(surprise) > 6 * math.sqrt(max(variance, 0)) + 2:
+        raise InputError(
+            f"The picks of {plain(name)} do not follow its probabilities(view), so a bound "
+            "would be false. If it takes its likeliest pick, give that pick the probability 1. Or "
+            f"{other_way}."
+        )

@@ -1,91 +1,85 @@
-"""An unfinished run's sums, kept in the user's cache folder so that the same run can continue."""
+"""What a run has finished: each table's sums, and its games where files are to hold them."""
 
-import contextlib
-import functools
-import hashlib
-import time
-import warnings
-import zipfile
-from collections.abc import Sequence
-from pathlib import Path
-from typing import NamedTuple
+import errno
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
-import platformdirs
 
-from cascade_env._support.files import atomic_writer
+from cascade_env._support.store import Store
 from cascade_env.arena.blocks import Matchup
-from cascade_env.arena.findings import Setup
-from cascade_env.arena.logs import Written
 from cascade_env.arena.sums import Sums
-from cascade_env.errors import InputError
-
-_SAVE_SECONDS = 2.0
-_KEEP_SECONDS = 30 * 24 * 3600
 
 
-class Progress(NamedTuple):
-    """What a run has finished. It is replaced whole, so Ctrl-C cannot leave it half updated."""
+class Log(NamedTuple):
+    """The games of some deals, as the files want them."""
 
-    sums: dict[Matchup, Sums]
-    csv: Written = Written()
+    #: Lines of the CSV.
+    rows: bytes
+    #: The deal, the rotation and the data of each record.
+    records: list[Any]
 
-    @property
-    def deals(self) -> int:
-        return sum(sums.deals for sums in self.sums.values())
+
+class _Finished(NamedTuple):
+    """One table's part. It is replaced whole, so Ctrl-C cannot leave it half updated."""
+
+    sums: Sums
+    #: The deals that the store has, and the logs of the blocks after those.
+    saved: int = 0
+    logs: tuple[Log, ...] = ()
 
 
 class Journal:
-    """The saved progress of one run.
+    """It keeps each table in the store under its name, and its logs too if the run `has_files`."""
 
-    Its file is named by a hash of the tables, the entrants' files, the libraries' versions and this
-    package's code. A run with a policy object has no file, since nothing identifies an object.
-    """
+    def __init__(self, store: Store, names: Mapping[Matchup, str], has_files: bool) -> None:
+        self._store, self._names, self._has_files = store, names, has_files
+        self._tables = {table: _Finished(Sums.empty(table)) for table in names}
 
-    def __init__(self, setup: Setup, tables: Sequence[Matchup], is_named: bool) -> None:
-        self._empty = {table: Sums.empty(table) for table in tables}
-        self.key = hashlib.sha256(repr((setup, tables, own_code())).encode()).hexdigest()
-        self.path = cache_folder() / f"{self.key}.npz" if is_named else None
-        self._due = time.monotonic() + _SAVE_SECONDS
+    @property
+    def sums(self) -> dict[Matchup, Sums]:
+        return {table: one.sums for table, one in self._tables.items()}
 
-    def load(self) -> Progress:
-        """What was saved. Without a readable file, nothing is finished."""
-        with contextlib.suppress(OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile):
-            if self.path:
-                with self.path.open("rb") as stream, np.load(stream) as saved:
-                    values, csv = iter(saved["sums"]), Written(*saved["csv"].tolist())
-                return Progress({t: sums.filled(values) for t, sums in self._empty.items()}, csv)
-        return Progress(self._empty)
+    def earlier(self) -> dict[Matchup, Sums]:
+        """The sums that the store has, of the tables whose logs are whole there too."""
+        pieces = ((table, self._store.get(name)) for table, name in self._names.items())
+        found = {table: Sums(**piece) for table, piece in pieces if piece}
+        return {table: sums for table, sums in found.items() if self._has_logs(table, sums.deals)}
 
-    def save(self, progress: Progress, *, now: bool = False) -> None:
-        """Keep `progress`, unless that was done a moment ago and `now` is false."""
-        if self.path is None or not (now or time.monotonic() >= self._due):
-            return
-        parts = [part.ravel() for sums in progress.sums.values() for part in vars(sums).values()]
-        try:
-            with atomic_writer(self.path) as stream:
-                np.savez(stream, sums=np.concatenate(parts), csv=progress.csv)
-        except (InputError, OSError) as error:
-            warnings.warn(f"This run could not continue after a stop. {error}", stacklevel=2)
-            self.path = None
-        self._due = time.monotonic() + _SAVE_SECONDS
+    def adopt(self, earlier: Mapping[Matchup, Sums]) -> None:
+        self._tables |= {table: _Finished(sums, sums.deals) for table, sums in earlier.items()}
 
-    def discard(self) -> None:
-        """Remove the file, and those of runs that were given up a month ago."""
-        if self.path:
-            with contextlib.suppress(OSError):
-                self.path.unlink(missing_ok=True)
-                for file in self.path.parent.iterdir():
-                    if file.stat().st_mtime < time.time() - _KEEP_SECONDS:
-                        file.unlink()
+    def add(self, table: Matchup, sums: Sums, log: Log) -> None:
+        """Count a table's next block."""
+        before = self._tables[table]
+        logs = (*before.logs, log) if self._has_files else ()
+        self._tables[table] = _Finished(before.sums + sums, before.saved, logs)
+        if self._store.is_due():
+            self.save()
 
+    def save(self) -> None:
+        for table, (sums, saved, logs) in self._tables.items():
+            if sums.deals == saved or not (logs or self._store.continues):
+                continue
+            name, rows = self._names[table], b"".join(log.rows for log in logs)
+            records = json.dumps([record for log in logs for record in log.records])
+            piece = {"end": sums.deals, "rows": np.frombuffer(rows, np.uint8), "records": records}
+            if not logs or self._store.put((name, saved), **piece):
+                self._store.put(name, **vars(sums))
+                self._tables[table] = _Finished(sums, sums.deals)
 
-def cache_folder() -> Path:
-    return platformdirs.user_cache_path("cascade-env", appauthor=False) / "arena"
+    def logs(self) -> Iterator[tuple[Matchup, Log]]:
+        """All finished games, in the order of the tables and the deals."""
+        for table, (_, saved, logs) in self._tables.items():
+            end = 0
+            for piece in self._store.chain(self._names[table], saved):
+                end = int(piece["end"])
+                yield table, Log(piece["rows"].tobytes(), json.loads(piece["records"].item()))
+            if end != saved:
+                raise OSError(errno.ENOENT, "Finished games were deleted", str(self._store.folder))
+            yield from ((table, log) for log in logs)
 
-
-@functools.cache
-def own_code() -> str:
-    """A hash of this package's source."""
-    files = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+    def _has_logs(self, table: Matchup, deals: int) -> bool:
+        ends = (int(piece["end"]) for piece in self._store.chain(self._names[table], deals))
+        return not self._has_files or deals in ends

@@ -1,27 +1,27 @@
-"""The files that a run writes as it goes: a CSV of all games, and records of the first.
+"""The files of a run's games: a CSV of all, and records of the first.
 
-They carry `partial` in their names until the run is complete, so a part never replaces a whole.
+Those of a stopped run carry `partial` in their names, so a part never replaces a whole.
 """
 
 import csv
 import io
-import os
 import re
 import shutil
-import zlib
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from pathlib import Path
 
 import numpy as np
 
-from cascade_env._support.files import PathLike, check_writable, user_path
-from cascade_env.arena.blocks import Block, Games, Matchup
+from cascade_env._support.files import PathLike, atomic_writer, check_writable, user_path
+from cascade_env.arena.blocks import Block, Matchup, PlayedGames
 from cascade_env.arena.entrants import Entrant
 from cascade_env.arena.findings import Setup
+from cascade_env.arena.journal import Journal
 from cascade_env.engine.scoring import SOURCES, margins, win_shares
 from cascade_env.errors import InputError, plain
 from cascade_env.records import Record
 
+_INPUT_SUFFIXES = (".safetensors", ".py", ".zip", ".toml")
 _VERSIONS = ("cascade_env", "game", "arena")
 _COLUMNS = (
     *("table", "players", "deal", "rotation", "seat", "entrant", "win_share", "score", "margin"),
@@ -36,7 +36,7 @@ def csv_header(rounds: int, variant: Iterable[str] = ()) -> bytes:
 
 
 def csv_rows(
-    block: Block, games: Games, seated: Sequence[Entrant], setup: Setup, rounds: int
+    block: Block, games: PlayedGames, seated: Sequence[Entrant], setup: Setup, rounds: int
 ) -> bytes:
     """One row for each seat of each game, given the table's members and the header's rounds."""
     table, players = block.table, block.table.rules.num_players
@@ -68,41 +68,31 @@ def _as_text(name: str) -> str:
     return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
 
 
-class Written(NamedTuple):
-    """How much of a CSV file holds finished deals, and the checksum of that much."""
-
-    size: int = 0
-    checksum: int = 0
-
-
 class CsvFile:
-    """A CSV that grows beside its final place. `key` keeps the parts of different runs apart."""
+    """A row for each seat of each game. `key` keeps the parts of different runs apart."""
 
     def __init__(self, path: PathLike, key: str, header: bytes) -> None:
         check_writable(path)
         self._whole, self._header = user_path(path).resolve(), header
         self.partial = self._whole.with_stem(f"{self._whole.stem[:100]}.partial-{key}")
+        if Path(path).suffix.lower() != ".csv" and self._is_another_file():
+            raise InputError(
+                f"{plain(path)} is a file of another kind, so no CSV is written over it. Name the "
+                "CSV file, as in games.csv."
+            )
 
-    def holds(self, written: Written) -> bool:
-        """Whether the partial file still starts with what an earlier run wrote."""
-        if not self.partial.is_file() or not 0 < written.size <= self.partial.stat().st_size:
-            return False
-        return (
-            zlib.crc32(np.memmap(self.partial, mode="r")[: written.size].data) == written.checksum
-        )
+    def write(self, journal: Journal, *, whole: bool) -> None:
+        with atomic_writer(self._whole if whole else self.partial) as stream:
+            stream.write(self._header)
+            stream.writelines(log.rows for _, log in journal.logs())
+        if whole:
+            self.partial.unlink(missing_ok=True)
 
-    def add(self, rows: bytes, written: Written) -> Written:
-        data = rows if written.size else self._header + rows
-        with self.partial.open("r+b" if written.size else "wb") as stream:
-            stream.seek(written.size)
-            stream.write(data)
-        return Written(written.size + len(data), zlib.crc32(data, written.checksum))
-
-    def finish(self, written: Written) -> None:
-        with self.partial.open("r+b") as stream:
-            stream.truncate(written.size)
-            os.fsync(stream.fileno())
-        self.partial.replace(self._whole)
+    def _is_another_file(self) -> bool:
+        if self._whole.is_file():
+            with self._whole.open("rb") as stream:
+                return not self._header.startswith(stream.read(32))
+        return self._whole.suffix.lower() in _INPUT_SUFFIXES
 
 
 class RecordFolder:
@@ -110,37 +100,31 @@ class RecordFolder:
 
     def __init__(self, path: PathLike, key: str, tables: Iterable[Matchup], deals: int) -> None:
         """An earlier run's records may be there only if those of these tables replace them all."""
-        self._whole, self.deals = user_path(path), deals
+        self._whole = user_path(path)
         self.partial = self._whole / f"partial-{key}"
         # A table's place in the run keeps apart names that read alike.
         self._places = {table: place for place, table in enumerate(tables)}
         check_writable(self._whole / "record.json")
-        self._names = {
+        names = {
             self._name(table, deal, rotation)
             for table in self._places
             for deal in range(min(deals, table.deals))
             for rotation in range(table.rules.num_players)
         }
         earlier = {file.name for file in self._whole.glob("*p-*-deal*-rotation*.json")}
-        if others := earlier - self._names:
+        if others := earlier - names:
             raise InputError(
                 f"{plain(path)} holds records of another run, such as {plain(min(others))}. Name a "
                 "new folder, or remove them."
             )
 
-    def add(self, table: Matchup, records: dict[tuple[int, int], Record]) -> None:
-        for (deal, rotation), record in records.items():
-            record.save(self.partial / self._name(table, deal, rotation))
-
-    def holds(self, table: Matchup, deals: int) -> bool:
-        """Whether an earlier try wrote the records among a table's first deals."""
-        last = self._name(table, min(deals, self.deals) - 1, table.rules.num_players - 1)
-        return (self.partial / last).exists()
-
-    def finish(self) -> None:
-        for name in self._names:
-            (self.partial / name).replace(self._whole / name)
-        shutil.rmtree(self.partial, ignore_errors=True)
+    def write(self, journal: Journal, *, whole: bool) -> None:
+        folder = self._whole if whole else self.partial
+        for table, log in journal.logs():
+            for deal, rotation, data in log.records:
+                Record.from_dict(data).save(folder / self._name(table, deal, rotation))
+        if whole:
+            shutil.rmtree(self.partial, ignore_errors=True)
 
     def _name(self, table: Matchup, deal: int, rotation: int) -> str:
         words = re.sub(r"[^a-z0-9]+", "-", table.name.lower()).strip("-")[-80:]

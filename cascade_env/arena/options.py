@@ -3,18 +3,16 @@
 import io
 import os
 from collections.abc import Iterable
-from pathlib import Path
 from typing import IO, TypedDict
 
 from cascade_env._support.files import PathLike
 from cascade_env._support.workers import check_workers
-from cascade_env.errors import InputError, check_int, plain, quoted, suggestion
+from cascade_env.errors import InputError, check_flag, check_int, quoted, suggestion
 from cascade_env.game.rules import MAX_TURNS, MIN_PLAYERS, Rules
 
 #: Default deals at a table, and at a table where a player searches.
 DEALS, SEARCH_DEALS = 1000, 125
 MAX_DEALS = 10**9
-_POLICY_SUFFIXES = (".safetensors", ".py", ".zip")
 
 
 class Options(TypedDict, total=False):
@@ -32,6 +30,8 @@ class Options(TypedDict, total=False):
         csv: A path or a binary file that gets every game.
         records: A folder that gets the games of each table's first deals.
         record_deals: How many deals those are. The default is 1.
+        continue_unchecked: Whether to continue from a language model's finished deals, which no
+            replay can check. Say so only if the model is unchanged. The default is False.
     """
 
     deals: int | None
@@ -45,6 +45,7 @@ class Options(TypedDict, total=False):
     csv: PathLike | IO[bytes] | None
     records: PathLike | None
     record_deals: int
+    continue_unchecked: bool
 
 
 def rules_of(options: Options, players: int) -> Rules:
@@ -59,13 +60,8 @@ def check_options(given: Options) -> Options:
     for name in given.keys() - known:
         raise TypeError(f"The arena has no option {quoted(name)}.{suggestion(name, known)}")
     deals, workers, csv = given.get("deals"), given.get("workers"), given.get("csv")
-    if isinstance(csv, str | os.PathLike):
-        if Path(csv).suffix.lower() in _POLICY_SUFFIXES:
-            raise InputError(
-                f"{plain(csv)} is named like a policy's file, so no CSV is written over it. "
-                "Name the CSV file, as in games.csv."
-            )
-    elif csv is not None and (isinstance(csv, io.TextIOBase) or not hasattr(csv, "write")):
+    is_stream = hasattr(csv, "write") and not isinstance(csv, io.TextIOBase)
+    if not (is_stream or isinstance(csv, str | os.PathLike | None)):
         raise InputError(f"csv must be a path or a binary file, not {quoted(csv)}.")
     if not isinstance(records := given.get("records"), str | os.PathLike | None):
         raise InputError(f"records must be the path of a folder, not {quoted(records)}.")
@@ -82,4 +78,5 @@ def check_options(given: Options) -> Options:
         csv=csv,
         records=records,
         record_deals=check_int("record_deals", given.get("record_deals", 1), 1, 1000),
+        continue_unchecked=check_flag("continue_unchecked", given.get("continue_unchecked", False)),
     )

@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from cascade_env._support.workers import NotPortableError, check_workers, map_in_workers
-from cascade_env.agents.opponent_model import OpponentModel
 from cascade_env.agents.shipped import default_agent
-from cascade_env.arena.blocks import Block, Games, Matchup, play_block
+from cascade_env.arena.blocks import Block, Matchup, PlayedGames, play_block
 from cascade_env.arena.entrants import Entrant, load_entrants
 from cascade_env.arena.findings import Setup
 from cascade_env.arena.gain import gains
-from cascade_env.arena.logs import RecordFolder, csv_rows
+from cascade_env.arena.journal import Log
+from cascade_env.arena.logs import csv_rows
 from cascade_env.arena.sums import Sums
 from cascade_env.engine.policy import Policy
 from cascade_env.engine.position import Position
@@ -33,35 +33,33 @@ _PLAYOUTS = 64
 class Played(NamedTuple):
     block: Block
     sums: Sums
-    #: Lines of the CSV, if the job asks for them.
-    rows: bytes = b""
+    log: Log
 
 
 @dataclass(frozen=True)
 class Job:
-    """What all blocks of a run share. Called with a block, it plays it."""
+    """What all blocks of a run share. Called with a block, it plays it, and writes no file."""
 
     entrants: list[Entrant]
     setup: Setup
     #: The rounds that the CSV has columns for; 0 without a CSV.
     csv_rounds: int
-    folder: RecordFolder | None
+    #: The deals to record at each table.
+    record_deals: int
 
     def __call__(self, block: Block) -> Played:
-        if block.table.budget:
-            entrant = self._entrant(block.table.members[0])
-            return Played(block, Sums.of(block, *search(block, entrant.policy, entrant.name)))
         seated = list(map(self._entrant, block.table.members))
+        if block.table.budget:
+            sums = Sums.of(block, *search(block, seated[0].policy, seated[0].name))
+            return Played(block, sums, Log(b"", []))
         if block.table.withheld:
             seated[0] = replace(seated[0], name=f"{seated[0].name} without past")
         policies, names = [one.policy for one in seated], [one.name for one in seated]
-        games = play_block(block, policies, names, self.folder.deals if self.folder else 0)
-        if self.folder:
-            self.folder.add(block.table, games.records)
-        rows = (
-            csv_rows(block, games, seated, self.setup, self.csv_rounds) if self.csv_rounds else b""
-        )
-        return Played(block, Sums.of(block, games), rows)
+        games = play_block(block, policies, names, self.record_deals)
+        rounds = self.csv_rounds
+        rows = csv_rows(block, games, seated, self.setup, rounds) if rounds else b""
+        records = [(*game, record.to_dict()) for game, record in games.records.items()]
+        return Played(block, Sums.of(block, games), Log(rows, records))
 
     def _entrant(self, place: int) -> Entrant:
         """An entrant under its name in the run, which a worker may have loaded it without."""
@@ -69,11 +67,11 @@ class Job:
 
     def __reduce__(self) -> tuple[object, ...]:
         specs = [entrant.spec.portable(entrant.policy) for entrant in self.entrants]
-        return _load_job, (specs, self.setup, self.csv_rounds, self.folder)
+        return _load_job, (specs, self.setup, self.csv_rounds, self.record_deals)
 
 
-def _load_job(specs: list[Spec], setup: Setup, rounds: int, folder: RecordFolder | None) -> Job:
-    return Job(load_entrants(specs), setup, rounds, folder)
+def _load_job(specs: list[Spec], setup: Setup, rounds: int, record_deals: int) -> Job:
+    return Job(load_entrants(specs), setup, rounds, record_deals)
 
 
 def searcher(table: Matchup, policy: Policy) -> Guided:
@@ -81,13 +79,13 @@ def searcher(table: Matchup, policy: Policy) -> Guided:
     assert table.budget
     guide = rival = policy
     if table.imitation:
-        model = OpponentModel.load(table.imitation)
+        model = table.imitation.model
         rival = model.policy(model.names[-1])
         guide = load_policy(default_agent(table.rules) or rival)
     return Guided(guide, [rival], **table.budget._asdict())
 
 
-def search(block: Block, policy: Policy, name: str) -> tuple[Games, list[float]]:
+def search(block: Block, policy: Policy, name: str) -> tuple[PlayedGames, list[float]]:
     """A search's games against copies of `policy`, and its estimated win share in each deal.
 
     The estimate needs the policy's probabilities, so there is none against an imitation.

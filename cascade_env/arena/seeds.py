@@ -1,8 +1,5 @@
 """A study's folder as entrants: one contest for each training seed, and their mean."""
 
-import contextlib
-import hashlib
-import json
 import math
 import os
 import re
@@ -13,17 +10,15 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from cascade_env._support.files import read_text, user_path, write_atomic
+from cascade_env._support.files import user_path
 from cascade_env.arena.intervals import Estimate, Sample, with_luck
-from cascade_env.arena.journal import cache_folder, own_code
 from cascade_env.arena.loading import load
+from cascade_env.arena.options import Options
 from cascade_env.errors import InputError, plain
-from cascade_env.game.rules import TABLE_SIZES
 from cascade_env.policies import Spec
 
-#: Plays a list of entrants with some keyword arguments, and returns a `Result`.
-Contest = Callable[..., Any]
-_MAX_BYTES = 1 << 30
+#: A contest that is checked and laid out. Called with `Run.play`'s `lasting`, it gives its result.
+Planned = Callable[[bool], Any]
 
 
 class Study(NamedTuple):
@@ -59,14 +54,16 @@ def folder_name(variant: str) -> str:
     return re.sub(r"\W+", "-", variant.lower()).strip("-")[:100] or "variant"
 
 
-def over_seeds(contest: Contest, entrants: Sequence[Any], settings: dict[str, Any]) -> Any:
-    """The mean of the contest over the seeds of the studies among the entrants, or else None."""
+def over_seeds(
+    plan: Callable[[Sequence[Any], Options], Planned], entrants: Sequence[Any], options: Options
+) -> Any:
+    """A contest's result. With studies among the entrants, it is the mean over their seeds."""
     studies = list(map(Study.named_by, entrants))
     if not (seed_lists := {tuple(study.seeds) for study in studies if study}):
-        return None
+        return plan(entrants, options)(False)
     if len(set(map(frozenset, seed_lists))) > 1:
         raise InputError("The studies have different seeds. Give each the same list of seeds.")
-    if settings.get("csv") is not None or settings.get("records") is not None:
+    if options.get("csv") is not None or options.get("records") is not None:
         raise InputError("A study's result is a mean over runs. For games, name its checkpoints.")
     found = {}
     for seed in min(seed_lists):
@@ -74,7 +71,11 @@ def over_seeds(contest: Contest, entrants: Sequence[Any], settings: dict[str, An
         listed = [
             one for given, study in pairs for one in (study.agents(seed) if study else [given])
         ]
-        found[seed] = _remembered(contest, listed, settings)
+        try:
+            found[seed] = plan(listed, options)(True).to_dict()
+        except BaseException as error:
+            vars(error).pop("result", None)  # a part of one seed is no result of the study
+            raise
     merged, setups = _mean(list(found.values())), [one["setup"] for one in found.values()]
     named = (
         str(s.folder) if s else Spec.parse(e).text for e, s in zip(entrants, studies, strict=True)
@@ -92,29 +93,6 @@ def over_seeds(contest: Contest, entrants: Sequence[Any], settings: dict[str, An
         for seed, result in found.items()
     }
     return load(merged | {"by_seed": by_seed})
-
-
-def _remembered(contest: Contest, entrants: list[Any], settings: dict[str, Any]) -> dict[str, Any]:
-    """One seed's result as data. It is kept in the user's cache where no user's code plays."""
-    among = [] if settings.get("among") is None else [settings["among"]]
-    specs = list(map(Spec.parse, [*entrants, *among]))
-    path = None
-    if all(spec.text and not any(part.runs_code for part in spec.parts) for spec in specs):
-        players = [(spec.text, spec.label, spec.digests(TABLE_SIZES)) for spec in specs]
-        decisive = {k: v for k, v in settings.items() if k not in ("among", "workers", "progress")}
-        key = repr((contest.__name__, players, decisive, own_code()))
-        path = cache_folder() / f"{hashlib.sha256(key.encode()).hexdigest()}.json"
-        with contextlib.suppress(InputError, ValueError):
-            return json.loads(read_text(path, _MAX_BYTES, "result"))
-    try:
-        result = contest(entrants, **settings).to_dict()
-    except BaseException as error:
-        vars(error).pop("result", None)  # a part of one seed is no result of the study
-        raise
-    if path:
-        with contextlib.suppress(InputError, OSError):
-            write_atomic(path, json.dumps(result))
-    return result
 
 
 def _mean(runs: list[Any]) -> Any:

@@ -1,15 +1,14 @@
 """Running sums over a table's deals. Only where tables are paired do they grow with the deals."""
 
-import math
 import zlib
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
-from cascade_env.arena.blocks import Block, Games, Matchup
+from cascade_env.arena.blocks import Block, Matchup, PlayedGames
 from cascade_env.arena.findings import (
     PHASES,
     PICK_GROUPS,
@@ -95,7 +94,7 @@ class Sums:
         return cls(*map(np.zeros, (*moments, picks, wins, (n, 3), (2,), by_deal)))
 
     @classmethod
-    def of(cls, block: Block, games: Games, searched: Sequence[float] = ()) -> "Sums":
+    def of(cls, block: Block, games: PlayedGames, searched: Sequence[float] = ()) -> "Sums":
         members, players = len(block.table.members), block.table.rules.num_players
         scores = games.scores
         shares, rounds = _shares(scores), _shares(games.round_scores.swapaxes(2, 3)).swapaxes(2, 3)
@@ -127,15 +126,6 @@ class Sums:
             counts=np.array([block.size, 0 if block.first else zlib.crc32(games.picks.tobytes())]),
             by_deal=by_deal if block.table.keeps_deals else by_deal[:, :0],
         )
-
-    def filled(self, values: Iterator[float]) -> "Sums":
-        """Sums for the same table, made of the next of the flat `values`."""
-
-        def take(*shape: int) -> np.ndarray:
-            return np.fromiter(values, float, math.prod(shape)).reshape(shape)
-
-        sums = Sums(*(take(*part.shape) for part in vars(self).values()))
-        return replace(sums, by_deal=take(sums.deals, self.by_deal.shape[1]))
 
     def __add__(self, other: "Sums") -> "Sums":
         """The sums over these deals and then the other's."""

@@ -1,22 +1,24 @@
 """`collect`: playing a line-up, block by block, and keeping the picks."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import count
+from itertools import accumulate, count, pairwise, starmap
+from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
 
 from cascade_env._support.files import PathLike
-from cascade_env._support.outputs import check_out, keep_partial
+from cascade_env._support.outputs import check_out, work_towards
 from cascade_env._support.seeding import derive_rng, derive_seed
+from cascade_env._support.store import Store
 from cascade_env._support.workers import NotPortableError, check_workers, map_in_workers
 from cascade_env.datasets.games import Games, check_size
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.engine.policy import traits_of
 from cascade_env.engine.position import Position
-from cascade_env.errors import InputError, check_int, is_interrupt, quoted
+from cascade_env.errors import InputError, check_flag, check_int, quoted
 from cascade_env.game.rules import MAX_PLAYERS, MAX_TURNS, MIN_PLAYERS, Rules
 from cascade_env.policies import Population, Spec
 from cascade_env.policies.population import Opponent, distinct_names
@@ -40,11 +42,13 @@ def collect(
     progress: bool = False,
     out: PathLike | None = None,
     overwrite: bool = False,
+    continue_unchecked: bool = False,
 ) -> Games:
     """Play games and keep them as data.
 
     If Ctrl-C or an error stops it, the exception has the finished games as `result`. With `out`,
-    they are also saved beside that file, under a name with `.partial`.
+    they are also saved beside that file, under a name with `.partial`. If every player was given as
+    a spec, the same call continues from them, and does so after a kill too.
 
     Args:
         lineup: A policy or a population for each of 2 to 6 seats. A population's member is drawn
@@ -60,6 +64,8 @@ def collect(
         progress: Whether to show a bar on standard error.
         out: A file to save the games in. It is checked before any is played.
         overwrite: Whether `out` may replace a file.
+        continue_unchecked: Whether to continue from a language model's finished games, which no
+            replay can check. Say so only if the model is unchanged.
 
     Returns:
         The games.
@@ -73,76 +79,145 @@ def collect(
     rules = Rules(len(lineup), rounds, deck, max_hand=max_hand, face_up=face_up)
     seed = check_int("seed", seed, 0)
     check_size(rules, num_games := check_int("num_games", num_games, 1))
-    most = check_workers(workers)
     check_out(out, overwrite)
-    table = _Table.of(lineup, rules, seed)
-    names, numbers = _identities(table)
-    met = populations_met(*table.roster.opponents, *table.specs)
-    size = SEARCH_BLOCK_SIZE if table.searches else BLOCK_SIZE
-    blocks = [range(first, min(first + size, num_games)) for first in range(0, num_games, size)]
-    played: list[tuple[np.ndarray, np.ndarray]] = []
+    collection = Collection(lineup, rules, {seed: num_games})
+    vouched = check_flag("continue_unchecked", continue_unchecked)
 
-    def finished() -> Games:
-        picks, seated = zip(*played, strict=True)
-        players = numbers[np.concatenate(seated)]
-        position = Position(rules, np.concatenate(picks, axis=1), np.zeros_like(players))
-        return Games(position, players, names, met)
+    def so_far() -> tuple[Games, str] | None:
+        games = collection.games()
+        return (games, f"The {len(games):,} finished games") if games else None
 
-    # By default a language model is not loaded again in each of several processes.
-    workers = 1 if workers is None and table.roster.replies else min(most, len(blocks))
-    outcomes = map_in_workers(table, blocks, workers if workers > 1 else 0)
-    try:
-        with closing(outcomes), tqdm(total=num_games, unit=" games", disable=not progress) as bar:
-            for picks, seated in outcomes:
-                played.append((picks, seated))
-                bar.update(len(seated))
-        games = finished()
-        if out is not None:
-            games.save(out, overwrite=overwrite)
-        return games
-    except NotPortableError as error:
-        raise InputError(
-            f"A player cannot be copied to a worker process ({error}). Name it as "
-            "file.py:attribute, or collect with one worker (--workers 1)."
-        ) from None
-    except BaseException as error:
-        stop = KeyboardInterrupt() if is_interrupt(error) else error
-        if played:
-            games = finished()
-            keep_partial(games, f"The {len(games):,} finished games", stop, out)
-        raise stop from stop.__cause__
+    with Store(collection.question) as store:
+        games = work_towards(
+            out,
+            lambda: collection.play(store, workers, progress, vouched),
+            so_far,
+            lambda games, path: games.save(path, overwrite=overwrite),
+        )
+        store.finish()
+    return games
+
+
+class _Block(NamedTuple):
+    """Games that are played together: those of a seed from number `first` on."""
+
+    seed: int
+    first: int
+    size: int
+
+
+class Collection:
+    """A line-up's games, of which each seed in `counts` gives so many. Making it plays none."""
+
+    def __init__(self, lineup: Sequence[Opponent], rules: Rules, counts: Mapping[int, int]) -> None:
+        self._table = table = _Table.of(lineup, rules)
+        self._names, self._numbers = _identities(table)
+        check_size(rules, sum(counts.values()), self._names)
+        self._met = populations_met(*table.roster.opponents, *table.specs)
+        size = SEARCH_BLOCK_SIZE if table.searches else BLOCK_SIZE
+        self._blocks = [
+            _Block(seed, first, min(size, games - first))
+            for seed, games in counts.items()
+            for first in range(0, games, size)
+        ]
+        players = [(spec.text, spec.digests([rules.num_players])) for spec in table.specs]
+        is_named = all(spec.text for spec in table.specs)
+        #: For the `Store`.
+        self.question = (players, table.places, rules, size, counts) if is_named else None
+        #: For each finished block, the (turns, games, players) picks and who of the roster sat.
+        self._played: list[tuple[np.ndarray, np.ndarray]] = []
+        self._saved = 0
+
+    def games(self) -> Games | None:
+        """Those that are finished, if any."""
+        if not self._played:
+            return None
+        picks, seated = _joined(self._played)
+        players = self._numbers[seated]
+        position = Position(self._table.rules, picks, np.zeros_like(players))
+        return Games(position, players, self._names, self._met)
+
+    def play(self, store: Store, workers: int | None, progress: bool, vouched: bool) -> int:
+        """Play the games that the store does not have, keep them there, and tell their number."""
+        # By default a language model is not loaded again in each of several processes.
+        most = check_workers(1 if workers is None and self._table.roster.replies else workers)
+        self._continue(store, vouched)
+        blocks, total = self._blocks[self._saved :], sum(block.size for block in self._blocks)
+        most = min(most, len(blocks))
+        outcomes = map_in_workers(self._table, blocks, most if most > 1 else 0)
+        done = total - sum(block.size for block in blocks)
+        bar = tqdm(total=total, initial=done, unit=" games", disable=not progress)
+        try:
+            with closing(outcomes), bar:
+                for picks, seated in outcomes:
+                    self._played.append((picks, seated))
+                    bar.update(len(seated))
+                    if store.is_due():
+                        self.save(store)
+        except NotPortableError as error:
+            raise InputError(
+                f"A player cannot be copied to a worker process ({error}). Name it as "
+                "file.py:attribute, or collect with one worker (--workers 1)."
+            ) from None
+        except BaseException as stop:
+            if self._played:
+                self.save(store)
+                store.note(stop, "games")
+            raise
+        return total - done
+
+    def save(self, store: Store) -> None:
+        if store.continues and (new := self._played[self._saved :]):
+            picks, seated = _joined(new)
+            end = self._saved + len(new)
+            if store.put(("blocks", self._saved), end=end, picks=picks, seated=seated):
+                self._saved = end
+
+    def _continue(self, store: Store, vouched: bool) -> None:
+        """Take up the finished blocks, if the first is played as it was before."""
+        earlier: list[tuple[np.ndarray, np.ndarray]] = []
+        for piece in store.chain("blocks", len(self._blocks)):
+            sizes = [block.size for block in self._blocks[len(earlier) : int(piece["end"])]]
+            for games in starmap(slice, pairwise(accumulate(sizes, initial=0))):
+                earlier.append((piece["picks"][:, games], piece["seated"][games]))
+        if earlier:
+            is_asked = bool(self._table.roster.replies)
+            again = map_in_workers(self._table, self._blocks[: not is_asked], 0)
+            replays = (np.array_equal(picks, earlier[0][0]) for picks, _ in again)
+            what = f"{sum(len(seated) for _, seated in earlier):,} games"
+            if store.confirm(what, replays, unchecked=is_asked and not vouched):
+                self._played, self._saved = earlier, len(earlier)
 
 
 @dataclass(frozen=True)
 class _Table:
-    """What all blocks share. Called with a block's game numbers, it plays them."""
+    """What all blocks share. Called with a block, it plays it."""
 
     specs: list[Spec]
     roster: Roster
     #: For each seat, an index into `specs` and the roster's opponents.
     places: list[int]
     rules: Rules
-    seed: int
 
     @classmethod
-    def of(cls, lineup: Sequence[Opponent], rules: Rules, seed: int) -> "_Table":
+    def of(cls, lineup: Sequence[Opponent], rules: Rules) -> "_Table":
         """What is named for several seats is loaded once."""
         keys = [one if isinstance(one, str) else id(one) for one in lineup]
         distinct = dict(zip(keys, lineup, strict=True))
         opponents, places = list(distinct.values()), [list(distinct).index(key) for key in keys]
-        return cls(list(map(Spec.parse, opponents)), Roster(opponents, rules), places, rules, seed)
+        return cls(list(map(Spec.parse, opponents)), Roster(opponents, rules), places, rules)
 
     @property
     def searches(self) -> bool:
         return any(traits_of(opponent).searches for opponent in self.roster.opponents)
 
-    def __call__(self, block: range) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(self, block: _Block) -> tuple[np.ndarray, np.ndarray]:
         """The (turns, games, players) picks, and who of the roster sat in each seat."""
-        stream = derive_seed(self.seed, "collect", block.start)
-        places = np.tile(self.places, (len(block), 1))
+        stream = derive_seed(block.seed, "collect", block.first)
+        places = np.tile(self.places, (block.size, 1))
         seated = self.roster.draw(places, derive_rng(stream, "members").random)
         rngs = (derive_rng(stream, "picks", call) for call in count())
-        batch = BatchEnv.from_rules(self.rules, len(block))
+        batch = BatchEnv.from_rules(self.rules, block.size)
         batch.start(derive_seed(stream, "deals"))
         Seating.by_member(self.roster, seated, rngs).play_out(batch)
         return batch.position().picks, seated
@@ -150,7 +225,12 @@ class _Table:
     def __reduce__(self) -> tuple[object, ...]:
         pairs = zip(self.specs, self.roster.opponents, strict=True)
         portable = [spec.portable(opponent) for spec, opponent in pairs]
-        return _Table.of, ([portable[place] for place in self.places], self.rules, self.seed)
+        return _Table.of, ([portable[place] for place in self.places], self.rules)
+
+
+def _joined(blocks: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+    picks, seated = zip(*blocks, strict=True)
+    return np.concatenate(picks, axis=1), np.concatenate(seated)
 
 
 def _identities(table: _Table) -> tuple[tuple[str, ...], np.ndarray]:

@@ -1,6 +1,7 @@
 """`Games`: finished games with their players, and their file."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -18,7 +19,7 @@ from cascade_env.game.rules import Rules
 FORMAT, FORMAT_VERSION = "games file", 1
 #: The most bytes of picks and players. It leaves room for the names in what `read_tensors` reads.
 _MAX_BYTES = 250_000_000
-_MAX_NAMES = 1 << 16
+_MAX_NAMES, _MAX_NAME_BYTES = 1 << 16, 16_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -132,7 +133,7 @@ class Games:
             path: The file.
             overwrite: Whether to replace a file that holds anything but these very games.
         """
-        check_size(self.rules, len(self))
+        check_size(self.rules, len(self), self.names)
         if not overwrite:
             with suppress(InputError):
                 if Games.load(path) == self:
@@ -170,8 +171,13 @@ class Games:
             ) from error
 
 
-def check_size(rules: Rules, games: int) -> None:
-    """Refuse more games than one file can hold."""
+def check_size(rules: Rules, games: int, names: Collection[str] = ()) -> None:
+    """Refuse more games, or more players, than one file can hold."""
+    if len(names) > _MAX_NAMES or len(json.dumps(list(names))) > _MAX_NAME_BYTES:
+        raise InputError(
+            f"One file names at most {_MAX_NAMES:,} players, in {_MAX_NAME_BYTES:,} bytes, not "
+            f"these {len(names):,}. Split the population, and collect a file for each part."
+        )
     most = _MAX_BYTES // (rules.num_players * (rules.length + 2))
     if games > most:
         raise InputError(

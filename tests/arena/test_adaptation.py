@@ -9,7 +9,7 @@ import pytest
 from arena_helpers import lowest, save_checkpoint
 from cascade_env import Population, Traits, arena, load_policy
 from cascade_env.agents.shipped import AGENTS, MEMBERS
-from cascade_env.arena import comparing
+from cascade_env.arena import comparing, planning
 from cascade_env.bots import BOTS
 from cascade_env.engine.policy import traits_of
 from cascade_env.game.cards import GROUPS
@@ -109,7 +109,7 @@ def test_only_the_entrant_is_denied_the_past():
 @pytest.mark.parametrize("spec", ["ppo-v1", "ppo-v1:clubs=3", "heuristic", "train-v1"])
 def test_the_gain_of_a_player_that_ignores_the_past_is_exactly_0(spec, cheap, monkeypatch):
     skipped = play(spec, num_players=5)
-    monkeypatch.setattr(comparing, "_ignores_past", lambda *_: False)
+    monkeypatch.setattr(planning, "_ignores_past", lambda *_: False)
     played = play(spec, num_players=5, csv=(games := io.BytesIO()))
     assert played == skipped and played.adaptation_gain.mean == 0
     assert b"without past" in games.getvalue()

@@ -13,7 +13,7 @@ from click.testing import CliRunner
 
 from arena_helpers import SMALL_DECK, Named, highest, lowest, save_checkpoint
 from cascade_env import Population, Traits, arena
-from cascade_env.arena import benchmarks
+from cascade_env.arena import benchmarks, exploitability
 from cascade_env.cli import main
 
 POOL = "population:greedy+random+greedy:temperature=2:clubs=3+greedy:epsilon=0.5"
@@ -132,7 +132,7 @@ def test_on_a_benchmark_each_entrant_gets_what_it_would_alone(version):
 
 
 def test_each_entrant_is_exploited_by_its_own_search(monkeypatch):
-    monkeypatch.setitem(benchmarks.DEFAULTS, 6, (1, 2))
+    monkeypatch.setitem(exploitability.DEFAULTS, 6, (1, 2))
     game = {"version": 1, "scenarios": "exploitability", "num_players": 6, "workers": 1}
     first, second = arena.benchmark(["greedy", "random"], **game).results
     assert first.scenarios != second.scenarios == arena.benchmark("random", **game).scenarios

@@ -8,7 +8,7 @@ from statistics import fmean
 import pytest
 
 from cascade_env.arena import exploit_by_search
-from cascade_env.arena.exploitability import searched_share
+from cascade_env.arena.gain import searched_share
 from cascade_env.arena.intervals import Sample
 from cascade_env.arena.results.bound import share_fields
 from places import ROOT

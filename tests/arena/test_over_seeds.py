@@ -12,7 +12,7 @@ from scipy.stats import t
 from arena_helpers import save_checkpoint
 from cascade_env import arena
 from cascade_env.agents.shipped import shipped_files
-from cascade_env.arena import run, seeds
+from cascade_env.arena import playing, seeds
 from cascade_env.cli import main
 from cascade_env.errors import InputError
 
@@ -89,22 +89,45 @@ def test_a_size_that_no_seed_plays_is_explained_once(folder):
 def test_a_stopped_run_keeps_its_finished_seeds_and_a_changed_file_is_played_again(
     folder, monkeypatch
 ):
-    played, play = [], run.Run.play
+    played, play = [], playing.play_block
 
-    def stopping(self, arguments):
-        played.append(arguments[0])
-        if len(played) == 2:
+    def stopping(block, policies, names, *rest):
+        played.append(f"{names[0]} {policies[0].name.split('seed-')[1][0]}")
+        if len(played) == 3:
             raise KeyboardInterrupt
-        return play(self, arguments)
+        return play(block, policies, names, *rest)
 
-    monkeypatch.setattr(run.Run, "play", stopping)
+    monkeypatch.setattr(playing, "play_block", stopping)
     with pytest.raises(KeyboardInterrupt) as stop:
         arena.compare([folder], among="greedy", **QUICK)
     assert not hasattr(stop.value, "result")
     arena.compare([folder], among="greedy", **QUICK)
     shutil.copy(shipped_files()["train-v1-spades"], folder / "b/seed-0/final.safetensors")
     arena.compare([folder], among="greedy", **QUICK)
-    assert [path.split("seed-")[1][0] for path in played] == list("01120")
+    assert [one[-1] for one in played] == list("00111220") and played[-1] == "b 0"
+
+
+def test_kept_tables_answer_only_their_own_question(folder):
+    settings = {"version": 2, **QUICK | {"deals": 2}}
+    among = arena.benchmark([folder], among="greedy", **settings)
+    beside = arena.benchmark([folder, "greedy"], **settings)
+    assert beside.among == ["test-v2-familiar", "test-v2-novel"]
+    assert [one.name for one in beside.results] == [*RUNS, "greedy"]
+    assert arena.benchmark([folder], among="greedy", **settings) == among
+
+
+def test_kept_tables_of_a_users_code_are_checked(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    (folder / "rival.py").write_text(
+        "import pathlib, cascade_env\ndef act(view, rng):\n"
+        "    return cascade_env.load_policy(pathlib.Path('plays.txt').read_text())(view, rng)\n"
+    )
+    for bot in "greedy", "random":
+        (folder / "plays.txt").write_text(bot)
+        found, wanted = (
+            arena.compare([folder], among=one, **QUICK) for one in ("rival.py:act", bot)
+        )
+        assert found.by_seed == wanted.by_seed
 
 
 def test_what_a_folder_cannot_do_is_refused(folder):

@@ -6,6 +6,7 @@ import json
 import math
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -16,9 +17,11 @@ import pytest
 from click.testing import CliRunner
 
 from arena_helpers import lowest, save_checkpoint
-from cascade_env import arena
-from cascade_env.arena import benchmarks, playing
+from cascade_env import arena, collect
+from cascade_env._support import store
+from cascade_env.arena import benchmarks, exploitability, playing
 from cascade_env.cli import main
+from cascade_env.errors import InputError, PolicyError
 
 LINEUP = ["greedy", "random", "random"]
 GAME = {"deals": 500, "deck": "small", "workers": 1}
@@ -84,7 +87,7 @@ def test_an_interrupt_carries_the_finished_deals_and_keeps_their_csv(contest, bl
     assert table.get("alone", data.get("entrants", [0])[0])["score"]["mean"] == whole.score.mean
     (partial,) = tmp_path.iterdir()
     assert len(partial.read_text().splitlines()) == 1 + 200 * 9
-    assert stop.__notes__ == [f"The finished games are in {partial}."]
+    assert stop.__notes__ == ["It was waiting for lowest.", f"The finished games are in {partial}."]
     for text in str(stop.result), stop.result.to_html():
         assert "Stopped early" in text and "nan" not in text
     assert data.get("overall", {}).get("mean") is None
@@ -110,8 +113,6 @@ def test_a_run_continues_to_the_same_result_and_files(blocks, cache):
     whole = play("whole")
     blocks.stop(3, play, "parts")
     blocks.stop(5, play, "parts")
-    with next(Path("parts").glob("*.csv")).open("ab") as torn:
-        torn.write(b"a row that a kill cut sho")
     assert play("parts") == whole
     assert blocks.played == [0, 0, 200, 300, 400, 0, 100, 200, 300, 400]  # two are the check
     assert files("parts") == files("whole")
@@ -136,7 +137,7 @@ def test_several_entrants_continue_to_the_same_differences(flags, blocks, monkey
 
 def test_a_benchmark_continues_within_its_searches(blocks, monkeypatch):
     monkeypatch.setattr(benchmarks, "BENCHMARK_BOTS", ("random",))
-    monkeypatch.setitem(benchmarks.DEFAULTS, 6, (15, 2))
+    monkeypatch.setitem(exploitability.DEFAULTS, 6, (15, 2))
     options = {"version": 1, "scenarios": "bots,exploitability", "num_players": 6, "workers": 1}
     whole = arena.benchmark("greedy", deals=20, **options)
     part = blocks.stop(3, arena.benchmark, "greedy", deals=20, **options).result
@@ -186,12 +187,16 @@ def test_deals_of_an_edited_entrant_are_never_mixed_in(edited, blocks):
     assert result == arena.play_table(lineup, deals=300, workers=1)
 
 
-@pytest.mark.parametrize("damaged", ["sums", "csv", "stream"])
+@pytest.mark.parametrize("damaged", ["sums", "rows", "stream"])
 def test_a_run_that_cannot_continue_is_played_whole(damaged, blocks, cache):
     whole = arena.play_table(LINEUP, csv="whole.csv", **GAME)
     blocks.stop(3, arena.play_table, LINEUP, csv="games.csv", **GAME)
     if damaged != "stream":
-        file = next(cache.rglob("*.npz") if damaged == "sums" else Path().glob("games.*"))
+        (file,) = [
+            one
+            for one in cache.rglob("*.npz")
+            if (b"rows.npy" in one.read_bytes()) == (damaged == "rows")
+        ]
         content = bytearray(file.read_bytes())
         content[len(content) // 2] ^= 1
         file.write_bytes(content)
@@ -205,7 +210,7 @@ def test_runs_that_were_given_up_are_forgotten_after_a_month(blocks, cache):
     for seed in 1, 2:
         blocks.stop(1, arena.play_table, LINEUP, seed=seed, **GAME)
     old, recent = cache.rglob("*.npz")
-    os.utime(old, (0, 0))
+    os.utime(old.parent, (0, 0))
     arena.play_table(LINEUP, **GAME)
     assert list(cache.rglob("*.npz")) == [recent]
 
@@ -252,3 +257,94 @@ def test_a_command_that_is_ended_by_a_signal_continues(how, cache, blocks):
     assert blocks.played == [0, deals - 100] and deals >= 200
     if how == "SIGTERM":
         assert (process.returncode, json.loads(printed)["deals"]) == (130, deals - 100)
+
+
+def test_a_user_without_a_home_folder_gets_the_result_and_the_files(monkeypatch):
+    def unknown(uid):
+        raise KeyError(uid)
+
+    whole = arena.play_table(LINEUP, csv="whole.csv", **GAME)
+    monkeypatch.setattr(pytest.importorskip("pwd"), "getpwuid", unknown)
+    for name in "HOME", "XDG_CACHE_HOME":
+        monkeypatch.delenv(name, raising=False)
+    assert arena.play_table(LINEUP, csv="games.csv", **GAME) == whole
+    assert set(files()) == {"whole.csv", "games.csv"} and len(set(files().values())) == 1
+
+
+def test_the_same_run_twice_at_once_costs_neither_its_files(monkeypatch, cache):
+    """The second begins and ends while the first has deals in the store."""
+    monkeypatch.setattr(store, "_SAVE_SECONDS", 0)
+    options, play = GAME | {"csv": "out/games.csv", "records": "out/games"}, playing.play_block
+    whole, written, second = arena.play_table(LINEUP, **options), files("out"), []
+
+    def meanwhile(block, *rest):
+        if block.first == 300 and not second:
+            second.append(None)
+            second[0] = arena.play_table(LINEUP, **options)
+        return play(block, *rest)
+
+    monkeypatch.setattr(playing, "play_block", meanwhile)
+    assert arena.play_table(LINEUP, **options) == whole == second[0]
+    assert files("out") == written and files(cache) == {}
+
+
+def test_a_cache_that_is_emptied_midway_leaves_no_short_csv(monkeypatch, cache):
+    monkeypatch.setattr(store, "_SAVE_SECONDS", 0)
+    play = playing.play_block
+
+    def meanwhile(block, *rest):
+        if block.first == 300:
+            shutil.rmtree(cache / "cascade-env")
+        return play(block, *rest)
+
+    monkeypatch.setattr(playing, "play_block", meanwhile)
+    with pytest.raises(OSError, match="deleted") as stop:
+        arena.play_table(LINEUP, csv="games.csv", **GAME)
+    assert stop.value.result.deals == 500 and not files()
+
+
+MODEL = """
+from pathlib import Path
+from cascade_env import text
+
+def ask(prompts):
+    choice, calls = Path("model.txt").read_text().split()
+    Path("model.txt").write_text(f"{choice} {int(calls) - 1}")
+    assert int(calls) > 0
+    legal = (one.split("Legal picks: ")[1].splitlines()[0].split() for one in prompts)
+    return [f"[{cards[int(choice)].strip('.,')}]" for cards in legal]
+
+policy = text.TextPolicy(ask)
+"""
+
+
+@pytest.mark.parametrize(
+    "play",
+    [
+        lambda **more: arena.play_table(["lm.py:policy", "random"], deals=20, max_hand=2, **more),
+        lambda **more: collect(["lm.py:policy", "random"], 80, max_hand=2, **more),
+    ],
+    ids=["arena", "collect"],
+)
+def test_a_language_models_work_is_continued_only_on_the_users_word(play):
+    Path("lm.py").write_text(MODEL)
+    Path("model.txt").write_text("0 99")
+    whole = play()
+    Path("model.txt").write_text("0 4")
+    with pytest.raises(PolicyError):
+        play()
+    Path("model.txt").write_text("0 4")  # enough for the rest alone
+    with pytest.raises(InputError, match="--continue-unchecked"):
+        play()
+    assert play(continue_unchecked=True) == whole
+
+
+@pytest.mark.parametrize("name", ["pool.toml", "notes.txt", "results.json"])
+def test_a_csv_replaces_no_file_of_another_kind(name):
+    Path(name).write_text("mine")
+    with pytest.raises(InputError, match="no CSV is written over it"):
+        arena.play_table(LINEUP, csv=name, **GAME)
+    assert Path(name).read_text() == "mine"
+    for _ in range(2):
+        arena.play_table(LINEUP, csv="games.txt", **GAME | {"deals": 1})
+    assert Path("games.txt").read_text().startswith("table,")

@@ -4,12 +4,14 @@ import os
 import signal
 import sys
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
 
 from cascade_env import BatchEnv, Games, Population, arena, collect, load_policy
+from cascade_env._support import store
 from cascade_env.cli import main
 from cascade_env.datasets import collecting
 from cascade_env.errors import InputError, PolicyError
@@ -179,3 +181,40 @@ def test_the_stopped_command_says_where_the_games_are(stop, status, tmp_path):
     assert run.exit_code == status
     assert "The 40 finished games are in games.partial-1.safetensors." in run.stderr
     assert len(Games.load("games.partial-1.safetensors")) == 40
+
+
+BOT = """
+from pathlib import Path
+
+def bot(view, rng):
+    card, blocks = Path("state.txt").read_text().split()
+    if view.turn == 0:
+        Path("state.txt").write_text(f"{card} {int(blocks) - 1}")
+        assert int(blocks) > 0
+    return view.action_mask.argmax(1) if card == "low" else 51 - view.action_mask[:, ::-1].argmax(1)
+"""
+
+
+@pytest.mark.parametrize("killed", [False, True])
+@pytest.mark.parametrize(("card", "blocks"), [("low", 3), ("high", 6)])
+def test_the_same_call_continues_if_the_players_are_unchanged(card, blocks, killed, monkeypatch):
+    """Of five blocks three are finished, and one is played again as a check."""
+    lineup, state = ["bot.py:bot", "population:random+greedy", "random"], Path("state.txt")
+    Path("bot.py").write_text(BOT)
+    state.write_text(f"{card} 5")
+    whole = collect(lineup, 90)
+    state.write_text("low 3")
+    with monkeypatch.context() as patch, pytest.raises(PolicyError):
+        if killed:  # only what was saved on the way is left
+            patch.setattr(store, "_SAVE_SECONDS", 0)
+            save = collecting.Collection.save
+            patch.setattr(collecting.Collection, "save", lambda *a: sys.exception() or save(*a))
+        collect(lineup, 90)
+    state.write_text(f"{card} {blocks}")
+    assert collect(lineup, 90) == whole and state.read_text() == f"{card} 0"
+
+
+def test_more_players_than_a_file_names_are_refused_before_any_pick(monkeypatch):
+    monkeypatch.setattr("cascade_env.datasets.games._MAX_NAMES", 3)
+    with pytest.raises(InputError, match="names at most 3 players"):
+        collect([Population.generate(["random"], 3), stopping(pytest.fail, 0)], 10)

@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import os
 import signal
 from dataclasses import replace
 
@@ -10,11 +11,14 @@ import pytest
 from click.testing import CliRunner
 
 from cascade_env import BatchEnv, OpponentModel, Population, Rules, arena, collect, load_policy
+from cascade_env.arena import playing
 from cascade_env.cli import main
+from cascade_env.datasets import collecting
 from cascade_env.errors import InputError
 from cascade_env.exact import nash_conv
 from cascade_env.game.cards import KIND_OF, TASTES
 from cascade_env.search import Guided
+from cascade_env.text import TextPolicy
 from places import ROOT
 from recorded import random_batch
 
@@ -23,6 +27,7 @@ import torch
 
 from cascade_training import exploit_by_imitation, fit
 from cascade_training.modelling import fitting, imitating
+from cascade_training.modelling.picks import Data
 
 SMALL = collect(["greedy", "spades", "random"], 400, deck="small")
 
@@ -170,25 +175,79 @@ def test_a_stopped_attack_continues_without_watching_again(monkeypatch):
         "workers": 1,
     }
     whole, seen = exploit_by_imitation("guided:worlds=2:greedy", **options), []
+    play = collecting._Table.__call__
 
-    def watching(*arguments, **settings):
-        seen.append(arguments[1])
+    def watching(table, block):
+        seen.append(block.size)
         if len(seen) == 3:
             raise KeyboardInterrupt
-        return collect(*arguments, **settings)
+        return play(table, block)
 
-    monkeypatch.setattr(imitating, "collect", watching)
+    monkeypatch.setattr(collecting._Table, "__call__", watching)
     with pytest.raises(KeyboardInterrupt):
         exploit_by_imitation("guided:worlds=2:greedy", **options)
     assert exploit_by_imitation("guided:worlds=2:greedy", **options) == whole
-    assert sum(seen) - seen[2] == whole.watched == 45
+    assert sum(seen) - seen[2] - seen[0] == whole.watched == 45  # the first block is the check
+
+
+def test_a_stopped_attack_watches_again_if_the_policy_plays_otherwise(folder, monkeypatch):
+    (folder / "bot.py").write_text(
+        "import pathlib, cascade_env\ndef act(view, rng):\n"
+        "    return cascade_env.load_policy(pathlib.Path('plays.txt').read_text())(view, rng)\n"
+    )
+    options = {"num_players": 3, "max_hand": 3, "watch": 40, "deals": 10, "worlds": 4, "workers": 1}
+    (folder / "plays.txt").write_text("clubs")
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(playing, "search", lambda *_: 1 / 0)
+        exploit_by_imitation("bot.py:act", **options)
+    (folder / "plays.txt").write_text("greedy")
+    fits = []
+    monkeypatch.setattr(imitating, "fit", lambda *a, **k: fits.append(fit(*a, **k)) or fits[-1])
+    assert exploit_by_imitation("bot.py:act", **options) == exploit_by_imitation(
+        "bot.py:act", **options
+    )
+    assert fits[0].fitted == fits[1].fitted
+
+
+@pytest.mark.filterwarnings("ignore:.*picked at random")
+def test_a_bound_on_a_language_model_counts_its_random_picks():
+    mute = TextPolicy(lambda prompts: ["Pass."] * len(prompts), "mute")
+    bound = exploit_by_imitation(mute, watch=10, num_players=2, max_hand=3, deals=2, worlds=2)
+    assert bound.replies["mute"].random == bound.replies["mute"].asked == 2 * 2 * 2
 
 
 def test_an_attack_checks_its_settings_before_it_watches(monkeypatch):
-    monkeypatch.setattr(imitating, "collect", None)
+    monkeypatch.setattr(collecting.Collection, "play", None)
     for options in {"watch": 3}, {"worlds": 0}, {"deck": "small"}, {"watch": 10**9}:
         with pytest.raises(InputError):
             exploit_by_imitation("adaptive-v1", **options)
+
+
+@pytest.mark.parametrize("game", [{"max_hand": 2}, {"deck": "tiny"}])
+def test_copies_of_games_count_once_and_chance_repeats_stay(game):
+    """The deck `tiny` has far fewer games than these."""
+    games = collect(["random"] * 3, 2000, **game)
+    twice = games[[*range(2000), *range(500)]]
+    for given in [games], [games[:1200], games], [games, games], [twice]:
+        data = Data(given, 0)
+        assert sum(map(len, data.games)) == 2000
+
+
+@pytest.mark.parametrize("trouble", ["a file appears", "the disk fails"])
+def test_a_fit_that_cannot_save_loses_nothing(trouble, folder, monkeypatch):
+    out, run = folder / "model.safetensors", fitting._Fitting.run
+
+    def meanwhile(*arguments):
+        run(*arguments)
+        out.write_text("another fit's model")
+        if trouble == "the disk fails":
+            monkeypatch.setattr("os.fsync", lambda _: os.close(-1))
+
+    monkeypatch.setattr(fitting._Fitting, "run", meanwhile)
+    with pytest.raises((InputError, OSError)) as stop:
+        fit(SMALL, epochs=1, out=out, overwrite=trouble == "the disk fails")
+    assert out.read_text() == "another fit's model" and stop.value.result.fitted["epochs"] == 1
+    assert (folder / "model.partial-1.safetensors").exists() == (trouble == "a file appears")
 
 
 @pytest.mark.slow

@@ -295,9 +295,10 @@ def test_an_exploiter_without_a_folder_keeps_its_work_until_it_succeeds(whole, m
     wanted, play, played = exploit(target, **call), exploiter.play_table, []
 
     def second_fails(lineup, **options):
-        played.append(Path(lineup[0]).parent)
-        if len(played) == 2:
-            raise KeyboardInterrupt
+        if lineup[0] != target:
+            played.append(Path(lineup[0]).parent)
+            if len(played) == 2:
+                raise KeyboardInterrupt
         return play(lineup, **options)
 
     monkeypatch.setattr(exploiter, "play_table", second_fails)
@@ -305,5 +306,5 @@ def test_an_exploiter_without_a_folder_keeps_its_work_until_it_succeeds(whole, m
         exploit(target, **call)
     monkeypatch.delattr(exploiter, "train")
     assert exploit(target, **call) == wanted
-    assert [folder.name for folder in played] == ["scratch", "weights", "weights"]
+    assert [folder.name for folder in played] == ["scratch", "weights"] * 2
     assert not played[0].parent.exists()

@@ -147,6 +147,28 @@ def test_seeds_of_edited_code_are_not_pooled(midway, in_this_process, monkeypatc
     assert [one.seed for one in run("seeds = [0, 1]", variants).runs["a"]] == [0, 1]
 
 
+def test_an_opponent_that_became_a_copy_of_another_file_is_refused(in_this_process):
+    for name, bot in ("rival", "greedy"), ("judge", "hearts"):
+        Path(f"{name}.py").write_text(
+            f"import cascade_env\nact = cascade_env.load_policy('{bot}')\n"
+        )
+    variants = "[variants.a]\nopponents = ['rival.py:act']\neval_against = ['judge.py:act']\n"
+    run("seeds = [0]", variants)
+    shutil.copy("judge.py", "rival.py")
+    with pytest.raises(InputError, match=r"rival\.py has changed"):
+        run("seeds = [0, 1]", variants)
+
+
+def test_the_weights_of_the_base_apply_to_a_variants_opponents():
+    variants = "[variants.a]\nopponents = ['greedy', 'faces']\n"
+    variants += "[variants.b]\nopponents = ['spades', 'faces']\nopponent_weights = [1, 2]"
+    Path("s.toml").write_text(f"[base]\nopponent_weights = [9, 1]\n{variants}")
+    assert [one.opponent_weights for one in load_plan("s.toml").recipes.values()] == [
+        (9, 1),
+        (1, 2),
+    ]
+
+
 def test_code_that_fails_at_once_can_be_mended(in_this_process):
     Path("loss.py").write_text("def term(batch):\n    return batch.nothing\n")
     with pytest.raises(InputError, match=r"In the variant a: .*nothing"):
@@ -201,6 +223,9 @@ def test_a_base_key_needs_only_one_variant_that_reads_it():
         ("[variants.a]\nseed = 1", "list seeds instead"),
         ("[variants.a]\nkl_weight = 1", "variant a: kl_weight has no effect"),
         ("[base]\nkl_weight = 1\n[variants.a]", "[base]: kl_weight has no effect"),
+        ("[base]\nentropy = 0.3\n[variants.a]\nalgorithm = 'dmc'", "the effect of entropy"),
+        ("benchmark = 1\n[base]\nplayers = 2\n[variants.a]", "In benchmark"),
+        ("benchmark = 2\n[base]\nplayers = 2\n[variants.a]", "In benchmark"),
         ("seconds = 9\n[variants.a]\n[variants.b]\nsnapshot_every = 1", "which seconds sets"),
         ("[variants.a]\n[variants.b]\nplayers = 3", "b does not train for"),
         ("[variants.a]\n[variants.b]\ndeck = 'small'", "b does not train for"),

@@ -12,7 +12,7 @@ from torch import nn
 from tqdm import tqdm
 
 from cascade_env._support.files import PathLike
-from cascade_env._support.outputs import check_out, keep_partial
+from cascade_env._support.outputs import check_out, work_towards
 from cascade_env._support.seeding import derive_rng, derive_seed
 from cascade_env.agents.opponent_model import (
     MAX_NAMED,
@@ -21,7 +21,7 @@ from cascade_env.agents.opponent_model import (
     input_size,
 )
 from cascade_env.datasets.games import Games
-from cascade_env.errors import InputError, check_int, is_interrupt, quoted, suggestion
+from cascade_env.errors import InputError, check_int, quoted, suggestion
 from cascade_env.game.cards import NUM_KINDS, TASTES
 from cascade_training.modelling.picks import Data, Picks
 from cascade_training.networks.muon import Muon
@@ -59,9 +59,10 @@ def fit(
 ) -> OpponentModel:
     """Fit an opponent model to games, by maximum likelihood.
 
-    A twentieth of the games is held out, and the epoch that predicts them best is kept. If Ctrl-C
-    stops it after an epoch, the exception has the best model so far as `result`. With `out`,
-    that is also saved beside the file, under a name with `.partial`.
+    A twentieth of the games is held out, and the epoch that predicts them best is kept. Games that
+    repeat earlier ones count once. If Ctrl-C stops it after an epoch, or saving fails, the
+    exception has the best model so far as `result`. With `out`, that is also saved beside the file,
+    under a name with `.partial`.
 
     Args:
         games: `Games` or their file, or a list of them with one deck. Equal names are one player.
@@ -78,6 +79,7 @@ def fit(
         The model.
     """
     check_out(out, overwrite)
+    epochs = None if epochs is None else check_int("epochs", epochs, 1, 10_000)
     start = init if init is None or isinstance(init, OpponentModel) else OpponentModel.load(init)
     listed: Sequence[Any] = games if isinstance(games, list | tuple) else [games]
     if not all(isinstance(one, Games | str | os.PathLike) for one in listed):
@@ -89,19 +91,19 @@ def fit(
         raise InputError("A model has one max_hand. Give games, and an init, with the same.")
     data = Data(loaded, check_int("seed", seed, 0))
     wanted = (_REFINING_PICKS_SEEN if start else _PICKS_SEEN) / data.counts.total()
-    usual = int(np.clip(math.ceil(wanted), *_EPOCHS))
+    passes = epochs or int(np.clip(math.ceil(wanted), *_EPOCHS))
     fitting = _Fitting(data, _heads(data, named, start), start)
-    try:
-        fitting.run(usual if epochs is None else check_int("epochs", epochs, 1, 10_000), progress)
-    except BaseException as error:
-        stop = KeyboardInterrupt() if is_interrupt(error) else error
-        if fitting.best:
-            keep_partial(fitting.best, "The best weights so far", stop, out)
-        raise stop from stop.__cause__
-    assert fitting.best
-    if out is not None:
-        fitting.best.save(out)
-    return fitting.best
+
+    def save(model: OpponentModel, path: PathLike) -> None:
+        check_out(path, overwrite)  # again, since a file may have appeared
+        model.save(path)
+
+    return work_towards(
+        out,
+        lambda: fitting.run(passes, progress),
+        lambda: (fitting.best, "The best weights so far") if fitting.best else None,
+        save,
+    )
 
 
 def _heads(data: Data, named: str | Iterable[str] | None, start: OpponentModel | None) -> list[str]:

@@ -1,22 +1,20 @@
 """A lower bound on any policy's exploitability, by a search against an imitation of it."""
 
-import hashlib
-import secrets
-import shutil
+from contextlib import ExitStack, suppress
 from dataclasses import replace
-from pathlib import Path
+from itertools import accumulate, pairwise
 from typing import Any
 
-import platformdirs
-from tqdm import tqdm
-
-from cascade_env import __version__
 from cascade_env._support.seeding import derive_seed
+from cascade_env._support.store import Store
+from cascade_env.agents.opponent_model import OpponentModel
+from cascade_env.agents.tensor_files import checksum
 from cascade_env.arena import SearchBound, exploit_by_search
-from cascade_env.arena.entrants import Entrant
-from cascade_env.datasets.collecting import collect
-from cascade_env.datasets.games import Games, check_size
-from cascade_env.errors import check_int
+from cascade_env.arena.blocks import Imitation
+from cascade_env.arena.run import Run
+from cascade_env.datasets.collecting import Collection
+from cascade_env.datasets.games import Games
+from cascade_env.errors import InputError, check_int
 from cascade_env.game.rules import Rules
 from cascade_env.policies import PolicySpec
 from cascade_env.search.rivals import default_model
@@ -24,8 +22,8 @@ from cascade_training.modelling.fitting import fit
 
 #: The games to watch by default, and the same where the policy searches.
 WATCHED, SEARCH_WATCHED = 50_000, 1000
-#: They are kept in up to this many files, so that a stop loses little. A file has at least 10.
-_FILES = 10
+#: They come from up to this many seeds, each of which gives at least 10.
+_PARTS = 10
 
 
 def exploit_by_imitation(
@@ -34,7 +32,7 @@ def exploit_by_imitation(
     """Watch copies of a policy play, fit a model to them, and count what a search wins with it.
 
     It needs no `probabilities`. After a stop, the same call continues from the games and the model
-    in the user's cache folder.
+    that it has, if the policy still plays the first of those games in the same way.
 
     Args:
         policy: Anything that `load_policy` takes.
@@ -45,50 +43,41 @@ def exploit_by_imitation(
         The bound. After Ctrl-C it is that of the finished deals, if there are any.
     """
     watch = None if watch is None else check_int("watch", watch, 10)
-    seed, progress = settings.get("seed", 0), settings.get("progress", False)
-    cache = platformdirs.user_cache_path("cascade-env", appauthor=False) / "exploit"
-    folders: list[Path] = []
+    stores: list[Store] = []
 
-    def imitate(target: Entrant, rules: Rules) -> tuple[Path, int]:
-        games = watch or (SEARCH_WATCHED if target.searches else WATCHED) // rules.rounds
-        check_size(rules, games)
-        identity = target.identity([rules.num_players])
-        key = repr(
-            (identity, identity.spec or secrets.token_hex(), rules, games, seed, __version__)
-        )
-        folders.append(folder := cache / hashlib.sha256(key.encode()).hexdigest()[:16])
-        if not (model := folder / "model.safetensors").exists():
-            files = min(_FILES, games // 10)
-            parts = tqdm(range(files), "Watching", disable=not progress, leave=False)
-            seen = [
-                _watched(
-                    folder / f"{part}.safetensors",
-                    target,
-                    rules,
-                    (games + part) // files,
-                    derive_seed(seed, "watching", part),
-                    settings.get("workers"),
-                )
-                for part in parts
-            ]
-            start = default_model() if default_model().covers(rules) else None
-            start = start and replace(start, max_hand=rules.max_hand)
-            fit(seen, init=start, seed=seed, out=model, overwrite=True, progress=progress)
-        return model, games
+    def imitate(run: Run, rules: Rules) -> Imitation:
+        (target,), options = run.entrants, run.options
+        total = watch or (SEARCH_WATCHED if target.searches else WATCHED) // rules.rounds
+        parts, seed = min(_PARTS, total // 10), options["seed"]
+        counts = {derive_seed(seed, "watching", n): (total + n) // parts for n in range(parts)}
+        collection = Collection([policy] * rules.num_players, rules, counts)
+        store = stack.enter_context(Store(collection.question and ("watch", collection.question)))
+        stores.append(store)
+        path, vouched = store.folder / "model.safetensors", options["continue_unchecked"]
+        if collection.play(store, options["workers"], options["progress"], vouched):
+            path.unlink(missing_ok=True)  # it was fitted to other games
+            collection.save(store)
+        try:
+            model = OpponentModel.load(path)
+        except InputError:
+            games = collection.games()
+            assert games
+            ends = pairwise(accumulate(counts.values(), initial=0))
+            model = _fitted([games[start:end] for start, end in ends], seed, options["progress"])
+            with suppress(InputError, OSError):
+                model.save(path)
+        return Imitation(model, checksum(dict(model.weights), {}), total)
 
-    bound = exploit_by_search(policy, imitate=imitate, **settings)
-    if not bound.interrupted:
-        shutil.rmtree(folders[0], ignore_errors=True)
+    with ExitStack() as stack:
+        bound = exploit_by_search(policy, imitate=imitate, **settings)
+        if not bound.interrupted:
+            stores[0].finish()
     return bound
 
 
-def _watched(
-    path: Path, target: Entrant, rules: Rules, games: int, seed: int, workers: int | None
-) -> Games:
-    """Games between copies of the target, under one new name."""
-    if not path.exists():
-        lineup = [target.spec.portable(target.policy)] * rules.num_players
-        game = {"rounds": rules.rounds, "deck": rules.deck, **rules.variant}
-        found = collect(lineup, games, seed=seed, workers=workers, **game)
-        replace(found, names=("watched",), players=0 * found.players).save(path)
-    return Games.load(path)
+def _fitted(parts: list[Games], seed: int, progress: bool) -> OpponentModel:
+    """A model of games between copies of one policy, under one new name."""
+    rules, start = parts[0].rules, default_model()
+    init = replace(start, max_hand=rules.max_hand) if start.covers(rules) else None
+    games = [replace(one, names=("watched",), players=0 * one.players) for one in parts]
+    return fit(games, init=init, seed=seed, progress=progress)

@@ -18,6 +18,8 @@ from cascade_env.game.cards import NUM_CARDS
 from cascade_env.game.layouts import SIZES
 
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.05, 1000
+#: At most one game in so many is taken for a copy by chance.
+_RARITY = 10**6
 #: The picks of one read from the games, and the least and the most of one step. Within those
 #: bounds an epoch has this many steps.
 _READ_PICKS, _STEP_PICKS, _STEPS = 24_576, (1024, 6144), 2000
@@ -35,12 +37,13 @@ class Picks(NamedTuple):
 
 
 class Data:
-    """The last twentieth of each `Games` is held out."""
+    """The last twentieth of each `Games` is held out, once all copies of games are gone."""
 
     def __init__(self, games: Sequence[Games], seed: int) -> None:
         if not games or any(len(one) < 2 or one.rules.hand_size < 2 for one in games):
             raise InputError("Give at least two games in each file, with hands of two or more.")
-        self.games, self.seed = games, seed
+        self.games = games = _without_copies(games)
+        self.seed = seed
         #: How many picks each player made.
         self.counts = Counter[str]()
         for one in games:
@@ -48,7 +51,9 @@ class Data:
             self.counts += Counter(dict(zip(one.names, seats.tolist(), strict=True)))
         self.names = list(self.counts)
         cuts = [min(math.ceil(_HELD_OUT_SHARE * len(one)), _MOST_HELD_OUT) for one in games]
-        self._taught = [one[:-cut] for one, cut in zip(games, cuts, strict=True)]
+        self._taught = [one[:-cut] for one, cut in zip(games, cuts, strict=True) if len(one) > cut]
+        if not self._taught:
+            raise InputError("These are all copies of one game. Give at least two that differ.")
         self._held_out = [one[-cut:] for one, cut in zip(games, cuts, strict=True)]
         keep_freed_memory(4 * input_size() * _READ_PICKS + (1 << 20))
 
@@ -85,6 +90,30 @@ class Data:
             ]
             if parts:
                 yield read / reads, 1 / reads, _shuffled(parts, rng)
+
+
+def _without_copies(games: Sequence[Games]) -> list[Games]:
+    """Each game once, judged by its picks and its players.
+
+    A small deck repeats games by chance, and those belong to the data. So a copy is a run of games
+    that came before, and that is too long for chance. With the whole deck, one game is enough.
+    """
+    seen: set[int] = set()
+    kept, total = [], sum(map(len, games))
+    for one in games:
+        rules, names = one.rules, np.array(list(map(hash, one.names)))
+        deals = math.perm(len(rules.deck), rules.num_players * rules.hand_size)
+        deals = (deals // math.factorial(rules.hand_size) ** rules.num_players) ** rules.rounds
+        length = min(math.ceil(math.log(_RARITY * total, deals)), len(one))
+        rows = zip(one.position.picks.swapaxes(0, 1), names[one.players], strict=True)
+        keys = [hash((picks.tobytes(), players.tobytes())) for picks, players in rows]
+        is_new = np.ones(len(one), bool)
+        for first in range(len(one) - length + 1):
+            if (run := hash(tuple(keys[first : first + length]))) in seen:
+                is_new[first : first + length] = False
+            seen.add(run)
+        kept += [one[is_new]] if is_new.any() else []
+    return kept
 
 
 def _shuffled(parts: list[Transitions], rng: np.random.Generator) -> Picks:

@@ -2,15 +2,13 @@
 
 import itertools
 import json
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from cascade_env._support.files import write_atomic
 from cascade_env.errors import InputError, plain
 from cascade_training.studies.results import FORMAT, FORMAT_VERSION, StudyResult
 
-T = TypeVar("T")
 #: The first is written first, and shows that the others are a study's.
 _RESULTS = "results.json", "results.md", "curves.png"
 
@@ -38,21 +36,14 @@ def save_results(result: StudyResult, root: Path) -> None:
         write_atomic(root / name, content)
 
 
-def recall(path: Path) -> dict[str, Any] | None:
-    """What `remember` wrote, if anything: a `result`, and what it is `for`."""
+def read_budget(variant: Path) -> dict[str, Any] | None:
+    """What `write_budget` wrote, if anything: the steps as `result`, and what they are `for`."""
+    path = variant / "budget.json"
     return _read(path, "for", "result") if path.exists() else None
 
 
-def remember(path: Path, key: object, result: object) -> None:
-    write_atomic(path, json.dumps({"for": key, "result": result}) + "\n")
-
-
-def remembered(path: Path, key: object, work: Callable[[], T]) -> T:
-    """The result of `work`, from a file if that holds it for the same `key`."""
-    if (kept := recall(path)) and kept["for"] == json.loads(json.dumps(key)):
-        return kept["result"]
-    remember(path, key, result := work())
-    return result
+def write_budget(variant: Path, settings: object, steps: int) -> None:
+    write_atomic(variant / "budget.json", json.dumps({"for": settings, "result": steps}) + "\n")
 
 
 def _read(path: Path, *keys: str) -> dict[str, Any]:

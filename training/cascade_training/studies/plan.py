@@ -1,6 +1,6 @@
 """A study's TOML file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -11,12 +11,16 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, StrictBool
 
 from cascade_env._support.files import PathLike
-from cascade_env.arena import Result, benchmark, compare
+from cascade_env.arena import Options, Result
+from cascade_env.arena.benchmarks import plan_benchmark
+from cascade_env.arena.comparing import lay_out_among, plan_comparison
 from cascade_env.arena.entrants import MAX_ENTRANTS
-from cascade_env.arena.seeds import Study, folder_name
+from cascade_env.arena.planning import Layout
+from cascade_env.arena.seeds import Planned, Study, folder_name, over_seeds
 from cascade_env.errors import CascadeError, InputError, plain
 from cascade_env.exact.size import check_size
 from cascade_env.game.rules import STANDARD, variant_in_words
+from cascade_env.policies.population import Opponent
 from cascade_training.recipe import DEFAULTS, FORMAT_VERSION, Names, Recipe, Text, load_recipe
 from cascade_training.settings import Whole, by_key, find_toml, read_toml, settings
 
@@ -25,6 +29,7 @@ MAX_VARIANTS = 100
 #: The keys of a recipe that a budget in seconds decides.
 _TIMED_KEYS = "steps", "eval_every", "snapshot_every"
 _POINTS = 10
+_GAME_KEYS = {"players", "table_sizes", "rounds", "deck", *STANDARD}
 
 
 def _must_be(kind: type | UnionType, example: str) -> BeforeValidator:
@@ -86,7 +91,7 @@ class Plan:
             raise InputError(
                 f"Benchmark {self.benchmark} plays the whole deck and no variant. Use among."
             )
-        if (self.among or self.benchmark is not None) and len(self.variants) > MAX_ENTRANTS:
+        if self._has_contest and len(self.variants) > MAX_ENTRANTS:
             raise InputError(f"The arena compares at most {MAX_ENTRANTS} variants. Drop some.")
 
     @property
@@ -97,35 +102,59 @@ class Plan:
             "seed": 1 if self.arena_seed is None else self.arena_seed,
         }
 
-    def contest(self, study: Study, **options: Any) -> Result | None:
-        """Play the runs through the `benchmark` or `among` the population, if either is named.
+    def lay_out(self, agent: Opponent, opponent: str, options: Options) -> Layout:
+        """The tables at which one of `against` judges an agent. They are those of `compare`."""
+        settings: Any = options | self.tables | self.game.game
+        return lay_out_among([agent], opponent, self.game.sizes, settings)
 
-        A benchmark's own opponents are played in its standard setting, unless a key changes that.
-        """
-        game, is_standard = self.game, not self.among and self.arena_seed is None
-        options |= {"deals": self.deals, "seed": 0 if is_standard else self.tables["seed"]}
-        options |= {"num_players": game.sizes, "among": self.among or None}
-        if not self.benchmark:
-            options |= game.game
-        entrants: Any = [study]
-        if self.benchmark is not None:
-            return benchmark(entrants, version=self.benchmark, **options)
-        return compare(entrants, **options) if self.among else None
+    def contest(self, study: Study, options: Options) -> Result | None:
+        """Play the runs through the `benchmark` or `among` the population, if either is named."""
+        return over_seeds(self._planned, [study], options) if self._has_contest else None
+
+    def check_judges(self) -> None:
+        """Raise now for any table that could not be played after the training."""
+        with naming("against"):
+            for opponent in self.against:
+                self.lay_out("random", opponent, {})
+        if self._has_contest:
+            with naming("among" if self.among else "benchmark"):
+                self._planned(["random"], {})
+
+    @property
+    def _has_contest(self) -> bool:
+        return bool(self.among) or self.benchmark is not None
+
+    def _planned(self, entrants: Sequence[Opponent], options: Options) -> Planned:
+        """A benchmark's own opponents are played in the standard setting, unless keys change it."""
+        sizes, is_standard = self.game.sizes, not self.among and self.arena_seed is None
+        settings: Any = {"deals": self.deals, "seed": 0 if is_standard else self.tables["seed"]}
+        settings |= options | ({} if self.benchmark else self.game.game)
+        if self.benchmark is None:
+            return plan_comparison(entrants, settings, among=self.among, num_players=sizes)
+        among = self.among or None
+        return plan_benchmark(
+            entrants, settings, version=self.benchmark, among=among, num_players=sizes
+        )
 
     @cached_property
     def recipes(self) -> dict[str, Recipe]:
         """Each variant's recipe, whose seed is yet to be set."""
-        base, found = by_key(self.base, "recipe", FORMAT_VERSION), {}
+        base, own, found = self._base, {}, {}
         for name, section in self.variants.items():
             with naming(f"the variant {name}"):
                 changes = by_key(section, "recipe", FORMAT_VERSION)
+                if "opponents" in changes.keys() - base and "opponent_weights" in base:
+                    changes = {"opponent_weights": base["opponent_weights"]} | changes
                 if "seed" in base | changes:
                     raise InputError("A study sets each run's seed, so list seeds instead.")
-                found[name] = self._changed(changes)
+                own[name], found[name] = changes, self._changed(changes)
                 found[name].check_used(changes)
-        idle = [key for key in base if all(key in one.unused() for one in found.values())]
         with naming("[base]"):
+            idle = [key for key in base if all(key in one.unused() for one in found.values())]
             next(iter(found.values())).check_used(idle)
+            for key in base.keys() - _GAME_KEYS:
+                if all(self._drops(own[name], key, found[name]) for name in found):
+                    raise InputError(f"Every variant takes away the effect of {key}. Leave it out.")
         return {name: recipe.without_unused() for name, recipe in found.items()}
 
     def trained(self, variant: str, steps: int) -> Recipe:
@@ -138,8 +167,9 @@ class Plan:
         """The game that judges all variants: their own if they share one, or else the base's."""
         games = {(one.sizes, one.rules): one for one in self.recipes.values()}
         chosen = games.popitem()[1] if len(games) == 1 else self._changed({})
-        keys = "players", "table_sizes", "rounds", "deck", *STANDARD
-        return Recipe(**{key: getattr(chosen, key) for key in keys}, eval_against=self.against)
+        return Recipe(
+            **{key: getattr(chosen, key) for key in _GAME_KEYS}, eval_against=self.against
+        )
 
     @property
     def game_in_words(self) -> str:
@@ -149,6 +179,15 @@ class Plan:
         rounds = "1 round" if game.rounds == 1 else f"{game.rounds} rounds"
         deck = [f"deck {game.deck}"] * bool(game.deck)
         return ", ".join([players, rounds, *deck, *variant_in_words(**game.rules.variant)])
+
+    @property
+    def _base(self) -> dict[str, Any]:
+        return by_key(self.base, "recipe", FORMAT_VERSION)
+
+    def _drops(self, changes: dict[str, Any], key: str, recipe: Recipe) -> bool:
+        """Whether a variant's `changes` put a key of the base back to its default."""
+        is_default = getattr(recipe, key) == DEFAULTS[key]
+        return is_default and recipe != self._changed({key: self._base[key]} | changes)
 
     def _changed(self, changes: dict[str, Any]) -> Recipe:
         return Recipe.from_dict(load_recipe(self.recipe).as_dict(), self.base, changes)

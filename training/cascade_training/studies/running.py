@@ -1,13 +1,10 @@
 """Training and judging a study's runs, several at once. All that is done stays in its folder."""
 
-import csv
-import io
 import tempfile
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from itertools import product
 from pathlib import Path
 from statistics import fmean
 
@@ -16,16 +13,18 @@ from stable_baselines3.common.callbacks import BaseCallback
 from tqdm import tqdm
 
 from cascade_env._support.files import PathLike, user_path
+from cascade_env._support.locks import claim
+from cascade_env._support.store import Store
 from cascade_env._support.workers import Outcome, Task, check_workers, map_in_workers
 from cascade_env.agents.shipped import shipped_files
-from cascade_env.arena import play_table
+from cascade_env.arena import Options
 from cascade_env.arena.seeds import Study, folder_name
-from cascade_env.errors import InputError, plain
+from cascade_env.arena.sums import PARTS
+from cascade_env.errors import InputError, check_flag, plain
 from cascade_env.exact import nash_conv
-from cascade_env.policies import Spec, check_rules
-from cascade_env.policies.population import load_opponent
+from cascade_env.game.rules import Rules
+from cascade_env.policies import Spec
 from cascade_training.recipe import Recipe, load_recipe
-from cascade_training.run.folder import claim
 from cascade_training.run.inputs import read_inputs
 from cascade_training.run.trainer import resume, train
 from cascade_training.studies import folder
@@ -37,7 +36,12 @@ _TIMING_SECONDS = 5.0
 
 
 def study(
-    source: PathLike, out: PathLike, *, workers: int | None = None, progress: bool = False
+    source: PathLike,
+    out: PathLike,
+    *,
+    workers: int | None = None,
+    progress: bool = False,
+    continue_unchecked: bool = False,
 ) -> StudyResult:
     """Train every variant of a study file on every seed, judge the agents and compare them.
 
@@ -48,20 +52,19 @@ def study(
         out: It gets a folder for each run, `results.json`, `results.md` and `curves.png`.
         workers: How many runs train at a time. The default is one for each core.
         progress: Whether to show a progress bar.
+        continue_unchecked: Whether to reuse the deals that a language model has played as a judge.
 
     Returns:
         Every run's figures, and their summaries.
     """
     plan, root, most = load_plan(source), user_path(out), check_workers(workers)
+    vouched = check_flag("continue_unchecked", continue_unchecked)
 
     def each(work: Callable[[Task], Outcome], tasks: Sequence[Task], label: str) -> list[Outcome]:
         with closing(map_in_workers(work, tasks, min(most, len(tasks)))) as outcomes:
             return list(tqdm(outcomes, label, len(tasks), leave=False, disable=not progress))
 
-    for key, specs in ("against", plan.against), ("among", filter(None, [plan.among])):
-        with naming(key):
-            for opponent, game in product(map(load_opponent, specs), plan.game.by_size()):
-                check_rules(opponent, game.rules)
+    plan.check_judges()
     variants = {name: _Variant.checked(plan, name, root) for name in plan.variants}
     folder.check_results(root)
     with claim(root, "study"):
@@ -70,14 +73,13 @@ def study(
         steps |= zip(
             new, each(_Variant.try_out, [variants[n] for n in new], "Checking"), strict=True
         )
-        tasks = [(variants[name], seed, steps[name]) for seed in plan.seeds for name in variants]
+        tasks = [(variants[n], seed, steps[n], vouched) for seed in plan.seeds for n in variants]
         judged = each(lambda task: _Variant.train_and_judge(*task), tasks, "Training")
         for name, variant in variants.items():
             variant.record(steps[name])  # a folder of format 1 has no digests yet
         runs = {name: judged[place :: len(variants)] for place, name in enumerate(variants)}
-        contest = plan.contest(
-            Study(root, list(runs), plan.seeds), workers=workers, progress=progress
-        )
+        options = Options(workers=workers, progress=progress, continue_unchecked=vouched)
+        contest = plan.contest(Study(root, list(runs), plan.seeds), options)
         result = StudyResult(plan, runs, contest)
         folder.save_results(result, root)
     return result
@@ -105,7 +107,7 @@ class _Variant:
 
     def earlier_steps(self) -> int:
         """The steps of the runs that it has, or 0 without any. Raises if it has changed since."""
-        kept = folder.recall(self.path / "budget.json")
+        kept = folder.read_budget(self.path)
         if kept is None or not any(self.path.glob("seed-*/recipe.toml")):
             return 0
         was = kept["for"]
@@ -128,11 +130,11 @@ class _Variant:
 
     def record(self, steps: int) -> None:
         key = {"recipe": self.recipe.as_dict(), "seconds": self.plan.seconds, "files": self.files}
-        folder.remember(self.path / "budget.json", key, steps)
+        folder.write_budget(self.path, key, steps)
 
-    def train_and_judge(self, seed: int, steps: int) -> Judged:
+    def train_and_judge(self, seed: int, steps: int, vouched: bool) -> Judged:
         plan, path = self.plan, self.path / f"seed-{seed}"
-        game, agent = plan.game, path / "final.safetensors"
+        agent = Spec.parse(path / "final.safetensors")
         recipe = replace(plan.trained(self.name, steps), seed=seed)
         with naming(f"the variant {self.name}, seed {seed}"):
             self._check_unedited()
@@ -142,24 +144,8 @@ class _Variant:
             if not run.finished:
                 raise InputError("A signal stopped the run. The same command continues it.")
             self._check_unedited()
-            tables = game.sizes, game.rounds, game.deck, *plan.tables.values()
-            variant = game.rules.variant
-            by_deal = folder.remembered(
-                path / "arena.json",
-                [run.steps, plan.against, self.judges, tables, *variant.items()],
-                lambda: [_results_by_deal(agent, opponent, plan) for opponent in plan.against],
-            )
-            exact = None
-            if plan.nash_conv:
-                exact = folder.remembered(
-                    path / "nash_conv.json",
-                    [run.steps, game.players, *variant.items()],
-                    lambda: (
-                        nash_conv(
-                            agent, game.rules.deck, num_players=game.players, **variant
-                        ).nash_conv
-                    ),
-                )
+            by_deal = [_results_by_deal(agent, one, plan, vouched) for one in plan.against]
+            exact = _nash_conv(agent, plan.game.rules) if plan.nash_conv else None
         scores = dict(zip(plan.against, map(fmean, by_deal), strict=True))
         par = fmean(1 / size for size in recipe.sizes)
         curve = [(row["seconds"], row["worst"] / par) for row in run.metrics]
@@ -180,7 +166,7 @@ class _Variant:
         self._check_files(self.judges, _digests(self.plan.game))
 
     def _check_files(self, was: dict[str, str], now: dict[str, str]) -> None:
-        if edited := [name for name, digest in now.items() if digest not in was.values()]:
+        if edited := [name for name, digest in now.items() if digest != was.get(name)]:
             raise InputError(
                 f"{plain(edited[0])} has changed since the variant's first run, so its seeds would "
                 f"differ. Put the file back, rename the variant, or delete {plain(self.path)}."
@@ -217,19 +203,21 @@ def _digests(recipe: Recipe) -> dict[str, str]:
     return {name: digest for one in found for name, digest in one.items()}
 
 
-def _results_by_deal(agent: Path, opponent: str, plan: Plan) -> list[float]:
+def _results_by_deal(agent: Spec, opponent: str, plan: Plan, vouched: bool) -> list[float]:
     """Multiples of par: a deal's win shares summed over its rotations, as a mean over sizes."""
-    game, results = plan.game, np.zeros(plan.tables["deals"])
-    for size in game.sizes:
-        play_table(
-            [replace(Spec.parse(agent), label="agent"), *[opponent] * (size - 1)],
-            deals=len(results),
-            seed=plan.tables["seed"],
-            workers=1,
-            csv=(log := io.BytesIO()),
-            **game.game,
-        )
-        for row in csv.DictReader(io.StringIO(log.getvalue().decode())):
-            if row["entrant"] == "agent":
-                results[int(row["deal"])] += float(row["win_share"])
-    return (results / len(game.sizes)).tolist()
+    layout = plan.lay_out(agent, opponent, Options(workers=1, continue_unchecked=vouched))
+    layout.run.play([], lasting=True)
+    if layout.run.stop:
+        raise layout.run.stop
+    wins = [one.wins for one in layout.schedules[0].outcomes("alone").values()]
+    return (np.mean(wins, axis=0) / PARTS).tolist()
+
+
+def _nash_conv(agent: Spec, rules: Rules) -> float:
+    name = sorted(agent.digests([rules.num_players]).values()), rules
+    with Store("NashConv", lasting=True) as store:
+        if kept := store.get(name):
+            return float(kept["value"])
+        found = nash_conv(agent, rules.deck, num_players=rules.num_players, **rules.variant)
+        store.put(name, value=found.nash_conv)
+    return found.nash_conv
