@@ -5,7 +5,6 @@ and only after the copies in `league` that it names are on disk, so the last sav
 """
 
 import csv
-import errno
 import io
 import json
 import platform
@@ -17,10 +16,11 @@ from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
-from filelock import AcquireReturnProxy, BaseFileLock, FileLock, SoftFileLock, Timeout
+from filelock import AcquireReturnProxy
 
 import cascade_env
 from cascade_env._support.files import PathLike, user_path, write_atomic
+from cascade_env._support.locks import claim
 from cascade_env._support.toml_files import as_toml
 from cascade_env.agents.checkpoint import Checkpoint, load_checkpoint
 from cascade_env.agents.tensor_files import read_tensors, write_tensors
@@ -34,7 +34,6 @@ FORMAT_VERSION = 2
 CHANGEABLE = "steps", "device", "threads"
 _MAX_STATE_BYTES = 4 << 30
 _FILES = "recipe.toml", "versions.json", "metrics.csv", "curves.png", "*.safetensors"
-_NO_LOCKS = errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP
 _LIBRARIES = ("numpy", "numba", "torch", "stable-baselines3", "sb3-contrib")
 
 
@@ -214,24 +213,3 @@ class RunFolder:
 
     def _opponent(self, index: int) -> Path:
         return self.path / "opponents" / f"{index}.safetensors"
-
-
-def claim(folder: Path, what: str) -> AcquireReturnProxy:
-    """Make a folder and lock it for this `what`, for the length of a `with`.
-
-    Some network disks have no locks. There the presence of a file stands for one.
-    """
-    folder.mkdir(parents=True, exist_ok=True)
-    lock: BaseFileLock = FileLock(folder / ".lock")
-    try:
-        try:
-            return lock.acquire(timeout=0)
-        except (OSError, NotImplementedError) as error:
-            if getattr(error, "errno", errno.ENOSYS) not in _NO_LOCKS:
-                raise
-            return (lock := SoftFileLock(folder / ".lock-held")).acquire(timeout=0)
-    except Timeout:
-        stale = f" If none is, delete {plain(lock.lock_file)}." * isinstance(lock, SoftFileLock)
-        raise InputError(
-            f"Another {what} is using {plain(folder)}. Stop it first, or use another folder.{stale}"
-        ) from None

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, StrictBool
 
 from cascade_env._support.files import PathLike
+from cascade_env._support.toml_files import by_key, read_toml
 from cascade_env.arena import Options, Result
 from cascade_env.arena.benchmarks import plan_benchmark
 from cascade_env.arena.comparing import lay_out_among, plan_comparison
@@ -22,7 +23,7 @@ from cascade_env.exact.size import check_size
 from cascade_env.game.rules import STANDARD, variant_in_words
 from cascade_env.policies.population import Opponent
 from cascade_training.recipe import DEFAULTS, FORMAT_VERSION, Names, Recipe, Text, load_recipe
-from cascade_training.settings import Whole, by_key, find_toml, read_toml, settings
+from cascade_training.settings import Whole, find_toml, settings
 
 STUDY_VERSION = 1
 MAX_VARIANTS = 100
