@@ -65,10 +65,8 @@ class Store:
             self.continues = self._lasting = False
         return self
 
-    def __exit__(self, kind: object, stop: BaseException | None, traceback: object) -> None:
+    def __exit__(self, *_: object) -> None:
         with self._exits:
-            if stop and self._trouble:
-                warnings.warn(f"This run could not continue. {plain(self._trouble)}", stacklevel=2)
             if not (self.continues and any(self.folder.glob("[!.]*"))):
                 self.finish()
 
@@ -133,8 +131,10 @@ class Store:
         return holds
 
     def note(self, stop: BaseException, what: str) -> None:
-        """Tell the user of a stopped job that the finished `what` are kept, if they are."""
-        if self.continues and not self._trouble:
+        """Tell the user of a stopped job whether the finished `what` are kept."""
+        if self._trouble:
+            warnings.warn(f"This run could not continue. {plain(self._trouble)}", stacklevel=2)
+        elif self.continues:
             stop.add_note(f"The same command continues from the finished {what}.")
 
     def _path(self, name: object) -> Path:
