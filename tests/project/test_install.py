@@ -115,6 +115,7 @@ def test_the_wheel_holds_all_code_and_data(wheel, source, target):
 def test_the_wheel_is_typed_has_every_agent_and_no_caches(wheel):
     names = set(wheel.namelist())
     assert {"cascade_env/py.typed", "cascade_training/py.typed"} <= names
+    assert "cascade_env/bench/jax_ppo.py" in names
     for agent in "ppo-v0", "ppo-v1", "ppo-v2":
         assert {f"cascade_env/agents/{agent}-{size}p.safetensors" for size in TABLE_SIZES} <= names
     assert [name for name in names if "__pycache__" in name] == []
