@@ -50,7 +50,7 @@ def strengths(name: str) -> dict[str, list[float]]:
     return found
 
 
-def stored(name: str) -> dict[str, Any]:
+def stored(name: str) -> Any:
     return read(RESULTS / f"{name}.json")
 
 

@@ -127,8 +127,6 @@ class Result(Tabular):
     def _conditions(self) -> Iterator[str]:
         if self.interrupted:
             yield "Stopped early: each table gives only the deals that it had finished."
-        for name in self._informed():
-            yield f"{name} is informed: it was shown its opponents' styles."
         yield from super()._conditions()
         yield from game_sentences(self.setup.rounds, self.setup.deck, self.setup.variant)
         if self.by_seed:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import chain, pairwise
 from statistics import fmean
 from typing import Any
 
@@ -142,12 +142,9 @@ class StudyViews(Tabular):
         yield f"The figures are {basis}."
 
     def _conditions(self) -> Iterator[str]:
-        if self.arena:
-            yield from self.arena._conditions()
-            return
-        for name in self._informed():
-            yield f"{name} is informed: it was shown its opponents' styles."
-        yield from self._method()
+        return (
+            self.arena._conditions() if self.arena else chain(super()._conditions(), self._method())
+        )
 
     def _short_names(self) -> Mapping[str, str]:
         """What to call each opponent."""

@@ -45,6 +45,8 @@ class Tabular(ABC):
 
     def _conditions(self) -> Iterator[str]:
         """Sentences on what is not standard, and on how to read the figures."""
+        for name in self._informed():
+            yield f"{name} is informed: it was shown its opponents' styles."
         for name, replies in self._replies().items():
             yield f"{name}: {replies} ({replies.random:,} in all)."
 

@@ -130,7 +130,7 @@ class StudyResult(StudyViews):
         return json.loads(text, parse_constant=lambda _: None)  # one seed gives no interval
 
     def __str__(self) -> str:
-        return self.details()
+        return self.details()  # which a study's folder keeps as results.md
 
     def curves(self, by: str | None = None, format: str = "png") -> bytes:
         """Draw the runs' own evaluations, with a panel for each opponent.
