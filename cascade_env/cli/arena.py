@@ -11,6 +11,7 @@ from click.core import ParameterSource
 
 from cascade_env._support.files import check_writable, user_path, write_atomic
 from cascade_env.cli.options import (
+    continue_option,
     details_option,
     echo_result,
     game_options,
@@ -61,6 +62,7 @@ if TYPE_CHECKING:
 @seed_option
 @game_options
 @click.option("--workers", type=int, help="Processes; changes no result.  [default: all cores]")
+@continue_option
 @details_option
 @json_option
 @click.option("--csv", metavar="FILE", help="Write every game as CSV; - for standard output.")

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from cascade_env.cli.options import game_options, seed_option
+from cascade_env.cli.options import continue_option, game_options, seed_option
 from cascade_env.cli.outputs import check_outputs, files_of
 from cascade_env.cli.running import stopping_cleanly
 from cascade_env.errors import plain
@@ -19,6 +19,7 @@ from cascade_env.errors import plain
 @seed_option
 @game_options
 @click.option("--workers", type=int, help="Processes; changes no game.  [default: all cores]")
+@continue_option
 def command(lineup: tuple[str, ...], out: str, **options: Any) -> None:
     """Play games and save them as data, for `cascade_env.Games.load`.
 
@@ -26,7 +27,8 @@ def command(lineup: tuple[str, ...], out: str, **options: Any) -> None:
     cascade collect ppo-v1 train-v1 train-v1 train-v1 --games 100000
 
     LINEUP has a policy or a population for each of 2 to 6 seats, named as in `cascade arena`. After
-    Ctrl-C or a player's failure, the finished games are saved under a name with `.partial`.
+    Ctrl-C or a player's failure, the finished games are saved under a name with `.partial`. After
+    those or a kill, the same command continues from them.
     """
     from cascade_env.datasets.collecting import collect
     from cascade_env.policies.spec import split_specs

@@ -15,6 +15,12 @@ F = TypeVar("F", bound=Callable[..., Any])
 seed_option = click.option(
     "--seed", type=click.IntRange(min=0), default=0, show_default=True, help="Seed of the run."
 )
+continue_option = click.option(
+    "--continue-unchecked",
+    is_flag=True,
+    help="Continue from a language model's finished games, which no replay can check. Say so only "
+    "if the model is unchanged.",
+)
 _GAME = (
     click.option("--rounds", type=int, default=1, show_default=True, help="Rounds in a match."),
     click.option(

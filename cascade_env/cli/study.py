@@ -7,6 +7,7 @@ import click
 
 from cascade_env._support.files import check_writable, user_path, write_atomic
 from cascade_env.cli.options import (
+    continue_option,
     details_option,
     echo_result,
     json_option,
@@ -29,6 +30,7 @@ from cascade_env.errors import check_choice, plain
     type=click.Choice(["steps", "seconds"], case_sensitive=False),
     help="What --curves go by.  [default: the unit of the budget]",
 )
+@continue_option
 @details_option
 @json_option
 def command(
@@ -38,6 +40,7 @@ def command(
     latex: str | None,
     curves: str | None,
     by: str | None,
+    continue_unchecked: bool,
     **_: bool,
 ) -> None:
     """Train the variants in a study FILE over seeds, judge them in the arena and compare them.
@@ -58,7 +61,13 @@ def command(
         check_writable(path)
     with stopping_cleanly(), guarded_output():
         try:
-            result = study(file, folder, workers=workers, progress=sys.stderr.isatty())
+            result = study(
+                file,
+                folder,
+                workers=workers,
+                progress=sys.stderr.isatty(),
+                continue_unchecked=continue_unchecked,
+            )
         except KeyboardInterrupt as stop:
             stop.add_note("Stopped. The same command continues from each run's last save.")
             raise

@@ -10,6 +10,7 @@ from click.testing import CliRunner
 
 from cascade_env.agents.shipped import agent_path
 from cascade_env.cli import COMMANDS, main
+from cascade_env.errors import InputError
 
 
 @pytest.fixture(autouse=True)
@@ -68,3 +69,24 @@ def test_an_output_replaces_no_input_and_no_other_output(line, message):
     run = cascade(line)
     assert run.exit_code and message in run.stderr
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("line", "function"),
+    [
+        ("arena greedy random", "cascade_env.arena.cross_play"),
+        ("collect greedy random", "cascade_env.datasets.collecting.collect"),
+        ("exploit greedy", "cascade_env.cli.exploit_bounds.exploit_by_search"),
+        ("exploit search", "cascade_training.exploit_by_imitation"),
+        ("study methods", "cascade_training.study"),
+    ],
+)
+def test_only_the_flag_vouches_for_a_language_model(line, function, monkeypatch):
+    def spy(*_, continue_unchecked=False, **__):
+        raise InputError(f"Vouched: {continue_unchecked}")
+
+    if function.startswith("cascade_training"):
+        pytest.importorskip("sb3_contrib")
+    monkeypatch.setattr(function, spy)
+    assert "Vouched: False" in cascade(line).stderr
+    assert "Vouched: True" in cascade(f"{line} --continue-unchecked").stderr
