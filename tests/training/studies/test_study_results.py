@@ -57,7 +57,7 @@ def test_the_chance_to_beat_compares_each_runs_mean_over_the_opponents():
 
 
 def test_a_timed_study_records_what_it_trained_and_its_caption_is_one_paragraph():
-    run = Judged(0, 48_000, 1, {"greedy": 1.0}, None, [], [[1.0, 1.0]])
+    run = Judged(0, 48_300, 1, {"greedy": 1.0}, None, [], [[1.0, 1.0]], budget=48_000)
     plan = Plan(seeds=(0,), seconds=1, against=("greedy",), variants={"a": {}})
     result = StudyResult(plan, {"a": [run]})
     recipe = result.to_dict()["variants"]["a"]["recipe"]

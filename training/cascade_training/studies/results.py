@@ -19,7 +19,7 @@ from cascade_training.studies.intervals import iqm, mean, with_deals
 from cascade_training.studies.plan import Plan
 
 FORMAT, FORMAT_VERSION = "cascade-study", 2
-_BULKY = "by_deal", "metrics"
+_UNRECORDED = "by_deal", "metrics", "budget"
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,8 @@ class Judged:
     by_deal: Sequence[Sequence[float]] = field(default=(), repr=False)
     #: The rows of its metrics.csv.
     metrics: Sequence[dict[str, float]] = field(default=(), repr=False)
+    #: The steps of its recipe, where they are known. A run ends with a whole update, past them.
+    budget: int | None = None
 
     @property
     def score(self) -> float:
@@ -118,11 +120,13 @@ class StudyResult(StudyViews):
         }
         data["variants"] = {
             name: {
-                "recipe": plan.trained(name, runs[0].steps).as_dict(),
+                "recipe": plan.trained(name, runs[0].budget or runs[0].steps).as_dict(),
                 "informed": plan.recipes[name].informed,
                 **self.summary(name),
                 "chance_to_beat": {o: self.chance_to_beat(name, o) for o in self.runs if o != name},
-                "runs": [{k: v for k, v in vars(run).items() if k not in _BULKY} for run in runs],
+                "runs": [
+                    {k: v for k, v in vars(run).items() if k not in _UNRECORDED} for run in runs
+                ],
             }
             for name, runs in self.runs.items()
         }
