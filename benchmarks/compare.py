@@ -58,27 +58,9 @@ def jax_engine() -> tuple[Workload, str]:
 
 def goofspiel() -> tuple[Workload, str]:
     import pyspiel
-    from open_spiel.python.observation import make_observation
 
     game = pyspiel.load_game("goofspiel", {"players": 4, "num_cards": 13, "imp_info": True})
-    observer, rng = make_observation(game), random.Random(0)
-
-    def work() -> int:
-        state, decisions = game.new_initial_state(), 0
-        while not state.is_terminal():
-            if state.is_chance_node():
-                state.apply_action(rng.choice(state.legal_actions()))
-                continue
-            kept, picks = [], []
-            for player in range(4):
-                observer.set_from(state, player)
-                kept.append(observer.tensor.copy())
-                picks.append(rng.choice(state.legal_actions(player)))
-            state.apply_actions(picks)
-            decisions += 4
-        return decisions
-
-    return work, f"{observer.tensor.size} floats"
+    return workloads.openspiel(game, 0), f"{game.observation_tensor_size()} floats"
 
 
 def texas_holdem() -> tuple[Workload, str]:

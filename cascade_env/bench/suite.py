@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 import tracemalloc
+from contextlib import suppress
 from dataclasses import dataclass
 
 import loky
@@ -14,6 +15,7 @@ from cascade_env.bench import workloads
 from cascade_env.bench.timing import Figure, race, rate
 from cascade_env.bench.workloads import GAMES, THREADED_GAMES
 from cascade_env.engine.batch import BatchEnv
+from cascade_env.errors import MissingExtraError
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ def engine(settings: Settings) -> list[Figure]:
 
 
 def envs(settings: Settings) -> list[Figure]:
-    """The PettingZoo and Gymnasium adapters."""
+    """The adapters. For one game, a ratio is what a turn costs in turns of `parallel_env`."""
     players, seed = settings.players, settings.seed
     contenders = {
         "parallel_env": workloads.parallel(players, seed),
@@ -55,8 +57,16 @@ def envs(settings: Settings) -> list[Figure]:
         "the same against ppo-v1": workloads.vector(GAMES, players, seed, opponents="ppo-v1"),
         "SyncVectorEnv": workloads.vector(64, players, seed, "sync"),
     }
-    ratios = [("Gymnasium vector env", "SyncVectorEnv")]
-    return race(contenders, ratios, settings.seconds, settings.repeats)
+    one_game = {}
+    for opponent in "greedy", "ppo-v1", "train-v2":
+        one_game[f"Gymnasium against {opponent}"] = workloads.single(players, seed, opponent)
+        one_game[f"with_opponents, {opponent}"] = workloads.parallel(players, seed, opponent)
+    with suppress(MissingExtraError):
+        from cascade_env.envs.openspiel import CascadeGame
+
+        one_game["OpenSpiel game"] = workloads.openspiel(CascadeGame({"players": players}), seed)
+    ratios = [("Gymnasium vector env", "SyncVectorEnv"), *(("parallel_env", n) for n in one_game)]
+    return race(contenders | one_game, ratios, settings.seconds, settings.repeats)
 
 
 def startup(settings: Settings) -> list[Figure]:

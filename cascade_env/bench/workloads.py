@@ -15,6 +15,8 @@ from cascade_env.engine.bits import choose_from, load_plane
 from cascade_env.engine.jit import kernel
 from cascade_env.game.cards import NUM_CARDS
 from cascade_env.game.layouts import SIZES
+from cascade_env.integrations import with_opponents
+from cascade_env.policies.population import load_opponent
 
 #: Games per batch: the outputs of a step then stay near the CPU's caches.
 GAMES = 1024
@@ -93,8 +95,11 @@ def pick_from_mask(mask: np.ndarray, draw: float) -> int:
     return int(legal[int(draw * len(legal))])
 
 
-def parallel(players: int, seed: int) -> Workload:
+def parallel(players: int, seed: int, opponent: str | None = None) -> Workload:
+    """An `opponent` holds all seats but one. Its decisions count too."""
     env, draw = cascade_env.parallel_env(num_players=players), random.Random(seed).random
+    if opponent:
+        env = with_opponents(env, [load_opponent(opponent)] * (players - 1))
     env.reset(seed=seed)
 
     def match() -> int:
@@ -102,6 +107,45 @@ def parallel(players: int, seed: int) -> Workload:
         while env.agents:
             picks = {a: pick_from_mask(o["action_mask"], draw()) for a, o in observations.items()}
             observations = env.step(picks)[0]
+            decisions += players
+        return decisions
+
+    return match
+
+
+def single(players: int, seed: int, opponent: str) -> Workload:
+    """Gymnasium's one table. The opponents' decisions count too."""
+    env = gymnasium.make("cascade_env:Cascade-v0", num_players=players, opponents=opponent)
+    draw = random.Random(seed).random
+    env.reset(seed=seed)
+
+    def match() -> int:
+        observation, turns = env.reset()[0], NUM_CARDS // players
+        for _ in range(turns):
+            observation = env.step(pick_from_mask(observation["action_mask"], draw()))[0]
+        return players * turns
+
+    return match
+
+
+def openspiel(game: Any, seed: int) -> Workload:
+    """Any simultaneous game of OpenSpiel, with an observation for each decision."""
+    from open_spiel.python.observation import make_observation
+
+    observer, rng, players = make_observation(game), random.Random(seed), game.num_players()
+
+    def match() -> int:
+        state, decisions = game.new_initial_state(), 0
+        while not state.is_terminal():
+            if state.is_chance_node():
+                state.apply_action(rng.choice(state.legal_actions()))
+                continue
+            kept, picks = [], []
+            for player in range(players):
+                observer.set_from(state, player)
+                kept.append(observer.tensor.copy())
+                picks.append(rng.choice(state.legal_actions(player)))
+            state.apply_actions(picks)
             decisions += players
         return decisions
 
