@@ -6,6 +6,7 @@ import numpy as np
 
 from cascade_env.engine.policy import Policy
 from cascade_env.engine.sampling import by_place
+from cascade_env.engine.statefulness import watch
 from cascade_env.engine.view import View
 from cascade_env.errors import InputError, PolicyError, heed_interrupt, plain, quoted
 from cascade_env.game.cards import CARD_NAMES, NUM_CARDS, set_names
@@ -23,8 +24,13 @@ def require_probabilities(policy: Policy, name: str, purpose: str, otherwise: st
         )
 
 
+def _probabilities(policy: Any, view: View) -> np.ndarray:
+    return policy.probabilities(view)
+
+
 def ask_probabilities(policy: Any, name: str, view: View) -> np.ndarray:
     """(B, 52) float64 chances that sum to 1 over each hand, or a `PolicyError`."""
+    watch(policy, name, view, _probabilities)
     mask = view.action_mask
     hands, picks = view.hands.copy(), view.picks.copy()  # the policy may write into its view
     try:
@@ -64,6 +70,7 @@ def ask_probabilities(policy: Any, name: str, view: View) -> np.ndarray:
 
 def ask_by_place(policy: Any, name: str, view: View) -> np.ndarray:
     """(B, cards in hand) the same chances for each hand's cards, lowest first, and quicker."""
+    watch(policy, name, view, _probabilities)
     hands, out = view.hand, np.empty((len(view), view.rules.hand_size - view.turn))
     try:
         answer = np.ascontiguousarray(policy.probabilities(view), np.float64)

@@ -16,6 +16,7 @@ import weakref
 from abc import ABCMeta
 from collections.abc import Callable
 from contextlib import suppress
+from threading import Lock, RLock
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,7 @@ _GENERATORS = {
 }
 #: What copies share with the original, besides libraries' functions and classes.
 _SHARED = (
-    *(types.ModuleType, types.CodeType, dataclasses.Field),
+    *(types.ModuleType, types.CodeType, dataclasses.Field, type(Lock()), type(RLock())),
     *(property, functools.cached_property, staticmethod, classmethod),
 )
 _OF_EVERY_CLASS = "__dict__", "__weakref__", "_abc_impl"

@@ -1,6 +1,7 @@
 """A policy that keeps state plays one seat, and is refused where it would mix up several."""
 
 import random
+import threading
 from dataclasses import dataclass, field
 
 import gymnasium
@@ -13,6 +14,7 @@ from cascade_env.engine.trials import trial_views
 from cascade_env.errors import PolicyError
 from cascade_env.game.cards import cards_in
 from cascade_env.integrations import with_opponents
+from cascade_env.search import Guided
 
 LAST = CALLS = 0
 
@@ -61,6 +63,7 @@ def in_closure():
 @dataclass
 class TurnsAgo:
     hands: dict = field(default_factory=dict)
+    lock: object = field(default_factory=threading.Lock)
 
     def __call__(self, view, rng):
         self.hands[view.turn] = view.hand
@@ -163,6 +166,25 @@ def test_every_interface_refuses_to_mix_up_its_seats(place):
 def test_state_is_found_wherever_it_is_kept(make):
     with pytest.raises(PolicyError, match="keeps state"):
         single(make(), rounds=2)
+
+
+class Guessing(InAttribute):
+    def probabilities(self, view):
+        return np.eye(52)[self(view, None)]
+
+
+def test_styles_and_searches_refuse_it_too():
+    with pytest.raises(PolicyError, match="keeps state"):
+        single(Population.generate([Guessing()], 3))
+
+    class Sturdy(Guessing):
+        def __call__(self, view, rng):
+            self.last = np.resize(getattr(self, "last", 26), len(view))
+            return super().__call__(view, rng)
+
+    for guide, rivals in (Sturdy(), "greedy"), ("ppo-v1", Sturdy()):
+        with pytest.raises(PolicyError, match="keeps state"):
+            single([Guided(guide, rivals, worlds=4), "greedy", "greedy"])
 
 
 def test_an_object_for_each_seat_plays_as_meant_match_after_match():
