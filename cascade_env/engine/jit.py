@@ -15,10 +15,10 @@ import sys
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numba
-from numba.core import caching, serialize
+from numba.core import caching, registry, serialize
 
 from cascade_env.errors import heed_interrupt
 
@@ -113,8 +113,9 @@ def _jit_enabled() -> Iterator[None]:
 
 
 def _dispatcher(function: Callable[..., Any], **options: Any) -> Any:
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     with _jit_enabled():
-        compiled: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
+        compiled: Any = numba.njit(**options)(function)
     if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         compiled.compile = _jit_enabled()(compiled.compile)
     return compiled
@@ -133,9 +134,18 @@ def vector_kernel(function: Callable[..., Any]) -> Any:
     return kernel(function, fastmath={"reassoc", "contract"})
 
 
+class _Helper(registry.CPUDispatcher):
+    """It has no entry for Python, which would add to the time to compile."""
+
+    def __call__(self, *_: Any) -> NoReturn:
+        raise TypeError(f"Only kernels can call {self.py_func.__name__}. Call its py_func.")
+
+
 def inline(function: Callable[..., Any]) -> Any:
     """A small helper for kernels, which LLVM always inlines. It has no cache file of its own.
 
     It borrows its arrays and cannot make any, which keeps atomic reference counts out of loops.
     """
-    return _dispatcher(function, forceinline=True, _nrt=False)
+    helper = _dispatcher(function, forceinline=True, _nrt=False, no_cpython_wrapper=True)
+    helper.__class__ = _Helper
+    return helper
