@@ -1,10 +1,12 @@
 """Checks of what callers hand to a `BatchEnv`."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from cascade_env.engine.bits import count_cards
 from cascade_env.errors import InputError, check_int, quoted
 from cascade_env.game.cards import NUM_CARDS
 from cascade_env.game.rules import Rules
@@ -32,6 +34,12 @@ def _check_deal(deal: Any, rules: Rules, games: int) -> np.ndarray:
         return np.array([rules.check_deal(deal)], np.int64)
     if len(deal) != games:
         raise InputError(f"Give one deal, or one for each of {games} games.")
+    with suppress(ValueError, TypeError):  # ids are checked at once, names and faults one by one
+        cards, shape = np.asarray(deal), (games, rules.num_players, rules.hand_size)
+        if cards.shape == shape and cards.dtype.kind in "iu" and np.isin(cards, rules.deck).all():
+            hands = (1 << cards.astype(np.int64)).sum(2)
+            if (count_cards(hands.sum(1)) == shape[1] * shape[2]).all():
+                return hands
     return np.array([rules.check_deal(one) for one in deal], np.int64)
 
 
