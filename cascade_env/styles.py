@@ -25,6 +25,7 @@ _LIMITS = {
     "change_round": (0, MAX_ROUNDS),
 }
 _MOST_NATS = 100
+_NO_GROUPS = np.empty(0, np.int64)
 
 
 @dataclass(frozen=True)
@@ -155,7 +156,7 @@ class Styled(ByPlace):
         if view.turn == view.rules.hand_size - 1:
             self.check_rules(view.rules)
             return np.ones((len(view), 1))
-        chosen = np.arange(len(view)) * (len(self.styles) > 1)
+        chosen = np.arange(len(view)) if len(self.styles) > 1 else np.zeros(len(view), np.int64)
         return in_styles(self.base, self.name, view, self.styles, chosen[None])[0]
 
 
@@ -188,19 +189,19 @@ def in_styles(
     base: Any, name: str, view: View, styles: np.ndarray, chosen: np.ndarray
 ) -> np.ndarray:
     """(M, B, cards in hand) the chances by place of one base, in the (M, B) `chosen` styles."""
-    rules, hands = view.rules, view.hand
-    last = TASTE_OF[view.picks[:, -1]] if view.turn else np.full(len(view), -1)
-    envied = _envied(view) if envies(styles) else np.full(len(view), -1)
-    clock = view.turn / rules.hand_size, view.round
+    hands, turn = view.hand, view.turn
+    last = TASTE_OF[view.picks[:, -1]] if turn else np.full(len(hands), -1)
+    envied = _envied(view) if view.round and envies(styles) else _NO_GROUPS
+    clock = turn / view.rules.hand_size, view.round
     chances = ask_by_place(base, name, view)
     return _tilt(chances, hands, last, envied, *clock, styles, np.ascontiguousarray(chosen))
 
 
 def _envied(view: View) -> np.ndarray:
-    """(B,) the group that `envy` is for, or -1 while no round has been shown."""
+    """(B,) the group that `envy` is for, or none while no round has been shown."""
     past = view.recent(1)
     if not past.piles.shape[1]:
-        return np.full(len(view), -1)
+        return _NO_GROUPS
     best = past.scores[:, 0, 1:].argmax(axis=1) + 1
     return _largest_shares(past.piles[np.arange(len(view)), 0, best])
 
@@ -238,7 +239,7 @@ def _tilt(
     out = np.empty((len(chosen), len(hands), size))
     logs, groups = np.empty(size), np.empty(size, np.int64)
     for row in range(len(hands)):
-        cards = hands[row]
+        cards, envy = hands[row], envied[row] if len(envied) else -1
         for place in range(size):
             logs[place], groups[place] = math.log(chances[row, place]), TASTE_OF[lowest(cards)]
             cards &= cards - 1
@@ -251,7 +252,7 @@ def _tilt(
             for place, group in enumerate(groups):
                 weight = logs[place] / styles[style, _TEMPERATURE] + styles[style, tastes + group]
                 weight += styles[style, _REPEAT] * (group == last[row])
-                weights[place] = weight + styles[style, _ENVY] * (group == envied[row])
+                weights[place] = weight + styles[style, _ENVY] * (group == envy)
                 highest = max(highest, weights[place])
             total, epsilon = 0.0, styles[style, _EPSILON]
             for place in range(size):

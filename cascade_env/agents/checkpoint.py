@@ -89,7 +89,7 @@ class Checkpoint:
         else:
             check_layers(self.weights, mlp_shapes(self.encoding, self.hidden))
 
-    @property
+    @functools.cached_property
     def encoding(self) -> Encoding:
         return Encoding._make(getattr(self, key) for key in Encoding._fields)
 

@@ -53,10 +53,12 @@ class Encoding(NamedTuple):
         return _sections(self)
 
     @property
+    @functools.cache  # noqa: B019
     def size(self) -> int:
         return next(reversed(self.sections.values())).stop
 
     @property
+    @functools.cache  # noqa: B019
     def planes(self) -> int:
         """The planes of one feature per choice with which the features begin."""
         return self.sections["pile" if self.encoder == RAW else "gains"].stop // self.choices

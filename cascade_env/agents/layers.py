@@ -54,6 +54,14 @@ class Layers:
 
 
 @kernel
+def all_finite(outputs: np.ndarray) -> bool:
+    finite = True
+    for output in outputs.flat:
+        finite &= abs(output) < np.inf
+    return finite
+
+
+@kernel
 def _aligned(size: int) -> np.ndarray:
     """Zeros that begin on a cache line, since a load across two lines takes twice as long."""
     room = np.zeros(size + 16, np.float32)

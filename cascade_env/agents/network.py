@@ -10,12 +10,12 @@ import numpy as np
 from cascade_env.agents.checkpoint import Checkpoint, load_checkpoint
 from cascade_env.agents.features import Encoded, encode_view, spread
 from cascade_env.agents.graph import has_value, run_graph
-from cascade_env.agents.layers import Layers
+from cascade_env.agents.layers import Layers, all_finite
 from cascade_env.agents.recurrence import States
 from cascade_env.agents.shipped import AGENTS, agent_path
 from cascade_env.engine.bits import choose_from
 from cascade_env.engine.policy import Traits
-from cascade_env.engine.sampling import less_highest, sample_rows
+from cascade_env.engine.sampling import less_highest, normalised, sample_rows
 from cascade_env.engine.view import View
 from cascade_env.errors import CheckpointError, plain
 from cascade_env.game.rules import Rules
@@ -120,7 +120,7 @@ class NetworkPolicy(Valued):
         """
         view.require_pick()
         odds, choices = self._odds(view)
-        return spread(odds / odds.sum(1, np.float64, keepdims=True), choices, view.hand)
+        return spread(normalised(odds), choices, view.hand)
 
     def outputs(self, view: View) -> tuple[np.ndarray, Encoded]:
         """Run the network, with no mask.
@@ -136,7 +136,7 @@ class NetworkPolicy(Valued):
         if self.checkpoint.graph:
             return self._graph_outputs(self.checkpoint.graph, view, encoded), encoded
         outputs = self._mlp(encoded.features)
-        if not np.isfinite(outputs).all():
+        if not all_finite(outputs):
             raise self._diverged()
         return outputs, encoded
 

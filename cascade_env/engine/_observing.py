@@ -111,9 +111,10 @@ def write_totals(out: np.ndarray, row: int, totals: np.ndarray, game: int, seat:
 
 @kernel
 def observe_rows(
-    hands: np.ndarray, picks: np.ndarray, totals: np.ndarray, clock: Clock, width: int
+    hands: np.ndarray, picks: np.ndarray, totals: np.ndarray, fields: tuple[int, ...], width: int
 ) -> np.ndarray:
     """The observations of a view's arrays."""
+    clock = Clock(*fields)
     out, sets = np.empty((len(hands), width), np.int8), np.zeros((SETS, BLOCK), np.int64)
     for first in range(0, len(hands), BLOCK):
         last = min(first + BLOCK, len(hands))

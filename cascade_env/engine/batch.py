@@ -407,18 +407,7 @@ class BatchEnv(HasOptions):
         seats = check_indices("seat", seat, players)
         if len(seats) not in (1, len(games)):
             raise InputError(f"Give one seat, or one for each of the {len(games)} games.")
-        rows, recall = games * players + seats, NOTHING
-        if finished := self._round + self.done:
-            self._recalls = self._recalls or Recalls(2 * self._totals.size)
-
-            def read(old: int) -> Round:
-                played = self._played[old]
-                past = loops.recall_round(played, self._round_scores[old], rows)
-                table = loops.copy_table(played, rows, players) if self.face_up else np.empty(0)
-                return Round._make([*past, table.astype(np.int8)])
-
-            recall = self._recalls.of(rows, finished, read)
-        return View._unchecked(self._rules, self._round, recall, **this_round(self, rows))
+        return view_of(self, games * players + seats)
 
     def position(self) -> Position:
         """All games as they stand, hidden cards included, as a value for `from_position`."""
@@ -564,6 +553,31 @@ class BatchEnv(HasOptions):
             f"Seat {seat} of game {game} picked {CARD_NAMES[card]} ({card}), which is not in its "
             f"hand ({set_names(hands[game, seat])}). Pick a card whose action_mask entry is 1."
         )
+
+
+def view_of(batch: BatchEnv, rows: np.ndarray) -> View:
+    """A started batch's view for the unchecked seats `game * players + seat`."""
+    rules, recall = batch._rules, NOTHING
+    if finished := batch._round + (batch._turn == rules.hand_size):
+        batch._recalls = batch._recalls or Recalls(2 * batch._totals.size)
+
+        def read(old: int) -> Round:
+            played = batch._played[old]
+            past = loops.recall_round(played, batch._round_scores[old], rows)
+            table = loops.copy_table(played, rows, rules.num_players) if rules.face_up else ()
+            return Round._make([*past, np.array(table, np.int8)])
+
+        recall = batch._recalls.of(rows, finished, read)
+    return View._unchecked(rules, batch._round, recall, **this_round(batch, rows))
+
+
+def branch(batch: BatchEnv) -> BatchEnv:
+    """A copy that plays on by itself, and sooner than from `deepcopy`."""
+    twin = BatchEnv.__new__(BatchEnv)
+    vars(twin).update(batch.__getstate__())
+    for name in "_held", "_played", "_round_scores", "_totals":
+        vars(twin)[name] = vars(batch)[name].copy()
+    return twin
 
 
 def this_round(batch: BatchEnv, rows: np.ndarray) -> dict[str, np.ndarray]:

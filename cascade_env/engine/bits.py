@@ -192,6 +192,34 @@ def to_planes(sets: np.ndarray) -> np.ndarray:
 
 
 @kernel
+def to_sets(cards: np.ndarray) -> np.ndarray:
+    """(N, cards) -> (N,) card sets."""
+    out = np.zeros(len(cards), np.int64)
+    for row in range(len(cards)):
+        for place in range(cards.shape[1]):
+            out[row] |= 1 << cards[row, place]
+    return out
+
+
+@kernel
+def first_without_cards(hands: np.ndarray) -> int:
+    """The first row of (N, turns) whose last hand is empty or no card set, or -1."""
+    for row in range(len(hands)):
+        if not 0 < hands[row, -1] < 1 << _WIDTH:
+            return row
+    return -1
+
+
+@kernel
+def first_not_held(hands: np.ndarray, cards: np.ndarray) -> int:
+    """The first of (N,) cards, which may be any numbers, that is not in its hand, or -1."""
+    for row in range(len(hands)):
+        if not (0 <= cards[row] < _WIDTH and (hands[row] >> cards[row]) & 1):
+            return row
+    return -1
+
+
+@kernel
 def count_cards(sets: np.ndarray) -> np.ndarray:
     """(N,) card sets -> (N,) int8 sizes."""
     out = np.empty(len(sets), np.int8)

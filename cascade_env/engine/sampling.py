@@ -38,6 +38,19 @@ def less_highest(logits: np.ndarray, legal: np.ndarray) -> np.ndarray:
 
 
 @kernel
+def normalised(weights: np.ndarray) -> np.ndarray:
+    """(N, choices) float64 shares of each row's sum."""
+    out = np.empty(weights.shape)
+    for row in range(len(weights)):
+        total = 0.0
+        for choice in range(weights.shape[1]):
+            total += weights[row, choice]
+        for choice in range(weights.shape[1]):
+            out[row, choice] = weights[row, choice] / total
+    return out
+
+
+@kernel
 def by_place(chances: np.ndarray, hands: np.ndarray, out: np.ndarray) -> bool:
     """(N, 52) chances -> (N, cards in hand); False unless each hand's are a distribution."""
     for row in range(len(hands)):

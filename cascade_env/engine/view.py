@@ -1,5 +1,6 @@
 """What one seat knows."""
 
+import functools
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -7,14 +8,14 @@ import numpy as np
 
 from cascade_env.engine._observing import observe_rows
 from cascade_env.engine._shown import count_shown, write_rival_piles, write_shown
-from cascade_env.engine.bits import to_planes
+from cascade_env.engine.bits import first_without_cards, to_planes, to_sets
 from cascade_env.engine.recall import NOTHING, Past, Recall, Round, shape_of
 from cascade_env.errors import InputError, StateError, check_int, quoted
-from cascade_env.game.cards import FULL_DECK
-from cascade_env.game.layouts import LAST_PILES_AT, check_kind, make_clock, size_of
+from cascade_env.game.layouts import LAST_PILES_AT, check_kind, clock_fields, size_of
 from cascade_env.game.rules import Rules
 
 _NO_PICKS = np.empty(0, np.int64)
+_size_of = functools.cache(size_of)
 
 
 class _HiddenError(InputError, AttributeError):
@@ -112,13 +113,11 @@ class View:
     ) -> "View":
         """For the engine's own arrays. Missing `past_` arrays come from `recall` when read."""
         view = cls.__new__(cls)
-        view.__dict__.update(rules=rules, round=round_index, **arrays)
+        view.__dict__.update(arrays, rules=rules, round=round_index)
         if recall.rounds:
             view.__dict__["_recall"] = recall
         elif "past_hands" not in arrays:
-            own, table = ((len(view), 0, size) for size in (rules.hand_size, rules.num_players))
-            for name, shape in zip(_PAST[:-1], (own, own, table, table), strict=True):
-                view.__dict__[name] = np.empty(shape, np.int64)
+            view.__dict__.update(_no_past(len(view), rules.hand_size, rules.num_players))
         return view
 
     if not TYPE_CHECKING:  # or they would accept any attribute
@@ -142,12 +141,13 @@ class View:
 
     def __getitem__(self, games: Any) -> "View":
         """A copy that holds some of the games: an index, slice, index array or mask."""
-        rows = np.atleast_1d(np.arange(len(self))[games])
+        places = range(len(self)) if type(games) is int else np.arange(len(self))
+        rows = np.array(places[games], ndmin=1)
         if rows.ndim != 1:
             raise InputError(f"Select a view's games along one axis, not by {quoted(games)}.")
         own = self.__dict__
-        arrays = {name: own[name][rows] for name in _ARRAYS if name in own}
-        recall = own.get("_recall", NOTHING).select(rows)
+        arrays = {name: own[name].take(rows, 0) for name in _ARRAYS if name in own}
+        recall = own["_recall"].select(rows) if "_recall" in own else NOTHING
         return self._unchecked(self.rules, self.round, recall, **arrays, **self._marks(rows))
 
     def __eq__(self, other: object) -> bool:
@@ -179,7 +179,7 @@ class View:
     @property
     def pile(self) -> np.ndarray:
         """(B,) the own pile as a card set."""
-        return np.bitwise_or.reduce(1 << self.picks, axis=1)
+        return to_sets(self.picks)
 
     @property
     def piles(self) -> np.ndarray:
@@ -206,8 +206,8 @@ class View:
 
     def _observe(self, kind: str, face_up: bool) -> np.ndarray:
         """Without `face_up`, it is what the same seat would observe in a face-down game."""
-        clock = make_clock(self.rules, self.round, self.turn)
-        out = observe_rows(self.hands, self.picks, self.totals, clock, size_of(kind, face_up))
+        clock = clock_fields(self.rules, self.round, self.turn)
+        out = observe_rows(self.hands, self.picks, self.totals, clock, _size_of(kind, face_up))
         if kind == "match":
             out[:, LAST_PILES_AT:] = 0
             if self.finished:
@@ -311,13 +311,18 @@ class View:
         """Raise unless the seat has a card to pick."""
         if self.turn == self.rules.hand_size:
             raise StateError("The game in this view is over, so there is no pick. Reset it first.")
-        hand = self.hands[:, -1]
-        if len(hand) and (hand.min() <= 0 or hand.max() > FULL_DECK):
-            row = np.flatnonzero((hand <= 0) | (hand > FULL_DECK))[0]
+        if (row := first_without_cards(self.hands)) >= 0:
             raise InputError(
-                f"The hand of this view's game {row} is empty, or is no card set: {hand[row]}. "
-                "Correct it, or take the view from an environment."
+                f"The hand of this view's game {row} is empty, or is no card set: "
+                f"{self.hands[row, -1]}. Correct it, or take the view from an environment."
             )
+
+
+@functools.lru_cache
+def _no_past(games: int, hand_size: int, players: int) -> dict[str, np.ndarray]:
+    """A first round's `past_` arrays. They hold nothing, so views can share them."""
+    own, table = (np.empty((games, 0, size), np.int64) for size in (hand_size, players))
+    return dict(zip(_PAST[:-1], (own, own, table, table), strict=True))
 
 
 def elsewhere(view: View, rows: np.ndarray, **now: np.ndarray) -> View:

@@ -8,6 +8,7 @@ import numpy as np
 from cascade_env._support.options import Settable
 from cascade_env._support.seeding import derive_rng, derive_seed
 from cascade_env.engine.arguments import check_deals
+from cascade_env.engine.batch import view_of
 from cascade_env.engine.view import View
 from cascade_env.envs.base import BaseEnv, Observation
 from cascade_env.errors import InputError, check_int
@@ -27,6 +28,8 @@ class GymnasiumBase(BaseEnv):
     def _set_up(self, opponents: Opponents) -> None:
         #: Whether `reset` has been given a seed.
         self._was_seeded = False
+        #: The learner's seats, as `view_of` takes them.
+        self._rows = np.arange(self._batch.num_games) * self._batch.num_players
         self._invite(opponents)
         self._rngs: list[np.random.Generator] = []
         self._lineup_key = derive_seed(None)
@@ -96,7 +99,8 @@ class GymnasiumBase(BaseEnv):
         roster, seats = self._next
         places = np.array([seats]).repeat(self._batch.num_games, axis=0)
         lineup = roster.draw(places, lambda shape: derive_rng(self._lineup_key).random(shape))
-        self._seating = Seating.by_seat(roster, lineup, dict(enumerate(self._rngs, 1)))
+        seat = Seating.of_one_table if len(lineup) == 1 else Seating.by_seat
+        self._seating = seat(roster, lineup, dict(enumerate(self._rngs, 1)))
 
     def _play(self, cards: np.ndarray | int) -> np.ndarray:
         """Play the learner's legal cards and the opponents' answers. Returns (games,) rewards."""
@@ -107,7 +111,7 @@ class GymnasiumBase(BaseEnv):
     def _observe(self, infos: dict[str, Any]) -> tuple[Observation, dict[str, Any]]:
         """The learner's observation, and `infos`. One of them gets the mask."""
         self._show()
-        view, games = self.view(), self._games
+        view, games = view_of(self._batch, self._rows), self._games
         features, mask = view.observe(self._batch.observation_kind)[games], view.action_mask[games]
         if self._plain:
             return features, infos | {"action_mask": mask}

@@ -8,6 +8,7 @@ from pettingzoo.utils.wrappers import BaseParallelWrapper, BaseWrapper
 
 from cascade_env._support.options import Fixed, GameOptions, Settable
 from cascade_env._support.seeding import derive_rng, derive_seed
+from cascade_env.engine.streams import generators
 from cascade_env.envs.aec import CascadeAECEnv
 from cascade_env.envs.parallel import CascadeParallelEnv
 from cascade_env.errors import InputError, quoted
@@ -74,7 +75,7 @@ class _Seated(GameOptions):
         self.observation_spaces = self._own(env.observation_spaces)
         self.action_spaces = self._own(env.action_spaces)
         self._invite(opponents)
-        self._roster, self._lineup = self._next
+        self._seat(*self._next)
         self._key: int | None = None
 
     @property
@@ -108,29 +109,32 @@ class _Seated(GameOptions):
 
     @property
     def lineup_names(self) -> tuple[str, ...]:
-        return tuple(self._roster.names)
+        return tuple(self._seating.roster.names)
 
     def lineup(self) -> np.ndarray:
         if self._key is None:
             self._batch.require_live()
-        return self._lineup[0].copy()
+        return self._seating.lineup[0].copy()
 
     def _own(self, by_agent: Mapping[str, Any]) -> dict[str, Any]:
         return {agent: by_agent[agent] for agent in self.possible_agents if agent in by_agent}
 
     def _start(self, seed: int | None, options: dict[str, Any] | None) -> Any:
         result = self.env.reset(seed, options)
-        self._key = derive_seed(self._key if seed is None else seed, "opponents")
-        self._roster, places = self._next
-        self._lineup = self._roster.draw(places, derive_rng(self._key, "line-up").random)
+        self._key = key = derive_seed(self._key if seed is None else seed, "opponents")
+        roster, places = self._next
+        self._seat(roster, roster.draw(places, lambda n: derive_rng(key, "line-up").random(n)))
         return result
+
+    def _seat(self, roster: Roster, lineup: np.ndarray) -> None:
+        self._seating = Seating.of_one_table(roster, lineup, dict.fromkeys(self._seats))
 
     def _picks(self) -> dict[str, int]:
         """Each turn has its own generators, so a step that is then refused changes nothing."""
         batch = self._batch
-        batch.require_live()
-        rngs = {seat: derive_rng(self._key, seat, batch.round, batch.turn) for seat in self._seats}
-        cards = Seating.by_seat(self._roster, self._lineup, rngs).picks(batch)[0].tolist()
+        clock = batch.round, batch.turn
+        rngs = generators([derive_seed(self._key, seat, *clock) for seat in self._seats])
+        cards = self._seating.picks(batch, dict(zip(self._seats, rngs, strict=True))).tolist()[0]
         return {f"player_{seat}": cards[seat] for seat in self._seats}
 
 

@@ -13,7 +13,7 @@ from cascade_env.envs.openspiel.node import Node
 from cascade_env.envs.openspiel.observers import EnvObserver, HistoryObserver
 from cascade_env.errors import InputError, StateError, check_choice, check_int, quoted, require
 from cascade_env.game.cards import FULL_DECK, NUM_CARDS, card_name, cards_in, set_names
-from cascade_env.game.layouts import check_kind
+from cascade_env.game.layouts import check_kind, layout_of
 from cascade_env.game.rules import MAX_PLAYERS, MIN_PLAYERS, STANDARD, Rules
 
 if TYPE_CHECKING:
@@ -105,7 +105,7 @@ class CascadeGame(pyspiel.Game):
         spelled = dict(zip(_DEFAULTS, (*values, rules.max_hand, rules.face_up), strict=True))
         super().__init__(_game_type(reward), info, spelled)
         self.rules, self.reward = rules, reward
-        self._observation, self._first = observation, Node.first(rules)
+        self._observation, self._first = observation, Node.first(rules, observation)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return CascadeGame, (self.get_parameters(),)
@@ -130,7 +130,7 @@ class CascadeGame(pyspiel.Game):
             pyspiel.PrivateInfoType.ALL_PLAYERS: self.rules.num_players,
         }[kind.private_info]
         if kind.public_info and private == 1 and not kind.perfect_recall:
-            return EnvObserver(self._observation, self.rules.face_up)
+            return EnvObserver(layout_of(self._observation, self.rules.face_up))
         return HistoryObserver(self.rules, kind.perfect_recall, kind.public_info, private)
 
 
@@ -193,7 +193,7 @@ class CascadeState(pyspiel.State):
         return self.position.batch.done
 
     def chance_outcomes(self) -> list[tuple[int, float]]:
-        return list(self.position.next_cards().items())
+        return list(self.position.next_cards.items())
 
     def rewards(self) -> list[float]:
         """What the last picks paid. It stands through the deal that follows them."""
@@ -211,7 +211,7 @@ class CascadeState(pyspiel.State):
     def _legal_actions(self, player: int) -> list[int]:
         if player == pyspiel.PlayerId.SIMULTANEOUS:
             raise InputError("All seats pick at once here, so name one: legal_actions(player).")
-        return cards_in(self.position.hands()[self._seat(player)])
+        return cards_in(self.position.hands[self._seat(player)])
 
     def _apply_action(self, action: int) -> None:
         if not self.position.dealing:

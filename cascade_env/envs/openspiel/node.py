@@ -1,18 +1,27 @@
 """A `BatchEnv` of one game as a node of a game tree, dealt by its caller card by card."""
 
+import bisect
+import functools
 import math
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from cascade_env.engine.batch import BatchEnv
+from cascade_env.engine.batch import BatchEnv, branch
 from cascade_env.engine.policy import Policy
 from cascade_env.engine.view import View
 from cascade_env.errors import InputError, StateError
 from cascade_env.game.cards import CARD_NAMES, parse_card, set_names
 from cascade_env.game.rules import Rules
 from cascade_env.policies.seating import ask
+
+
+@functools.cache
+def _chances_of_lowest(stock: int, drawn: int) -> list[float]:
+    """For each place in a sorted stock, the chance that it holds the lowest of the cards drawn."""
+    hands = math.comb(stock, drawn)
+    return [math.comb(stock - 1 - place, drawn - 1) / hands for place in range(stock - drawn + 1)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,19 +37,20 @@ class Node:
     dealt: tuple[int, ...] = ()
 
     @classmethod
-    def first(cls, rules: Rules) -> "Node":
-        batch = BatchEnv.from_rules(rules, 1)
+    def first(cls, rules: Rules, observation: str) -> "Node":
+        batch = BatchEnv.from_rules(rules, 1, observation=observation)
         batch.start(seed=0)
         return cls(batch)
 
     def __deepcopy__(self, memo: Any) -> "Node":
         return self
 
-    @property
+    @functools.cached_property
     def dealing(self) -> bool:
         rules = self.batch.rules
         return len(self.dealt) < rules.num_players * rules.hand_size
 
+    @functools.cached_property
     def next_cards(self) -> dict[int, float]:
         """The chance of each card to be dealt next.
 
@@ -51,15 +61,11 @@ class Node:
         rules = self.batch.rules
         needed = rules.hand_size - len(self.dealt) % rules.hand_size
         floor = self.dealt[-1] if needed < rules.hand_size else -1
-        stock = [card for card in rules.deck if card > floor and card not in self.dealt]
-        hands = math.comb(len(stock), needed)
-        return {
-            card: math.comb(len(stock) - 1 - place, needed - 1) / hands
-            for place, card in enumerate(stock[: len(stock) - needed + 1])
-        }
+        stock = sorted(set(rules.deck[bisect.bisect(rules.deck, floor) :]).difference(self.dealt))
+        return dict(zip(stock, _chances_of_lowest(len(stock), needed), strict=False))
 
     def after_card(self, card: int) -> "Node":
-        if (card := parse_card(card)) not in self.next_cards():
+        if (card := parse_card(card)) not in self.next_cards:
             raise InputError(
                 f"{CARD_NAMES[card]} ({card}) cannot be dealt next: each hand is dealt in rising "
                 "order from the cards that are left. Take a card from chance_outcomes()."
@@ -68,11 +74,12 @@ class Node:
         if after.dealing:
             return after
         position = replace(self.batch.position(), hands=np.array([after._deal()]))
-        return Node(BatchEnv.from_position(position, seed=0), after.dealt)
+        batch = BatchEnv.from_position(position, seed=0, observation=self.batch.observation_kind)
+        return Node(batch, after.dealt)
 
     def after_picks(self, cards: list[int]) -> "Node":
         self.require_pick()
-        batch = BatchEnv.from_position(self.batch.position(), seed=0)
+        batch = branch(self.batch)
         batch.advance([cards])
         return Node(batch, self.dealt if batch.turn else ())
 
@@ -83,6 +90,7 @@ class Node:
         if self.dealing:
             raise StateError("The deal is not finished. Apply chance outcomes until it is.")
 
+    @functools.cached_property
     def hands(self) -> list[int]:
         """The card sets now held."""
         return self._deal() if self.dealing else self.batch.hands[0].tolist()
@@ -96,6 +104,14 @@ class Node:
         """What `seat` knows. During a deal its hand is the cards that it has so far."""
         view = self.batch.view(seat)
         return replace(view, hands=np.array([[self._deal()[seat]]])) if self.dealing else view
+
+    @functools.cached_property
+    def observations(self) -> np.ndarray:
+        """(players, features) what each seat's `view` observes."""
+        if not self.dealing:
+            return self.batch.observe()[0][0]
+        views = map(self.view, range(self.batch.num_players))
+        return np.vstack([view.observe(self.batch.observation_kind) for view in views])
 
     def ask(self, policy: Policy, name: str, seat: int, rng: np.random.Generator) -> int:
         """A policy's legal pick for `seat`."""

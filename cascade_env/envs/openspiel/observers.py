@@ -1,6 +1,6 @@
 """OpenSpiel observers: a flat `tensor`, its named parts in `dict`, and the same facts as text.
 
-They read views alone, so they show a seat nothing that it cannot know.
+They read a seat's view or observation alone, so they show a seat nothing that it cannot know.
 """
 
 from collections.abc import Sequence
@@ -11,12 +11,13 @@ import numpy as np
 from cascade_env.engine.bits import to_planes
 from cascade_env.engine.view import View
 from cascade_env.game.cards import NUM_CARDS, set_names
-from cascade_env.game.layouts import Section, layout_of, slices
+from cascade_env.game.layouts import Section, slices
 from cascade_env.game.rules import Rules
 
 
 class _Observer:
     def __init__(self, layout: tuple[Section, ...]) -> None:
+        self._layout = layout
         self.tensor = np.zeros(sum(section.size for section in layout), np.float32)
         self.dict = {
             section.name: self.tensor[place].reshape(section.shape)
@@ -24,18 +25,18 @@ class _Observer:
         }
 
 
+def _observation(state: Any, player: int) -> np.ndarray:
+    return state.position.observations[state._seat(player)]
+
+
 class EnvObserver(_Observer):
     """The observation of Cascade's other environments."""
 
-    def __init__(self, kind: str, face_up: bool) -> None:
-        self._kind, self._layout = kind, layout_of(kind, face_up)
-        super().__init__(self._layout)
-
     def set_from(self, state: Any, player: int) -> None:
-        self.tensor[:] = state.view(player).observe(self._kind)[0]
+        self.tensor[:] = _observation(state, player)
 
     def string_from(self, state: Any, player: int) -> str:
-        values, lines = state.view(player).observe(self._kind)[0], []
+        values, lines = _observation(state, player), []
         layout = self._layout
         for section, place in zip(layout, slices(layout).values(), strict=True):
             if section.shape[-1] == NUM_CARDS:
