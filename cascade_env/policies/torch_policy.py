@@ -116,7 +116,7 @@ class TorchPolicy(Valued):
                 if self._checked[0] is not self.network:
                     if not recurrent:  # whose failure is best explained below
                         run(view, None)
-                    check_module(player, self.name, encoding, view.rules)
+                    check_module(player, type(self.network).__name__, encoding, view.rules)
                     self._checked = self.network, player.has_value
                 if recurrent:
                     weights = *player.parameters(), *player.buffers()

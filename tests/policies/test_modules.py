@@ -25,9 +25,9 @@ AT = observation_sections("minimal")
 
 
 class Outputs(nn.Module):
-    def __init__(self, shape):
+    def __init__(self, shape, idle=None):
         super().__init__()
-        self.layer, self.shape = nn.Linear(109, 52), shape
+        self.layer, self.shape, self.idle = nn.Linear(109, 52), shape, idle
 
     def forward(self, x):
         return self.shape(self.layer(x), x)
@@ -85,8 +85,9 @@ def test_the_trainer_tries_a_network_only_on_what_can_occur():
         (lambda: Outputs(lambda y, x: [y, y[:, :1].squeeze(), y[:, :5]]), True),
         (lambda: Outputs(lambda y, x: (y, y.mean())), False),
         (Recurrent, False),
+        (lambda: Outputs(lambda y, x: y, idle=nn.LazyLinear(1)), False),
     ],
-    ids=["one-hot", "None", "three outputs", "a scalar", "recurrent"],
+    ids=["one-hot", "None", "three outputs", "a scalar", "recurrent", "a lazy critic"],
 )
 def test_export_takes_what_a_torch_policy_takes(make, has_value, tmp_path):
     torch.manual_seed(0)
@@ -153,6 +154,14 @@ def test_the_check_leaves_a_backward_pass_valid_and_takes_half_precision():
     loss.backward()
     rough = TorchPolicy(network.bfloat16(), "minimal").probabilities(view)
     np.testing.assert_allclose(rough, chances, atol=1e-2)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_torchscript_plays_and_its_export_names_the_fix(tmp_path):
+    network = torch.jit.script(nn.Linear(485, 52))
+    assert TorchPolicy(network).probabilities(random_batch(4, 1).view(0)).sum() == pytest.approx(1)
+    with pytest.raises(InputError, match="module that was scripted"):
+        export(network, tmp_path / "a.safetensors")
 
 
 def test_an_export_works_with_tf32_off_and_changes_no_setting(tmp_path):

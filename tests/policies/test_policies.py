@@ -197,3 +197,8 @@ def test_nobody_picks_from_an_empty_hand(name):
     view = cascade_env.View.first_round(cascade_env.Rules(), [[0]], [[]])
     with pytest.raises(InputError, match=r"game 0 is empty|wrong number of cards"):
         cascade_env.load_policy(name)(view, np.random.default_rng(0))
+
+
+def test_a_policy_that_searches_is_slow_and_a_slow_one_need_not_search():
+    assert cascade_env.Traits(searches=True).slow and not cascade_env.Traits().slow
+    assert not cascade_env.Traits(slow=True).searches

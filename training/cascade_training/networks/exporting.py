@@ -124,7 +124,8 @@ def with_network(about: dict[str, Any], network: nn.Module, graph: bytes) -> Che
     """A checkpoint of the network's weights as they are now, in which `graph` agrees with it."""
     network = _as_exported(network)
     with evaluating(network):
-        weights = {key: _array(tensor) for key, tensor in network.state_dict().items()}
+        tensors = network.state_dict().items()
+        weights = {key: _array(one) for key, one in tensors if not nn.parameter.is_lazy(one)}
         state = _array(network.initial_state(1)) if is_recurrent(network) else None  # type: ignore[operator]
     try:
         checkpoint = Checkpoint(weights, graph=graph, initial_state=state, **about)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from stable_baselines3.common.base_class import BaseAlgorithm
-from torch import nn
+from torch import jit, nn
 
 from cascade_env._support.files import PathLike
 from cascade_env.agents.checkpoint import Checkpoint
@@ -128,6 +128,8 @@ def _game_of(model: BaseAlgorithm, policy: SB3Policy, is_told: bool) -> dict[str
 
 
 def _exported(module: nn.Module, name: str, about: dict[str, Any]) -> Checkpoint:
+    if any(isinstance(part, jit.ScriptModule) for part in module.modules()):
+        raise InputError("torch cannot export TorchScript. Give the module that was scripted.")
     about = _DEFAULTS | about | {"network": name}
     encoding = Encoding(**{key: about[key] for key in Encoding._fields if key in about})
     game = {key: about[key] for key in ("deck", "max_hand", "face_up") if key in about}
