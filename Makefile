@@ -47,7 +47,7 @@ venv:
 	  $(PYTHON) -m venv --clear .venv; }
 
 .venv/has-train: WANTED = -e ".[train]"
-.venv/has-all: WANTED = -e ".[train,render,openspiel,jax,torchrl,tianshou,test,dev,docs]"
+.venv/has-all: WANTED = -e ".[train,render,openspiel,jax,torchrl,tianshou,dask,test,dev,docs]"
 .venv/has-all: UNRESOLVED = tests/requirements-jaxmarl.txt
 .venv/has-all: tests/requirements-jaxmarl.txt
 .venv/has-peers: WANTED = -e ".[train,openspiel,jax]" -r benchmarks/requirements.txt

@@ -1,5 +1,7 @@
 """Reading users' files and writing ours."""
 
+import functools
+import hashlib
 import io
 import os
 import secrets
@@ -91,3 +93,11 @@ def read_text(source: PathLike | IO[bytes], limit: int, what: str) -> str:
 def shipped_folder(installed: Path, in_checkout: str, pattern: str = "*") -> Path:
     """The folder of the files that a wheel holds at `installed` and a checkout at `in_checkout`."""
     return installed if any(installed.glob(pattern)) else Path(__file__).parents[2] / in_checkout
+
+
+@functools.cache
+def own_code() -> str:
+    """A hash of this package's source, less `bench`, where a wheel differs from a checkout."""
+    files = sorted(Path(__file__).parents[1].glob("**/*.py"))
+    sources = (file.read_text("utf-8") for file in files if "bench" not in file.parts[-2:])
+    return hashlib.sha256("".join(sources).encode()).hexdigest()

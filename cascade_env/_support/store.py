@@ -23,7 +23,7 @@ from typing import Any, Self
 import numpy as np
 import platformdirs
 
-from cascade_env._support.files import atomic_writer
+from cascade_env._support.files import atomic_writer, own_code
 from cascade_env._support.locks import claim
 from cascade_env.errors import InputError, plain
 
@@ -148,9 +148,7 @@ def digest(*values: object) -> str:
 
 @functools.cache
 def _environment() -> tuple[str, ...]:
-    files = sorted(Path(__file__).parents[1].rglob("*.py"))
-    code = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
-    return code, platform.python_version(), *map(version, ("numpy", "numba"))
+    return own_code(), platform.python_version(), *map(version, ("numpy", "numba"))
 
 
 def _forget_old(folder: Path) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import IO, TypedDict
 
 from cascade_env._support.files import PathLike
-from cascade_env._support.workers import check_workers
+from cascade_env._support.workers import Workers, check_workers
 from cascade_env.errors import InputError, check_flag, check_int, quoted, suggestion
 from cascade_env.game.rules import MAX_TURNS, MIN_PLAYERS, Rules
 
@@ -25,7 +25,8 @@ class Options(TypedDict, total=False):
         deck: A named deck or a list of cards. The default is all 52.
         max_hand: The most cards in a hand. The default is 17.
         face_up: Whether each turn's picks are shown. The default is False.
-        workers: Processes, which change no result. The default is one for each core.
+        workers: A number of processes, or a `concurrent.futures.Executor`. It changes no result.
+            The default is a process for each core.
         progress: Whether to show a bar on standard error.
         csv: A path or a binary file that gets every game.
         records: A folder that gets the games of each table's first deals.
@@ -40,7 +41,7 @@ class Options(TypedDict, total=False):
     deck: str | Iterable[int | str] | None
     max_hand: int
     face_up: bool
-    workers: int | None
+    workers: Workers
     progress: bool
     csv: PathLike | IO[bytes] | None
     records: PathLike | None

@@ -10,7 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cascade_env._support.workers import NotPortableError, check_workers, map_in_workers
+from cascade_env._support.workers import (
+    NotPortableError,
+    Workers,
+    at_most,
+    check_workers,
+    map_in_workers,
+)
 from cascade_env.agents.shipped import default_agent
 from cascade_env.arena.blocks import Block, Matchup, PlayedGames, play_block
 from cascade_env.arena.entrants import Entrant, load_entrants
@@ -22,6 +28,7 @@ from cascade_env.arena.sums import Sums
 from cascade_env.engine.policy import Policy
 from cascade_env.engine.position import Position
 from cascade_env.policies import Spec, load_policy
+from cascade_env.policies.sending import Sent, workers_for
 from cascade_env.search import Guided
 
 #: About what it costs to start workers. Quicker runs of built-in policies do without them.
@@ -66,7 +73,7 @@ class Job:
         return replace(self.entrants[place], name=self.setup.entrants[place].name)
 
     def __reduce__(self) -> tuple[object, ...]:
-        specs = [entrant.spec.portable(entrant.policy) for entrant in self.entrants]
+        specs = [Sent(entrant.spec, entrant.policy) for entrant in self.entrants]
         return _load_job, (specs, self.setup, self.csv_rounds, self.record_deals)
 
 
@@ -105,16 +112,18 @@ def search(block: Block, policy: Policy, name: str) -> tuple[PlayedGames, list[f
 
 
 def play_blocks(
-    job: Job, blocks: Iterator[Block], workers: int | None
+    job: Job, blocks: Iterator[Block], workers: Workers
 ) -> Generator[Played, None, None]:
     """Play `blocks` in order. Unless `workers` is given, they start once they seem worth it."""
+    workers = workers_for((entrant.policy for entrant in job.entrants), workers)
     if workers is None and all(entrant.built_in for entrant in job.entrants):
         yield from map_in_workers(job, _for_seconds(_START_SECONDS, blocks), 0)
-    first = list(islice(blocks, check_workers(workers)))
+    most = check_workers(workers)
+    first = list(islice(blocks, most if isinstance(most, int) else 0))
     sent, unfinished = tee(chain(first, blocks))
-    if len(first) > 1:
+    if pool := at_most(most, len(first)):
         try:
-            with contextlib.closing(map_in_workers(job, sent, len(first))) as outcomes:
+            with contextlib.closing(map_in_workers(job, sent, pool)) as outcomes:
                 for played in outcomes:
                     next(unfinished)
                     yield played

@@ -46,8 +46,6 @@ class Run:
         self.options, self._keeps_deals = check_options(options), keeps_deals
         self.entrants = load_entrants(entrants)
         self.names = [entrant.name for entrant in self.entrants]
-        if any(entrant.prompt_versions for entrant in self.entrants):
-            self.options["workers"] = self.options["workers"] or 1  # each would load the model
         #: Files are hashed once, before the play, since training may replace them.
         self._identity = cache(lambda place, sizes: self.entrants[place].identity(sizes))
         self.tables: list[Matchup] = []

@@ -21,6 +21,7 @@ from cascade_env.cli.options import (
 )
 from cascade_env.cli.outputs import check_outputs, files_of
 from cascade_env.cli.running import showing_what_is_finished
+from cascade_env.cli.workers import workers_options
 from cascade_env.errors import plain
 
 if TYPE_CHECKING:
@@ -61,7 +62,7 @@ if TYPE_CHECKING:
 )
 @seed_option
 @game_options
-@click.option("--workers", type=int, help="Processes; changes no result.  [default: all cores]")
+@workers_options("Processes; changes no result.")
 @continue_option
 @details_option
 @json_option

@@ -8,6 +8,7 @@ import click
 from cascade_env.cli.options import continue_option, game_options, seed_option
 from cascade_env.cli.outputs import check_outputs, files_of
 from cascade_env.cli.running import stopping_cleanly
+from cascade_env.cli.workers import workers_options
 from cascade_env.errors import plain
 
 
@@ -18,7 +19,7 @@ from cascade_env.errors import plain
 @click.option("--overwrite", is_flag=True, help="Replace the file if it exists.")
 @seed_option
 @game_options
-@click.option("--workers", type=int, help="Processes; changes no game.  [default: all cores]")
+@workers_options("Processes; changes no game.")
 @continue_option
 def command(lineup: tuple[str, ...], out: str, **options: Any) -> None:
     """Play games and save them as data, for `cascade_env.Games.load`.

@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -16,13 +17,14 @@ from cascade_env.cli.options import (
 )
 from cascade_env.cli.outputs import check_outputs
 from cascade_env.cli.running import guarded_output, stopping_cleanly
+from cascade_env.cli.workers import workers_options
 from cascade_env.errors import check_choice, plain
 
 
 @click.command("study")
 @click.argument("file", metavar="FILE.toml|NAME")
 @click.option("--out", metavar="DIR", help="The study's folder.  [default: runs/ and FILE's name]")
-@click.option("--workers", type=int, help="Runs at a time.  [default: all cores]")
+@workers_options("Runs at a time.")
 @latex_option
 @click.option("--curves", metavar="FILE", help="Write the learning curves as .svg, .pdf or .png.")
 @click.option(
@@ -36,7 +38,7 @@ from cascade_env.errors import check_choice, plain
 def command(
     file: str,
     out: str | None,
-    workers: int | None,
+    workers: Any,
     latex: str | None,
     curves: str | None,
     by: str | None,

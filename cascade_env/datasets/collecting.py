@@ -1,6 +1,7 @@
 """`collect`: playing a line-up, block by block, and keeping the picks."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import accumulate, count, pairwise, starmap
@@ -13,7 +14,13 @@ from cascade_env._support.files import PathLike
 from cascade_env._support.outputs import check_out, work_towards
 from cascade_env._support.seeding import derive_rng, derive_seed
 from cascade_env._support.store import Store
-from cascade_env._support.workers import NotPortableError, check_workers, map_in_workers
+from cascade_env._support.workers import (
+    NotPortableError,
+    Workers,
+    at_most,
+    check_workers,
+    map_in_workers,
+)
 from cascade_env.datasets.games import Games, check_size
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.engine.policy import traits_of
@@ -24,6 +31,7 @@ from cascade_env.policies import Population, Spec
 from cascade_env.policies.population import Opponent, distinct_names
 from cascade_env.policies.provenance import populations_met
 from cascade_env.policies.seating import Roster, Seating
+from cascade_env.policies.sending import Sent, workers_for
 
 #: Games that are played together, and the same where a player searches.
 BLOCK_SIZE, SEARCH_BLOCK_SIZE = 1000, 10
@@ -38,7 +46,7 @@ def collect(
     deck: str | Sequence[int | str] | None = None,
     max_hand: int = MAX_TURNS,
     face_up: bool = False,
-    workers: int | None = 1,
+    workers: Workers = 1,
     progress: bool = False,
     out: PathLike | None = None,
     overwrite: bool = False,
@@ -60,7 +68,8 @@ def collect(
         deck: None for all 52 cards, the name of a small deck, or a list of cards.
         max_hand: The most cards in a hand, from 1 to 17.
         face_up: Whether each turn's picks are shown.
-        workers: Processes, which change no game. None is one for each core.
+        workers: A number of processes, or a `concurrent.futures.Executor`. It changes no game.
+            None is a process for each core.
         progress: Whether to show a bar on standard error.
         out: A file to save the games in. It is checked before any is played.
         overwrite: Whether `out` may replace a file.
@@ -137,14 +146,12 @@ class Collection:
         position = Position(self._table.rules, picks, np.zeros_like(players))
         return Games(position, players, self._names, self._met)
 
-    def play(self, store: Store, workers: int | None, progress: bool, vouched: bool) -> int:
+    def play(self, store: Store, workers: Workers, progress: bool, vouched: bool) -> int:
         """Play the games that the store does not have, keep them there, and tell their number."""
-        # By default a language model is not loaded again in each of several processes.
-        most = check_workers(1 if workers is None and self._table.roster.replies else workers)
-        self._continue(store, vouched)
+        most = check_workers(workers_for(self._table.roster.opponents, workers))
+        self._continue(store, most, vouched)
         blocks, total = self._blocks[self._saved :], sum(block.size for block in self._blocks)
-        most = min(most, len(blocks))
-        outcomes = map_in_workers(self._table, blocks, most if most > 1 else 0)
+        outcomes = map_in_workers(self._table, blocks, at_most(most, len(blocks)))
         done = total - sum(block.size for block in blocks)
         bar = tqdm(total=total, initial=done, unit=" games", disable=not progress)
         try:
@@ -173,7 +180,7 @@ class Collection:
             if store.put(("blocks", self._saved), end=end, picks=picks, seated=seated):
                 self._saved = end
 
-    def _continue(self, store: Store, vouched: bool) -> None:
+    def _continue(self, store: Store, workers: int | Executor, vouched: bool) -> None:
         """Take up the finished blocks, if the first is played as it was before."""
         earlier: list[tuple[np.ndarray, np.ndarray]] = []
         for piece in store.chain("blocks", len(self._blocks)):
@@ -182,7 +189,7 @@ class Collection:
                 earlier.append((piece["picks"][:, games], piece["seated"][games]))
         if earlier:
             is_asked = bool(self._table.roster.replies)
-            again = map_in_workers(self._table, self._blocks[: not is_asked], 0)
+            again = map_in_workers(self._table, self._blocks[: not is_asked], at_most(workers, 1))
             replays = (np.array_equal(picks, earlier[0][0]) for picks, _ in again)
             what = f"{sum(len(seated) for _, seated in earlier):,} games"
             if store.confirm(what, replays, unchecked=is_asked and not vouched):
@@ -224,7 +231,7 @@ class _Table:
 
     def __reduce__(self) -> tuple[object, ...]:
         pairs = zip(self.specs, self.roster.opponents, strict=True)
-        portable = [spec.portable(opponent) for spec, opponent in pairs]
+        portable = [Sent(spec, opponent) for spec, opponent in pairs]
         return _Table.of, ([portable[place] for place in self.places], self.rules)
 
 

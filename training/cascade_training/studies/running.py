@@ -15,7 +15,7 @@ from tqdm import tqdm
 from cascade_env._support.files import PathLike, user_path
 from cascade_env._support.locks import claim
 from cascade_env._support.store import Store
-from cascade_env._support.workers import Outcome, Task, check_workers, map_in_workers
+from cascade_env._support.workers import Outcome, Task, Workers, check_workers, map_in_workers
 from cascade_env.agents.shipped import shipped_files
 from cascade_env.arena import Options
 from cascade_env.arena.seeds import Study, folder_name
@@ -39,7 +39,7 @@ def study(
     source: PathLike,
     out: PathLike,
     *,
-    workers: int | None = None,
+    workers: Workers = None,
     progress: bool = False,
     continue_unchecked: bool = False,
 ) -> StudyResult:
@@ -50,7 +50,8 @@ def study(
     Args:
         source: A TOML file, or the name of a shipped study.
         out: It gets a folder for each run, `results.json`, `results.md` and `curves.png`.
-        workers: How many runs train at a time. The default is one for each core.
+        workers: How many runs train at a time. The default is one for each core. It may also be a
+            `concurrent.futures.Executor`, whose workers all see the folder `out`.
         progress: Whether to show a progress bar.
         continue_unchecked: Whether to reuse the deals that a language model has played as a judge.
 
@@ -61,7 +62,8 @@ def study(
     vouched = check_flag("continue_unchecked", continue_unchecked)
 
     def each(work: Callable[[Task], Outcome], tasks: Sequence[Task], label: str) -> list[Outcome]:
-        with closing(map_in_workers(work, tasks, min(most, len(tasks)))) as outcomes:
+        pool = min(most, len(tasks)) if isinstance(most, int) else most
+        with closing(map_in_workers(work, tasks, pool)) as outcomes:
             return list(tqdm(outcomes, label, len(tasks), leave=False, disable=not progress))
 
     plan.check_judges()
@@ -70,13 +72,12 @@ def study(
     with claim(root, "study"):
         steps = {name: variant.earlier_steps() for name, variant in variants.items()}
         new = [name for name in steps if not steps[name]]
-        steps |= zip(
-            new, each(_Variant.try_out, [variants[n] for n in new], "Checking"), strict=True
-        )
+        trials = each(_Variant.try_out, [variants[name] for name in new], "Checking")
+        steps |= zip(new, trials, strict=True)
+        for name, variant in variants.items():
+            variant.record(steps[name])
         tasks = [(variants[n], seed, steps[n], vouched) for seed in plan.seeds for n in variants]
         judged = each(lambda task: _Variant.train_and_judge(*task), tasks, "Training")
-        for name, variant in variants.items():
-            variant.record(steps[name])  # a folder of format 1 has no digests yet
         runs = {name: judged[place :: len(variants)] for place, name in enumerate(variants)}
         options = Options(workers=workers, progress=progress, continue_unchecked=vouched)
         contest = plan.contest(Study(root, list(runs), plan.seeds), options)
@@ -125,8 +126,7 @@ class _Variant:
         with naming(f"the variant {self.name}"), tempfile.TemporaryDirectory() as scratch:
             watch = _Stopwatch(min(seconds, _TIMING_SECONDS))
             train(trial, scratch, callbacks=watch, pause_at=None if seconds else 1)
-        self.record(steps := max(round(seconds * watch.rate), 1) if seconds else steps)
-        return steps
+        return max(round(seconds * watch.rate), 1) if seconds else steps
 
     def record(self, steps: int) -> None:
         key = {"recipe": self.recipe.as_dict(), "seconds": self.plan.seconds, "files": self.files}
@@ -138,6 +138,10 @@ class _Variant:
         recipe = replace(plan.trained(self.name, steps), seed=seed)
         with naming(f"the variant {self.name}, seed {seed}"):
             self._check_unedited()
+            if not folder.read_budget(self.path):
+                raise InputError(
+                    f"A worker does not see {plain(self.path)}. Put it on a shared disk."
+                )
             if has_begun := (path / "recipe.toml").exists():
                 self._check_settings(load_recipe(path / "recipe.toml"), recipe, plan.seconds, path)
             run = resume(path) if has_begun else train(recipe, path)
