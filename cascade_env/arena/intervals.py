@@ -130,18 +130,6 @@ def mean_of(parts: Sequence[Estimate]) -> Estimate:
     return kind(mean, mean - below / len(parts), mean + above / len(parts))
 
 
-def with_luck(over_runs: Estimate, luck: Estimate) -> Estimate:
-    """Add the luck of the deals, which training runs on the same deals cannot show by differing.
-
-    Each end's distance from the estimate is the root of the sum of the two distances' squares.
-    """
-    centre = over_runs.mean
-    low = centre - math.hypot(centre - over_runs.low, luck.mean - luck.low)
-    return Estimate(
-        centre, low, centre + math.hypot(over_runs.high - centre, luck.high - luck.mean)
-    )
-
-
 def mean_of_strata(
     strata: Sequence[Sample], least: float, most: float, tail: float = TAIL
 ) -> Estimate:

@@ -11,9 +11,10 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from cascade_env._support.files import user_path
-from cascade_env.arena.intervals import Estimate, Sample, with_luck
+from cascade_env.arena.intervals import Estimate
 from cascade_env.arena.loading import load
 from cascade_env.arena.options import Options
+from cascade_env.arena.over_runs import mean, with_luck
 from cascade_env.errors import InputError, plain
 from cascade_env.policies import Spec
 
@@ -117,10 +118,11 @@ def _part(run: Mapping[str, Any], key: str) -> Any:
     return sorted(run[key], key=lambda one: one["name"]) if key == "ratings" else run.get(key)
 
 
-def _estimate(runs: list[Any]) -> dict[str, float]:
+def _estimate(runs: list[Any]) -> dict[str, float | None]:
     means, lows, highs = (
         [math.nan if run[key] is None else run[key] for run in runs]
         for key in ("mean", "low", "high")
     )
     luck = Estimate(fmean(means), fmean(lows), fmean(highs))
-    return vars(with_luck(Sample.of(means).unbounded(), luck))
+    found = vars(with_luck(mean(means), luck))
+    return {key: value if math.isfinite(value) else None for key, value in found.items()}

@@ -33,6 +33,11 @@ class Session:
         lasting: bool,
     ) -> None:
         csv, records = options["csv"], options["records"]
+        logged = [table for table in tables if not table.budget]
+        if not logged and (csv, records) != (None, None):
+            raise InputError(
+                "The games of exploitability are not kept. Leave --csv and --records out."
+            )
         rounds = 0 if csv is None else max(table.rules.rounds for table in tables)
         record_deals = 0 if records is None else options["record_deals"]
         self._options, self._job = options, Job(entrants, setup, rounds, record_deals)
@@ -42,7 +47,6 @@ class Session:
         if isinstance(csv, str | os.PathLike):
             self._files.append(CsvFile(csv, key, self._header))
         if records is not None:
-            logged = [table for table in tables if not table.budget]
             self._files.append(RecordFolder(records, key, logged, record_deals))
         self._lasting = lasting
         question = "finished tables" if lasting else (setup, tables, rounds, record_deals)

@@ -123,6 +123,6 @@ def test_stopping_a_run_stops_its_workers(how, tmp_path):
         os.killpg(process.pid, signal.SIGKILL)
         raise
     if how == "ctrl-c":
-        assert (process.returncode, errors.split()[-1]) == (1, "Aborted!")
+        assert process.returncode == 130 and "It was waiting for slow.py:act." in errors
         assert "Traceback" not in errors
         assert not list(tmp_path.glob("*games.csv*"))

@@ -34,7 +34,7 @@ print(json.dumps([cascade_env.__file__, sorted({"torch", "numba"} & sys.modules.
 CORE_ONLY = """
 import sys
 from importlib.machinery import PathFinder
-HIDDEN = '''torch stable_baselines3 sb3_contrib tensorboard filelock pandas matplotlib PIL pygame
+HIDDEN = '''torch stable_baselines3 sb3_contrib tensorboard distributed pandas matplotlib PIL pygame
     moviepy pyspiel open_spiel torchrl tensordict tianshou onnx onnxruntime onnxscript
     jax'''.split()
 class Finder(PathFinder):

@@ -18,7 +18,7 @@ from places import ROOT
 
 pytest.importorskip("sb3_contrib")
 
-from cascade_training.studies.intervals import iqm, mean
+from cascade_env.arena.over_runs import iqm, mean
 from cascade_training.studies.plan import Plan
 from cascade_training.studies.results import Judged, StudyResult
 

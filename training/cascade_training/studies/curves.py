@@ -11,9 +11,9 @@ import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
+from cascade_env.arena.over_runs import mean
 from cascade_env.errors import plain
 from cascade_training.recipe import Recipe
-from cascade_training.studies.intervals import mean
 
 AXES, FORMATS = ("steps", "seconds"), ("png", "svg", "pdf")
 _COLUMNS, _MOST_PANELS = 3, 90

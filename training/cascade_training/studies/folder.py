@@ -24,7 +24,7 @@ def check_results(root: Path) -> None:
 def save_results(result: StudyResult, root: Path) -> None:
     """Write the results. Earlier ones that differ are kept in `earlier.1`, `earlier.2`, ..."""
     check_results(root)
-    texts = json.dumps(result.to_dict(), indent=2) + "\n", f"{result}\n"
+    texts = json.dumps(result.to_dict(), indent=2) + "\n", f"{result.details()}\n"
     new = dict(zip(_RESULTS, (*map(str.encode, texts), result.curves()), strict=True))
     old = {name: (root / name).read_bytes() for name in _RESULTS if (root / name).exists()}
     if old.items() - new.items():

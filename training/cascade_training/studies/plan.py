@@ -17,10 +17,11 @@ from cascade_env.arena.benchmarks import plan_benchmark
 from cascade_env.arena.comparing import lay_out_among, plan_comparison
 from cascade_env.arena.entrants import MAX_ENTRANTS
 from cascade_env.arena.planning import Layout
+from cascade_env.arena.results.study import game_in_words
 from cascade_env.arena.seeds import Planned, Study, folder_name, over_seeds
 from cascade_env.errors import CascadeError, InputError, plain
 from cascade_env.exact.size import check_size
-from cascade_env.game.rules import STANDARD, variant_in_words
+from cascade_env.game.rules import STANDARD
 from cascade_env.policies.population import Opponent
 from cascade_training.recipe import DEFAULTS, FORMAT_VERSION, Names, Recipe, Text, load_recipe
 from cascade_training.settings import Whole, find_toml, settings
@@ -80,7 +81,7 @@ class Plan:
             differs = (recipe.rules.deck, recipe.max_hand) != (game.rules.deck, game.max_hand)
             if differs or {*game.sizes} - {*recipe.sizes} or recipe.face_up > game.face_up:
                 raise InputError(
-                    f"All variants are judged on one game ({self.game_in_words}), which "
+                    f"All variants are judged on one game ({game_in_words(self.played)}), which "
                     f"{plain(name)} does not train for. Set a game that all of them play under "
                     "[base], or make a study for each game."
                 )
@@ -173,13 +174,11 @@ class Plan:
         )
 
     @property
-    def game_in_words(self) -> str:
-        """Such as "4 players, 1 round"."""
+    def played(self) -> dict[str, Any]:
+        """The `game`, as results record it."""
         game = self.game
-        players = f"{' and '.join(map(str, game.sizes))} players"
-        rounds = "1 round" if game.rounds == 1 else f"{game.rounds} rounds"
-        deck = [f"deck {game.deck}"] * bool(game.deck)
-        return ", ".join([players, rounds, *deck, *variant_in_words(**game.rules.variant)])
+        played = {"table_sizes": list(game.sizes), "rounds": game.rounds, "deck": game.deck}
+        return played | game.rules.variant
 
     @property
     def _base(self) -> dict[str, Any]:

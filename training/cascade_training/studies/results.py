@@ -11,11 +11,11 @@ import numpy as np
 
 import cascade_env
 from cascade_env.arena import Estimate, Result, load
+from cascade_env.arena.over_runs import iqm, mean, with_deals
 from cascade_env.arena.results.study import StudyViews, Variant
 from cascade_env.errors import check_choice
 from cascade_training.run.evaluation import column_names
 from cascade_training.studies.curves import AXES, FORMATS, Curves, draw
-from cascade_training.studies.intervals import iqm, mean, with_deals
 from cascade_training.studies.plan import Plan
 
 FORMAT, FORMAT_VERSION = "cascade-study", 2
@@ -58,10 +58,8 @@ class StudyResult(StudyViews):
     arena: Result | None = None
 
     def __post_init__(self) -> None:
-        plan, game = self.plan, self.plan.game
-        played = {"table_sizes": list(game.sizes), "rounds": game.rounds, "deck": game.deck}
-        played |= game.rules.variant
-        self.__dict__.update(seeds=list(plan.seeds), deals=plan.tables["deals"], game=played)
+        plan = self.plan
+        self.__dict__.update(seeds=list(plan.seeds), deals=plan.tables["deals"], game=plan.played)
 
     @cached_property
     def variants(self) -> dict[str, Variant]:  # type: ignore[override]
@@ -132,9 +130,6 @@ class StudyResult(StudyViews):
         }
         text = json.dumps(data, default=asdict)
         return json.loads(text, parse_constant=lambda _: None)  # one seed gives no interval
-
-    def __str__(self) -> str:
-        return self.details()  # which a study's folder keeps as results.md
 
     def curves(self, by: str | None = None, format: str = "png") -> bytes:
         """Draw the runs' own evaluations, with a panel for each opponent.

@@ -153,7 +153,9 @@ class _Variant:
         scores = dict(zip(plan.against, map(fmean, by_deal), strict=True))
         par = fmean(1 / size for size in recipe.sizes)
         curve = [(row["seconds"], row["worst"] / par) for row in run.metrics]
-        return Judged(seed, run.steps, curve[-1][0], scores, exact, curve, by_deal, run.metrics)
+        return Judged(
+            seed, run.steps, curve[-1][0], scores, exact, curve, by_deal, run.metrics, steps
+        )
 
     def _check_settings(self, was: Recipe, now: Recipe, seconds: int, path: Path) -> None:
         before = vars(was.without_unused()) | {"seconds": seconds}

@@ -1,13 +1,12 @@
-"""95% intervals for a figure that each of a few training runs gives."""
+"""The one way to average a figure over a few training runs, with its 95% interval."""
 
 import math
 from collections.abc import Sequence
 from statistics import fmean
 
 import numpy as np
-from scipy.special import stdtrit
 
-from cascade_env.arena.intervals import TAIL, Estimate, Sample, with_luck
+from cascade_env.arena.intervals import TAIL, Estimate, Sample
 
 
 def mean(values: Sequence[float]) -> Estimate:
@@ -26,6 +25,18 @@ def iqm(values: Sequence[float]) -> Estimate:
     return Estimate(middle.mean, middle.mean - half, middle.mean + half)
 
 
+def with_luck(over_runs: Estimate, luck: Estimate) -> Estimate:
+    """Add the luck of the deals, which training runs on the same deals cannot show by differing.
+
+    Each end's distance from the estimate is the root of the sum of the two distances' squares.
+    """
+    centre = over_runs.mean
+    low = centre - math.hypot(centre - over_runs.low, luck.mean - luck.low)
+    return Estimate(
+        centre, low, centre + math.hypot(over_runs.high - centre, luck.high - luck.mean)
+    )
+
+
 def with_deals(over_runs: Estimate, by_deal: np.ndarray, most: float) -> Estimate:
     """`with_luck`, from the runs' (runs, deals) results, which lie from 0 to `most`."""
     means = by_deal.mean(axis=0)
@@ -35,6 +46,8 @@ def with_deals(over_runs: Estimate, by_deal: np.ndarray, most: float) -> Estimat
 
 def _trimmed(values: Sequence[float], cut: int) -> Estimate:
     """The mean without the `cut` lowest and highest, and a t interval from winsorised values."""
+    from scipy.special import stdtrit
+
     kept = sorted(values)[cut : len(values) - cut]
     centre, freedom, half = fmean(kept), len(kept) - 1, math.nan
     if freedom:
