@@ -103,6 +103,11 @@ def is_interrupt(error: BaseException | None) -> bool:
     )
 
 
+def as_stop(error: BaseException) -> BaseException:
+    """The `KeyboardInterrupt` that caused `error`, or else `error` itself."""
+    return as_stop(error.__cause__) if error.__cause__ and is_interrupt(error.__cause__) else error
+
+
 def heed_interrupt(error: BaseException) -> None:
     """Raise `KeyboardInterrupt` if one caused `error`."""
     if is_interrupt(error):

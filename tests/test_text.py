@@ -255,6 +255,7 @@ def test_a_failing_model_loses_no_finished_deal_even_if_it_never_repeats_itself(
     with pytest.raises(PolicyError, match="busy") as caught:
         arena.play_table(lineup, deals=15, records=tmp_path / "games", **options)
     assert caught.value.result.deals == 10
+    options["continue_unchecked"] = True
     found = arena.play_table(lineup, deals=15, records=tmp_path / "games", **options)
     assert found.replies["lm"].asked == 90 and len(log.read_text()) == 14 + 6
     assert len(list((tmp_path / "games").glob("*.json"))) == 3

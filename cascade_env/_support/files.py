@@ -22,8 +22,11 @@ def user_path(path: PathLike) -> Path:
 
 
 @contextmanager
-def atomic_writer(path: PathLike) -> Iterator[IO[bytes]]:
-    """A binary file that replaces `path` when the block ends well, and vanishes otherwise."""
+def atomic_writer(path: PathLike, *, durable: bool = True) -> Iterator[IO[bytes]]:
+    """A binary file that replaces `path` when the block ends well, and vanishes otherwise.
+
+    Unless it is `durable`, a power cut may damage it.
+    """
     target = user_path(path).resolve()
     if target.exists() and not target.is_file():
         raise InputError(f"Cannot write {plain(path)}: it is not a file. Give a file's name.")
@@ -39,7 +42,8 @@ def atomic_writer(path: PathLike) -> Iterator[IO[bytes]]:
         with stream:
             yield stream
             stream.flush()
-            os.fsync(stream.fileno())
+            if durable:
+                os.fsync(stream.fileno())
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
@@ -90,6 +94,7 @@ def read_text(source: PathLike | IO[bytes], limit: int, what: str) -> str:
     return io.StringIO(text, newline=None).read()
 
 
+@functools.cache
 def shipped_folder(installed: Path, in_checkout: str, pattern: str = "*") -> Path:
     """The folder of the files that a wheel holds at `installed` and a checkout at `in_checkout`."""
     return installed if any(installed.glob(pattern)) else Path(__file__).parents[2] / in_checkout

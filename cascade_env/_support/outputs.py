@@ -5,7 +5,7 @@ from itertools import count
 from typing import Protocol, TypeVar
 
 from cascade_env._support.files import PathLike, check_writable, user_path
-from cascade_env.errors import InputError, is_interrupt, plain
+from cascade_env.errors import InputError, as_stop, plain
 
 
 class Saved(Protocol):
@@ -53,7 +53,7 @@ def work_towards(
             save(found[0], out)
         return found[0]
     except BaseException as error:
-        stop = KeyboardInterrupt() if is_interrupt(error) else error
+        stop = as_stop(error)
         if found := so_far():
             _keep(*found, stop, out)
         raise stop from stop.__cause__
@@ -61,14 +61,13 @@ def work_towards(
 
 def _keep(result: Saved, what: str, stop: BaseException, out: PathLike | None) -> None:
     stop.result = result  # type: ignore[attr-defined]
-    place = "this exception's `result`"
+    note = f"{what} are in this exception's `result`."
     if out is not None:
         whole = user_path(out)
         paths = (whole.with_stem(f"{whole.stem}.partial-{number}") for number in count(1))
         try:
             result.save(path := next(path for path in paths if not path.exists()))
-            place = plain(path)
+            note = f"{what} are in {plain(path)}."
         except (InputError, OSError) as error:
-            stop.add_note(f"{what} could not be saved: {plain(error)}")
-            return
-    stop.add_note(f"{what} are in {place}.")
+            note = f"{what} could not be saved: {plain(error)}"
+    stop.__notes__ = [note, *getattr(stop, "__notes__", ())]

@@ -14,7 +14,7 @@ import tempfile
 import time
 import warnings
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -50,6 +50,7 @@ class Store:
         self.continues = question is not None
         self._lasting, self._due = lasting and self.continues, time.monotonic() + _SAVE_SECONDS
         self._exits, self._read = ExitStack(), set[Path]()
+        self._unwritten: dict[Path, Piece] = {}
         self._trouble: Exception | None = None
 
     def __enter__(self) -> Self:
@@ -81,30 +82,24 @@ class Store:
             self._due = time.monotonic() + _SAVE_SECONDS
         return is_due
 
-    def put(self, name: object, /, **arrays: Any) -> bool:
-        """Keep a piece, and tell whether that worked. A full disk does not stop the job."""
+    def put(self, name: object, /, **arrays: Any) -> None:
+        """Keep a piece. If the disk fails it stays in memory, and the job goes on."""
         try:
-            with atomic_writer(self._path(name)) as stream:
+            with atomic_writer(path := self._path(name), durable=False) as stream:
                 np.savez(stream, **arrays)
         except (InputError, OSError) as error:
             self._trouble = error
-            return False
-        return True
+            self._unwritten[path] = {key: np.asarray(one) for key, one in arrays.items()}
 
     def get(self, name: object) -> Piece | None:
         """The piece, unless it is missing or fails its checksum."""
         path, damage = self._path(name), (OSError, EOFError, ValueError, zipfile.BadZipFile)
+        if path in self._unwritten:
+            return self._unwritten[path]
         with suppress(*damage), path.open("rb") as stream, np.load(stream) as piece:
             self._read.add(path)
             return dict(piece)
         return None
-
-    def chain(self, name: object, end: int) -> Iterator[Piece]:
-        """The pieces named `(name, start)` from 0 on, each starting at the last one's `end`."""
-        start = 0
-        while start < end and (piece := self.get((name, start))):
-            yield piece
-            start = int(piece["end"])
 
     def confirm(self, what: str, replays: Iterable[bool], *, unchecked: bool = False) -> bool:
         """Whether the pieces that were read may be used. If not, they are dropped.

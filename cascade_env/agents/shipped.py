@@ -55,10 +55,14 @@ def split_flags(text: str) -> tuple[str, dict[str, bool]]:
     return text, flags
 
 
-@functools.cache
 def shipped_files(suffix: str = ".safetensors") -> Mapping[str, Path]:
     """Every shipped checkpoint, or list of members, by its name without the suffix."""
-    return {path.stem: path for path in _folder().glob(f"*{suffix}") if path.stem not in MODELS}
+    return _listed(_folder(), suffix)
+
+
+@functools.cache
+def _listed(folder: Path, suffix: str) -> Mapping[str, Path]:
+    return {path.stem: path for path in folder.glob(f"*{suffix}") if path.stem not in MODELS}
 
 
 def model_path(source: PathLike) -> Path:
@@ -67,7 +71,6 @@ def model_path(source: PathLike) -> Path:
     return _folder() / f"{name}.safetensors" if name in MODELS else user_path(source)
 
 
-@functools.cache
 def _folder() -> Path:
     return shipped_folder(Path(__file__).parent, "checkpoints", "*.safetensors")
 

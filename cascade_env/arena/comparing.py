@@ -161,7 +161,7 @@ def _lead(first: Schedule, second: Schedule) -> Lead:
 def _changed(layout: Layout, one: Schedule) -> list[str]:
     """The settings in which an entrant's result departs from the standard benchmark 2."""
     run, met = layout.run, populations_met(one.entrant.policy, one.entrant.spec)
-    is_slow = any(run.entrants[place].searches for place in (one.place, *layout.places.values()))
+    is_slow = any(run.entrants[place].slow for place in (one.place, *layout.places.values()))
     settings = {
         "among": "" in layout.places,
         "players": one.sizes != list(TABLE_SIZES),

@@ -43,8 +43,8 @@ class Entrant:
     policy: Any
 
     @property
-    def searches(self) -> bool:
-        return traits_of(self.policy).searches
+    def slow(self) -> bool:
+        return traits_of(self.policy).slow
 
     @property
     def informed(self) -> bool:

@@ -77,8 +77,8 @@ class CsvFile:
         self.partial = self._whole.with_stem(f"{self._whole.stem[:100]}.partial-{key}")
         if Path(path).suffix.lower() != ".csv" and self._is_another_file():
             raise InputError(
-                f"{plain(path)} is a file of another kind, so no CSV is written over it. Name the "
-                "CSV file, as in games.csv."
+                f"{plain(path)} is a policy's file or another input, so no CSV is written over it. "
+                "Name the CSV file, as in games.csv."
             )
 
     def write(self, journal: Journal, *, whole: bool) -> None:

@@ -119,7 +119,7 @@ class Layout:
         run, rules = self.run, self.run.rules(size)
         rules = replace(rules, rounds=series.rounds or rules.rounds)
         if series.role == "exploited":
-            deals = min(series.deals[one.entrant.searches], DEFAULTS[size][0])
+            deals = min(series.deals[one.entrant.slow], DEFAULTS[size][0])
             return run.add_search(rules, one.place, deals, default_budget(rules), None)
         rival = self.places[series.part]
         if (withheld := series.role == "withheld") and _ignores_past(
@@ -129,7 +129,7 @@ class Layout:
         pair = (rival, one.place) if series.role == "challenged" else (one.place, rival)
         name = " among ".join(one.names[place] for place in pair)
         name += f" ({series.stream})" * bool(series.stream) + " without past" * withheld
-        deals = series.deals[any(run.entrants[place].searches for place in pair)]
+        deals = series.deals[any(run.entrants[place].slow for place in pair)]
         return run.add(name, rules, pair, one_among(rules), deals, series.stream, withheld)
 
 

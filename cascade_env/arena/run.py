@@ -76,7 +76,7 @@ class Run:
         """
         for member in members:
             check_rules(self.entrants[member].policy, rules)
-        slow = any(self.entrants[member].searches for member in members)
+        slow = any(self.entrants[member].slow for member in members)
         usual, size = (SEARCH_DEALS, SEARCH_BLOCK_SIZE) if slow else (DEALS, BLOCK_SIZE)
         deals = deals or self.options["deals"] or usual
         seed = derive_seed(self.options["seed"], stream) if stream else self.options["seed"]

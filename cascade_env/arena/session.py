@@ -16,7 +16,7 @@ from cascade_env.arena.logs import CsvFile, RecordFolder, csv_header
 from cascade_env.arena.options import Options
 from cascade_env.arena.playing import Job, Played, play_blocks
 from cascade_env.arena.sums import Sums
-from cascade_env.errors import InputError, PolicyError, is_interrupt, plain
+from cascade_env.errors import InputError, PolicyError, as_stop, plain
 
 _BAR = "Playing {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 
@@ -68,8 +68,7 @@ class Session:
                 for file in self._files:
                     file.write(self._journal, whole=True)
             except BaseException as error:
-                stop = KeyboardInterrupt() if is_interrupt(error) else error
-                stop.__notes__ = [*getattr(error, "__notes__", ())]
+                stop = as_stop(error)
                 has_result = self._keep(stop) and not isinstance(stop, BrokenPipeError)
                 if has_result and isinstance(stop, KeyboardInterrupt | PolicyError | OSError):
                     return self._journal.sums, stop
@@ -95,7 +94,7 @@ class Session:
                 )
                 deals = f"{sum(sums.deals for sums in earlier.values()):,} deals"
                 if self._store.confirm(deals, replays, unchecked=bool(asked) and not vouched):
-                    self._journal.adopt(earlier)
+                    self._journal.sums |= earlier
 
     def _may_differ(self, table: Matchup, earlier: Mapping[Matchup, Sums]) -> bool:
         """Whether a replay is worth its time. A finished table is, only if a user's code plays."""
@@ -121,18 +120,19 @@ class Session:
                     if self._stream:
                         self._stream.write(log.rows)
                         log = log._replace(rows=b"")
-                    self._journal.add(block.table, sums, log)
+                    self._journal.add(block, sums, log)
                     bar.update(_work(block.table) * block.size)
         except BaseException as error:
-            if is_interrupt(error) and not getattr(error, "__notes__", ()):
-                self._name_the_awaited(error)
+            stop = as_stop(error)
+            if isinstance(stop, KeyboardInterrupt) and not hasattr(stop, "__notes__"):
+                self._name_the_awaited(stop)  # which `Seating` has done, if it ran here
             raise
 
     def _name_the_awaited(self, stop: BaseException) -> None:
         """A worker's table is known, but not whose turn it is there. Quick players are left out."""
         for table in [t for t, sums in self._journal.sums.items() if sums.deals < t.deals][:1]:
             seated = [self._job.entrants[one] for one in dict.fromkeys(table.members)]
-            likely = [one for one in seated if one.searches or not one.built_in] or seated
+            likely = [one for one in seated if one.slow or not one.built_in] or seated
             stop.add_note(f"It was waiting for {' or '.join(plain(one.name) for one in likely)}.")
 
     def _keep(self, stop: BaseException) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import accumulate, count, pairwise, starmap
+from itertools import count, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +25,7 @@ from cascade_env.datasets.games import Games, check_size
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.engine.policy import traits_of
 from cascade_env.engine.position import Position
-from cascade_env.errors import InputError, check_flag, check_int, quoted
+from cascade_env.errors import InputError, as_stop, check_flag, check_int, quoted
 from cascade_env.game.rules import MAX_PLAYERS, MAX_TURNS, MIN_PLAYERS, Rules
 from cascade_env.policies import Population, Spec
 from cascade_env.policies.population import Opponent, distinct_names
@@ -33,7 +33,7 @@ from cascade_env.policies.provenance import populations_met
 from cascade_env.policies.seating import Roster, Seating
 from cascade_env.policies.sending import Sent, workers_for
 
-#: Games that are played together, and the same where a player searches.
+#: Games that are played together, and the same where a player is slow.
 BLOCK_SIZE, SEARCH_BLOCK_SIZE = 1000, 10
 
 
@@ -123,7 +123,8 @@ class Collection:
         self._names, self._numbers = _identities(table)
         check_size(rules, sum(counts.values()), self._names)
         self._met = populations_met(*table.roster.opponents, *table.specs)
-        size = SEARCH_BLOCK_SIZE if table.searches else BLOCK_SIZE
+        is_slow = any(traits_of(opponent).slow for opponent in table.roster.opponents)
+        size = SEARCH_BLOCK_SIZE if is_slow else BLOCK_SIZE
         self._blocks = [
             _Block(seed, first, min(size, games - first))
             for seed, games in counts.items()
@@ -135,65 +136,54 @@ class Collection:
         self.question = (players, table.places, rules, size, counts) if is_named else None
         #: For each finished block, the (turns, games, players) picks and who of the roster sat.
         self._played: list[tuple[np.ndarray, np.ndarray]] = []
-        self._saved = 0
 
     def games(self) -> Games | None:
         """Those that are finished, if any."""
         if not self._played:
             return None
-        picks, seated = _joined(self._played)
-        players = self._numbers[seated]
-        position = Position(self._table.rules, picks, np.zeros_like(players))
+        picks, seated = zip(*self._played, strict=True)
+        players = self._numbers[np.concatenate(seated)]
+        position = Position(
+            self._table.rules, np.concatenate(picks, axis=1), np.zeros_like(players)
+        )
         return Games(position, players, self._names, self._met)
 
     def play(self, store: Store, workers: Workers, progress: bool, vouched: bool) -> int:
         """Play the games that the store does not have, keep them there, and tell their number."""
         most = check_workers(workers_for(self._table.roster.opponents, workers))
         self._continue(store, most, vouched)
-        blocks, total = self._blocks[self._saved :], sum(block.size for block in self._blocks)
+        blocks = self._blocks[len(self._played) :]
+        total, left = (sum(block.size for block in some) for some in (self._blocks, blocks))
         outcomes = map_in_workers(self._table, blocks, at_most(most, len(blocks)))
-        done = total - sum(block.size for block in blocks)
-        bar = tqdm(total=total, initial=done, unit=" games", disable=not progress)
+        bar = tqdm(total=total, initial=total - left, unit=" games", disable=not progress)
         try:
             with closing(outcomes), bar:
-                for picks, seated in outcomes:
+                for block, (picks, seated) in zip(blocks, outcomes, strict=True):
                     self._played.append((picks, seated))
-                    bar.update(len(seated))
-                    if store.is_due():
-                        self.save(store)
+                    if store.continues:
+                        store.put(block, picks=picks, seated=seated)
+                    bar.update(block.size)
         except NotPortableError as error:
             raise InputError(
                 f"A player cannot be copied to a worker process ({error}). Name it as "
                 "file.py:attribute, or collect with one worker (--workers 1)."
             ) from None
-        except BaseException as stop:
+        except BaseException as error:
             if self._played:
-                self.save(store)
-                store.note(stop, "games")
+                store.note(as_stop(error), "games")
             raise
-        return total - done
-
-    def save(self, store: Store) -> None:
-        if store.continues and (new := self._played[self._saved :]):
-            picks, seated = _joined(new)
-            end = self._saved + len(new)
-            if store.put(("blocks", self._saved), end=end, picks=picks, seated=seated):
-                self._saved = end
+        return left
 
     def _continue(self, store: Store, workers: int | Executor, vouched: bool) -> None:
         """Take up the finished blocks, if the first is played as it was before."""
-        earlier: list[tuple[np.ndarray, np.ndarray]] = []
-        for piece in store.chain("blocks", len(self._blocks)):
-            sizes = [block.size for block in self._blocks[len(earlier) : int(piece["end"])]]
-            for games in starmap(slice, pairwise(accumulate(sizes, initial=0))):
-                earlier.append((piece["picks"][:, games], piece["seated"][games]))
-        if earlier:
+        pieces = filter(None, takewhile(bool, map(store.get, self._blocks)))
+        if earlier := [(piece["picks"], piece["seated"]) for piece in pieces]:
             is_asked = bool(self._table.roster.replies)
             again = map_in_workers(self._table, self._blocks[: not is_asked], at_most(workers, 1))
             replays = (np.array_equal(picks, earlier[0][0]) for picks, _ in again)
             what = f"{sum(len(seated) for _, seated in earlier):,} games"
             if store.confirm(what, replays, unchecked=is_asked and not vouched):
-                self._played, self._saved = earlier, len(earlier)
+                self._played = earlier
 
 
 @dataclass(frozen=True)
@@ -214,10 +204,6 @@ class _Table:
         opponents, places = list(distinct.values()), [list(distinct).index(key) for key in keys]
         return cls(list(map(Spec.parse, opponents)), Roster(opponents, rules), places, rules)
 
-    @property
-    def searches(self) -> bool:
-        return any(traits_of(opponent).searches for opponent in self.roster.opponents)
-
     def __call__(self, block: _Block) -> tuple[np.ndarray, np.ndarray]:
         """The (turns, games, players) picks, and who of the roster sat in each seat."""
         stream = derive_seed(block.seed, "collect", block.first)
@@ -233,11 +219,6 @@ class _Table:
         pairs = zip(self.specs, self.roster.opponents, strict=True)
         portable = [Sent(spec, opponent) for spec, opponent in pairs]
         return _Table.of, ([portable[place] for place in self.places], self.rules)
-
-
-def _joined(blocks: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
-    picks, seated = zip(*blocks, strict=True)
-    return np.concatenate(picks, axis=1), np.concatenate(seated)
 
 
 def _identities(table: _Table) -> tuple[tuple[str, ...], np.ndarray]:

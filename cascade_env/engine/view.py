@@ -15,7 +15,6 @@ from cascade_env.game.layouts import LAST_PILES_AT, check_kind, clock_fields, si
 from cascade_env.game.rules import Rules
 
 _NO_PICKS = np.empty(0, np.int64)
-_size_of = functools.cache(size_of)
 
 
 class _HiddenError(InputError, AttributeError):
@@ -207,7 +206,7 @@ class View:
     def _observe(self, kind: str, face_up: bool) -> np.ndarray:
         """Without `face_up`, it is what the same seat would observe in a face-down game."""
         clock = clock_fields(self.rules, self.round, self.turn)
-        out = observe_rows(self.hands, self.picks, self.totals, clock, _size_of(kind, face_up))
+        out = observe_rows(self.hands, self.picks, self.totals, clock, size_of(kind, face_up))
         if kind == "match":
             out[:, LAST_PILES_AT:] = 0
             if self.finished:

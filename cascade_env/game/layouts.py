@@ -5,6 +5,7 @@ An observation is seat-relative. "memory" extends "minimal", and "history" and "
 opponents' piles follow the last section of any kind.
 """
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -29,7 +30,7 @@ class Section:
 
     @property
     def size(self) -> int:
-        return int(np.prod(self.shape))
+        return math.prod(self.shape)
 
 
 CLOCK = (

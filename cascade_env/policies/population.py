@@ -165,10 +165,11 @@ class Population(Mixture):
 
     @property
     def traits(self) -> Traits:
-        """It searches, or is informed, if any member does or is."""
+        """It searches, or is slow or informed, if any member does or is."""
         traits = list(map(traits_of, self.bases))
         return Traits(
             searches=any(one.searches for one in traits),
+            slow=any(one.slow for one in traits),
             informed=any(one.informed for one in traits),
         )
 

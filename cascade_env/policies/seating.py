@@ -276,6 +276,9 @@ def _ask(
     watch(policy, name, view, picking)
     try:
         answer = policy(view, rng)
+    except KeyboardInterrupt as stop:
+        stop.add_note(f"It was waiting for {plain(name)}.")
+        raise
     except SystemExit as error:
         raise failure(0, "tried to exit", error) from error
     except Exception as error:

@@ -38,7 +38,7 @@ class TextPolicy:
             )
         self.ask, self.name = ask, name or getattr(ask, "__name__", "text").strip("<>")
         #: A pick is costly, so the arena plays fewer deals, and keeps them in smaller blocks.
-        self.traits = Traits(searches=True)
+        self.traits = Traits(slow=True)
         #: How its picks have gone so far, in this process.
         self.replies = Replies()
 

@@ -192,7 +192,7 @@ def test_a_run_that_cannot_continue_is_played_whole(damaged, blocks, cache):
     whole = arena.play_table(LINEUP, csv="whole.csv", **GAME)
     blocks.stop(3, arena.play_table, LINEUP, csv="games.csv", **GAME)
     if damaged != "stream":
-        (file,) = [
+        *_, file = [
             one
             for one in cache.rglob("*.npz")
             if (b"rows.npy" in one.read_bytes()) == (damaged == "rows")
@@ -348,3 +348,12 @@ def test_a_csv_replaces_no_file_of_another_kind(name):
     for _ in range(2):
         arena.play_table(LINEUP, csv="games.txt", **GAME | {"deals": 1})
     assert Path("games.txt").read_text().startswith("table,")
+
+
+def test_a_stop_names_the_very_entrant_that_was_picking():
+    def hanging(view, rng):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt) as stop:
+        arena.play_table([lowest, hanging, "random"], **GAME)
+    assert stop.value.__notes__ == ["It was waiting for hanging."]

@@ -11,7 +11,6 @@ import pytest
 from click.testing import CliRunner
 
 from cascade_env import BatchEnv, Games, Population, arena, collect, load_policy
-from cascade_env._support import store
 from cascade_env.cli import main
 from cascade_env.datasets import collecting
 from cascade_env.errors import InputError, PolicyError
@@ -195,20 +194,15 @@ def bot(view, rng):
 """
 
 
-@pytest.mark.parametrize("killed", [False, True])
 @pytest.mark.parametrize(("card", "blocks"), [("low", 3), ("high", 6)])
-def test_the_same_call_continues_if_the_players_are_unchanged(card, blocks, killed, monkeypatch):
+def test_the_same_call_continues_if_the_players_are_unchanged(card, blocks):
     """Of five blocks three are finished, and one is played again as a check."""
     lineup, state = ["bot.py:bot", "population:random+greedy", "random"], Path("state.txt")
     Path("bot.py").write_text(BOT)
     state.write_text(f"{card} 5")
     whole = collect(lineup, 90)
     state.write_text("low 3")
-    with monkeypatch.context() as patch, pytest.raises(PolicyError):
-        if killed:  # only what was saved on the way is left
-            patch.setattr(store, "_SAVE_SECONDS", 0)
-            save = collecting.Collection.save
-            patch.setattr(collecting.Collection, "save", lambda *a: sys.exception() or save(*a))
+    with pytest.raises(PolicyError):
         collect(lineup, 90)
     state.write_text(f"{card} {blocks}")
     assert collect(lineup, 90) == whole and state.read_text() == f"{card} 0"

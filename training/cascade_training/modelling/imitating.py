@@ -47,7 +47,7 @@ def exploit_by_imitation(
 
     def imitate(run: Run, rules: Rules) -> Imitation:
         (target,), options = run.entrants, run.options
-        total = watch or (SEARCH_WATCHED if target.searches else WATCHED) // rules.rounds
+        total = watch or (SEARCH_WATCHED if target.slow else WATCHED) // rules.rounds
         parts, seed = min(_PARTS, total // 10), options["seed"]
         counts = {derive_seed(seed, "watching", n): (total + n) // parts for n in range(parts)}
         collection = Collection([policy] * rules.num_players, rules, counts)
@@ -56,7 +56,6 @@ def exploit_by_imitation(
         path, vouched = store.folder / "model.safetensors", options["continue_unchecked"]
         if collection.play(store, options["workers"], options["progress"], vouched):
             path.unlink(missing_ok=True)  # it was fitted to other games
-            collection.save(store)
         try:
             model = OpponentModel.load(path)
         except InputError:
