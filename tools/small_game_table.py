@@ -28,7 +28,8 @@ def entrants(deck: str, iterations: int, steps: int, folder: Path) -> Iterator[t
     (folder / "solved.py").write_text(LOAD_TABLE)
     yield "CFR", f"{folder / 'solved.py'}:policy"
     game = "--players", PLAYERS, "--deck", deck
-    yield "PPO", cascade("train", *game, "--steps", steps, "--out", folder / "ppo")["checkpoint"]
+    recipe = "--recipe", "default-v1", "--steps", steps
+    yield "PPO", cascade("train", *game, *recipe, "--out", folder / "ppo")["checkpoint"]
 
 
 def measure(

@@ -114,7 +114,7 @@ def court_order(choices: np.ndarray, row: int) -> tuple[int, int, int, int]:
 
 
 @inline
-def _courts(cards: int, order: tuple[int, int, int, int]) -> int:
+def courts(cards: int, order: tuple[int, int, int, int]) -> int:
     """A set's court cards and aces as 16 bits, four per suit."""
     first, second = (cards >> (order[0] & 63)) & 15, (cards >> (order[1] & 63)) & 15
     third, fourth = (cards >> (order[2] & 63)) & 15, (cards >> (order[3] & 63)) & 15
@@ -131,7 +131,7 @@ def write_counts(
         for suit in range(4):
             numbered = count(cards & (CLUBS << (13 * suit)))
             out[np.uint64(row), np.uint64(at + suit)] = np.float32(numbered) * np.float32(1 / 3)
-        store_floats(out, flat + 4, _courts(cards, order))
+        store_floats(out, flat + 4, courts(cards, order))
     else:
         for card in (0, 16, 32, NUM_CARDS - 16):
             store_floats(out, flat + card, cards >> card)
@@ -233,7 +233,7 @@ def _write_gains(
         spade_points(spades + ((hand & SPADES) != 0)) - spade_points(spades)
     ) * fifth
     order = court_order(choices, row)
-    owned, offered = _courts(pile, order), _courts(hand, order)
+    owned, offered = courts(pile, order), courts(hand, order)
     for court in range(16):
         suit = owned >> (court & 12)
         gain = court_points(suit | ((offered >> (court & 12)) & (1 << (court & 3)))) - court_points(

@@ -1,7 +1,9 @@
 """`cascade train`."""
 
+import atexit
 import contextlib
 import functools
+import gc
 import itertools
 from collections.abc import Callable
 from pathlib import Path
@@ -70,6 +72,9 @@ def command(
 
     Flags override the recipe. Ctrl-C saves the run, and --resume continues it exactly.
     """
+    # The libraries hold millions of objects, which the collector would walk again and again.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     import cascade_training as training
 
     changes = {key: value for key, value in flags.items() if value not in (None, ())}

@@ -36,6 +36,7 @@ TINY = Recipe(
     rollout=520,
     minibatch=10**6,
     hidden=(16,),
+    precision="float32",
     bots=(STYLED,),
     mixed_share=1.0,
     snapshot_share=0.0,

@@ -1,3 +1,4 @@
+import tomllib
 from dataclasses import fields, replace
 
 import pytest
@@ -6,7 +7,7 @@ from click.testing import CliRunner
 from cascade_env.cli import main
 from cascade_env.errors import InputError
 from cascade_training import Recipe, load_recipe
-from places import ROOT
+from places import FIXTURES, ROOT
 
 
 def test_the_default_recipe_is_the_dataclass():
@@ -23,8 +24,18 @@ def test_shipped_recipes_load_by_name_and_survive_a_round_trip(path):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_recipe_saved_on_windows_reads_like_a_clean_one(tmp_path, encoding):
     path = tmp_path / "mine.toml"
-    path.write_bytes('\r\nPlayers = 5\r\n\r\ncritic = "ALL"\r\nsteps = 1e6\r\n'.encode(encoding))
+    text = '\r\nFormat-Version = 2\r\nPlayers = 5\r\n\r\ncritic = "ALL"\r\nsteps = 1e6\r\n'
+    path.write_bytes(text.encode(encoding))
     assert load_recipe(path) == Recipe(players=5, critic="all", steps=1_000_000)
+
+
+@pytest.mark.parametrize("text", ["format_version = 1", "players = 4"])
+def test_a_file_of_format_1_or_of_none_keeps_the_defaults_of_format_1(tmp_path, text):
+    (tmp_path / "r.toml").write_text(text)
+    recorded = tomllib.loads((FIXTURES / "recipe-v1.toml").read_text()) | {"format_version": 2}
+    assert load_recipe(tmp_path / "r.toml").as_dict() == recorded
+    assert load_recipe("default-v1").as_dict() == recorded != Recipe().as_dict()
+    assert not load_recipe(FIXTURES / "recipe-v1.toml", algorithm="dmc").unused()
 
 
 def test_flags_override_the_file_as_they_are_typed():
@@ -50,9 +61,9 @@ def test_flags_override_the_file_as_they_are_typed():
         ("opponent_weights = [2]", "each of the 0 opponents"),
         ("opponents = ['ppo']\nopponent_weights = [0]", "opponent_weights"),
         ("critic = 'some'", "critic"),
-        ("format_version = 2", "newer"),
+        ("format_version = 3", "newer"),
         ("players 4", "not valid TOML"),
-        pytest.param("#" * (2 << 20), "limit", id="huge"),
+        pytest.param("#" * (33 << 20), "limit", id="huge"),
     ],
 )
 def test_a_bad_recipe_is_named(tmp_path, text, message):

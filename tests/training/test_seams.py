@@ -38,6 +38,7 @@ TINY = Recipe(
     rollout=UPDATE,
     minibatch=200,
     hidden=(16, 16),
+    precision="float32",
     bots=("greedy",),
     snapshot_every=UPDATE,
     eval_against=("random",),

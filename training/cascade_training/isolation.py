@@ -1,9 +1,11 @@
 """Lending a run the settings that a whole process shares."""
 
 import functools
+import os
 import random
 import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 import numpy as np
@@ -12,6 +14,36 @@ from threadpoolctl import ThreadpoolController
 
 _TURN = threading.RLock()
 _thread_pools = functools.cache(ThreadpoolController)
+
+
+def own_threads() -> int:
+    """How many threads torch has outside any run. `OMP_NUM_THREADS` limits them."""
+    with _TURN:
+        return torch.get_num_threads()
+
+
+@contextmanager
+def sleeping_threads(threads: int) -> Iterator[None]:
+    """Make torch's `threads` sleep when they wait for each other, where they would spin.
+
+    Spinning makes a run ten times slower on a busy machine. GNU OpenMP reads `OMP_WAIT_POLICY` only
+    when torch is imported, but it also stops spinning while it has more threads than there are
+    cores. So this keeps a team of such threads asleep.
+    """
+    if threads == 1 or os.environ.keys() & {"OMP_WAIT_POLICY", "GOMP_SPINCOUNT"}:
+        yield
+        return
+
+    def start_team() -> None:
+        with _TURN:
+            before = torch.get_num_threads()
+            torch.set_num_threads((os.cpu_count() or 1) + 1)
+            torch.ones(1 << 16)  # large enough to be shared out
+            torch.set_num_threads(before)
+
+    with ThreadPoolExecutor(1) as keeper:  # a team ends with the thread that started it
+        keeper.submit(start_team).result()
+        yield
 
 
 @contextmanager

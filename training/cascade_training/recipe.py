@@ -8,6 +8,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter
 
 from cascade_env._support.files import PathLike
+from cascade_env._support.toml_files import by_key, plain_keys, read_toml
 from cascade_env.agents.encoders import ENCODERS, Encoding
 from cascade_env.errors import InputError, check_choice, check_int, quoted, suggestion
 from cascade_env.game.cards import GROUPS, NUM_CARDS, card_set, set_names
@@ -21,17 +22,29 @@ from cascade_training.settings import (
     Share,
     Weight,
     Whole,
-    by_key,
     checked_by,
     find_toml,
     items,
     one_of,
-    read_toml,
     settings,
 )
 
 T = TypeVar("T")
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+#: The defaults that have changed since format 1, which is also that of a file without a version.
+FORMAT_1 = {
+    "steps": 5_000_000,
+    "hidden": (192, 192, 192),
+    "critic": "all",
+    "rollout": 32_768,
+    "minibatch": 4096,
+    "entropy": (0.2, 0.02),
+    "gae_lambda": 0.8,
+    "threads": 1,
+    "precision": "float32",
+}
+#: The most threads that a run takes unasked. The default network is too small to keep more busy.
+MOST_THREADS = 4
 NETWORKS = "mlp", "gru", "attention"
 #: The shipped algorithms, and the keys that only some of them read.
 ALGORITHMS = {
@@ -158,8 +171,9 @@ class Recipe:
     hidden: Several[Width] = _key(
         (192, 192, 192), "Layer widths of the shipped networks.", min_length=1, max_length=16
     )
-    critic: Annotated[str, one_of(("own", "all"))] = _key(
-        "all", "The cards that the critic sees: own or all."
+    critic: Annotated[str, one_of(("own", "all", "picks"))] = _key(
+        "picks",
+        "The critic sees its own cards, or all; picks sees all and values every legal pick.",
     )
     init: Text = _key("", "A checkpoint or shipped agent whose weights start the run.")
 
@@ -176,17 +190,17 @@ class Recipe:
     margin: Schedule[Weight] = _key((1.0, 0.5), "Reward per 30 points of lead in a round.")
     shaping: Schedule[Weight] = _key((1.0, 0.0), "Reward per 30 own points, paid as they come.")
 
-    rollout: Whole = _key(32_768, "Steps per update, rounded to whole matches.", ge=1)
-    minibatch: Whole = _key(4096, "Steps per gradient step.", ge=2)
+    rollout: Whole = _key(16_384, "Steps per update, rounded to whole matches.", ge=1)
+    minibatch: Whole = _key(2048, "Steps per gradient step.", ge=2)
     epochs: Whole = _key(1, "Passes over each rollout.", ge=1, le=1000)
     optimizer: Annotated[str, one_of(("muon", "adam"))] = _key(
         "muon", "Optimiser of the hidden layers: muon or adam."
     )
     learning_rate: Schedule[Share] = _key((1e-2, 2e-4), "Step size.")
     weight_decay: Share = _key(0.05, "muon: decay of the hidden layers' weights.")
-    entropy: Schedule[Weight] = _key((0.2, 0.02), "ppo, mmd: weight of the entropy bonus.")
+    entropy: Schedule[Weight] = _key((0.1, 0.01), "ppo, mmd: weight of the entropy bonus.")
     gamma: Share = _key(1.0, "Discount.")
-    gae_lambda: Share = _key(0.8, "ppo, mmd: bias against variance in advantages.")
+    gae_lambda: Share = _key(0.6, "ppo, mmd: bias against variance in advantages.")
     clip_range: Weight = _key(0.2, "ppo, mmd: limit on the change in probability ratios.")
     value_weight: Weight = _key(0.5, "Weight of the value losses.")
     max_grad_norm: Weight = _key(0.5, "Limit on the gradient's length.", gt=0)
@@ -198,7 +212,9 @@ class Recipe:
     eval_deals: Whole = _key(1000, "Games per opponent in an evaluation.", ge=1, le=100_000)
 
     device: str = _key("cpu", "A torch device: cpu, cuda, cuda:1, mps, auto.")
-    threads: Whole = _key(1, "CPU threads of the learner.", ge=1, le=1024)
+    threads: Whole = _key(
+        0, f"CPU threads; 0 takes one for each core, up to {MOST_THREADS}.", ge=0, le=1024
+    )
 
     table_sizes: Sorted[Players] = _key((), "Train on these sizes, in place of players.")
     network: Plugin = _key("mlp", f"The torch module: {', '.join(NETWORKS)} or FILE.py:NAME.")
@@ -207,7 +223,7 @@ class Recipe:
     kl_weight: Schedule[Weight] = _key((0.1, 0.1), "mmd: weight of the step from the last policy.")
     exploration: Schedule[Share] = _key((0.3, 0.01), "dmc: chance of a random pick.")
     precision: Annotated[str, one_of(("float32", "bfloat16", "auto"))] = _key(
-        "float32", "float32, bfloat16, or auto for bfloat16 where the processor has it."
+        "auto", "float32, bfloat16, or auto for bfloat16 where the processor has it."
     )
 
     bias: Annotated[tuple[str, ...], checked_by(_bias)] = _key(
@@ -316,9 +332,15 @@ class Recipe:
             (self.mixed_share == 0 and self.snapshot_share, "mixed_share", ["snapshot_share"]),
         ]
         causes = {key: cause for holds, cause, keys in cases if holds for key in keys}
-        return {
-            k: cause for k, cause in causes.items() if getattr(self, k) not in (DEFAULTS[k], ())
-        }
+        return {key: cause for key, cause in causes.items() if self.sets(key)}
+
+    def sets(self, key: str) -> bool:
+        """Whether a key is neither empty nor at its default in any format.
+
+        Args:
+            key: The key.
+        """
+        return getattr(self, key) not in (DEFAULTS[key], FORMAT_1.get(key), ())
 
     def check_used(self, keys: Collection[str] | None = None) -> None:
         """Raise `InputError` for a setting that can have no effect.
@@ -349,12 +371,14 @@ class Recipe:
         Args:
             *layers: Later ones override earlier ones. `players` overrides an earlier
                 `table_sizes`, and `opponents` the weights of earlier ones. A key whose effect a
-                later layer takes away is dropped, as `entropy` is by `algorithm = "dmc"`.
+                later layer takes away is dropped, as `entropy` is by `algorithm = "dmc"`. The
+                first one's `format_version`, if it has one, chooses the defaults.
 
         Returns:
             The checked recipe.
         """
-        given: dict[str, Any] = {}
+        is_old = layers and plain_keys(layers[0]).get("format_version") == 1
+        given: dict[str, Any] = dict(FORMAT_1) if is_old else {}
         depth: dict[str, int] = {}
         for number, layer in enumerate(by_key(one, "recipe", FORMAT_VERSION) for one in layers):
             if "players" in layer:
@@ -389,7 +413,8 @@ def load_recipe(source: PathLike = "default", **overrides: Any) -> Recipe:
         The checked recipe.
     """
     path = find_toml(source, Path(__file__).parent / "recipes", "training/recipes", "recipe")
-    recipe = Recipe.from_dict(read_toml(path, "recipe"), overrides)
+    stored = {"format_version": 1} | plain_keys(read_toml(path, "recipe"))
+    recipe = Recipe.from_dict(stored, overrides)
     recipe.check_used(overrides)
     for key, cause in ("players", "table_sizes"), ("rounds", "match_lengths"):
         if key in overrides and getattr(Recipe(**{key: overrides[key]}), key) != vars(recipe)[key]:

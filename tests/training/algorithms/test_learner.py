@@ -1,21 +1,28 @@
+from copy import deepcopy
+
 import numpy as np
 import pytest
 
 from cascade_env import load_policy
 from cascade_env.agents.features import encode, spread
 from cascade_env.agents.network import NetworkPolicy
-from cascade_env.engine.scoring import margins
+from cascade_env.engine.bits import count_cards
+from cascade_env.engine.scoring import SOURCES, margins, own_points_of, points_by_source
+from cascade_env.game.cards import COURTS, GROUPS
 from cascade_training import Recipe
 
 torch = pytest.importorskip("torch")
 sb3_contrib = pytest.importorskip("sb3_contrib")
 
 from cascade_training.algorithms.learner import Learner
+from cascade_training.algorithms.methods import Algorithm
+from cascade_training.rollout.afterstates import SEAT_FEATURES
 from cascade_training.run.evaluation import evaluate
 
 
 def model_for(**settings):
-    recipe = Recipe(**{"rollout": 600, "minibatch": 300, "hidden": (32, 16), **settings})
+    small = {"rollout": 600, "minibatch": 300, "hidden": (32, 16), "precision": "float32"}
+    recipe = Recipe(**small | settings)
     return Learner(recipe, {name: load_policy(name) for name in ("random", "greedy")})
 
 
@@ -65,8 +72,84 @@ def test_hidden_cards_reach_the_critic_and_nothing_else():
     assert not any("critic" in name for name in model.policy.export(0).weights)
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"players": 2, "encoder": "cards"}, {"table_sizes": (3, 6), "rounds": 2}],
+    ids=str,
+)
+def test_each_pick_is_valued_at_the_position_to_which_the_engine_takes_it(settings):
+    model = model_for(margin=0.5, shaping=2, bias="hearts=3", mixed_share=0, **settings)
+    env, rng = model.env, np.random.default_rng(0)
+    tables, hearts = env.tables, GROUPS["hearts"]
+    env.deal(0, 0.0)
+    for _ in range(env.turns - 4):
+        env.play((env.action_masks() * (1 + rng.random(env.action_masks().shape))).argmax(1))
+    legal, before = env.action_masks(), deepcopy(env)
+    env.play(actions := legal.argmax(1))
+    features, sure = env.afterstates(legal.sum())
+    for row, (slot, choice) in enumerate(np.argwhere(legal)[:30]):
+        other, changed = deepcopy(before), actions.copy()
+        changed[slot] = choice
+        other.play(changed)
+        points = other.tables.from_own_seat(points_by_source(other.tables.batch.piles))[slot]
+        points = np.delete(points, SOURCES.index("diamonds"), 1).sum(1)
+        gain = points[0] - own_points_of(before.tables.of_slots(before.tables.batch.piles))[slot]
+        bias = 3 * (hearts >> int(other.tables.of_slots(other.tables.picks)[slot]) & 1)
+        assert sure[row] == pytest.approx(
+            (bias + 2 * gain + 0.5 * margins(points)[0]) / 30, abs=1e-6
+        )
+        seats = features[row].reshape(-1, SEAT_FEATURES)
+        hands = other.tables.from_own_seat(other.tables.batch.hands)[slot]
+        assert (2 * seats[: len(hands), 13:17].sum(1) + seats[: len(hands), 48:].sum(1) == 3).all()
+        assert np.array_equal(seats[: len(hands), 48:].sum(1), count_cards(hands & COURTS))
+        assert np.array_equal(other.afterstates(legal.sum())[0][row], features[row])
+        assert not seats[tables.batch.num_players :].any()
+
+
+def test_losses_get_the_values_of_all_picks_and_the_critic_learns_under_any_algorithm():
+    seen = []
+
+    class Plain(Algorithm):
+        def loss(self, batch):
+            seen.append(batch)
+            return -(batch.chosen(batch.log_probs) * batch.advantage).mean()
+
+    def error(value_weight):
+        model = model_for(
+            algorithm=Plain, minibatch=10_000, win=0, shaping=5, value_weight=value_weight
+        )
+        for _ in range(20):
+            model.update()
+        return model.losses["critic_loss"]
+
+    assert error(0) > 1.5 * error(0.5)
+    batch = seen[-1]
+    chances, values = batch.log_probs.exp().detach(), batch.pick_values
+    assert values.shape == batch.logits.shape and ((values != 0) == batch.legal).all()
+    assert torch.allclose((chances * values).sum(-1), batch.critic_value, atol=1e-5)
+    scale = (batch.returns - batch.critic_value).std(correction=0)
+    gains = (values - batch.critic_value[..., None]) * batch.legal
+    assert torch.allclose(batch.pick_advantages * scale, gains, atol=1e-4)
+
+
+def test_ppo_moves_towards_a_better_pick_that_it_did_not_make():
+    model = model_for(entropy=0, value_weight=0)
+    model.collect_rollouts(model.env, model._init_callback(None))
+    batch = model._batch(model.rollout_buffer.tensors(model.env))
+    (slope,) = torch.autograd.grad(model._terms[0](batch), batch.logits)
+    untried = batch.legal.scatter(-1, batch.action[..., None], False)
+    best = batch.pick_values.where(untried, -9).argmax(-1, True)
+    worst = batch.pick_values.where(untried, 9).argmin(-1, True)
+    differ = (batch.pick_values.gather(-1, best) > batch.pick_values.gather(-1, worst) + 1e-4)[
+        ..., 0
+    ]
+    differ &= untried.any(-1)
+    assert differ.sum() > 100
+    assert (slope.gather(-1, best) < slope.gather(-1, worst))[differ].all()
+
+
 def test_stored_log_probabilities_equal_sb3s_own_with_masks():
-    model = model_for()
+    model = model_for(critic="all")
     model.update()
     model.collect_rollouts(model.env, model._init_callback(None))
     for batch in model.rollout_buffer.get():

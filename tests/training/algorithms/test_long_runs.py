@@ -20,14 +20,21 @@ from cascade_training.algorithms.thinning import thin
 from cascade_training.run.inputs import read_inputs
 
 TINY = Recipe(
-    steps=3000, rollout=1000, hidden=(16, 16), bots=(), eval_against=("random",), eval_deals=10
+    steps=3000,
+    rollout=1000,
+    hidden=(16, 16),
+    bots=(),
+    eval_against=("random",),
+    eval_deals=10,
+    precision="float32",
 )
 
 
 def gradient(model):
     ((steps,),) = model._minibatches(10**6, True)
     model.policy.zero_grad()
-    model._terms[0](model._batch(steps)).backward()
+    batch = model._batch(steps)
+    (model._terms[0](batch) + model._critic_loss(batch, steps)).backward()
     return torch.cat([one.grad.ravel() for one in model.policy.parameters()]), len(steps["action"])
 
 

@@ -103,7 +103,9 @@ def test_shipped_recipes_use_bfloat16_only_where_the_processor_has_it(monkeypatc
         return model.losses
 
     monkeypatch.setattr(policy, "get_host_cpu_features", lambda: {feature: True, "bf16": False})
-    monkeypatch.setattr(policy, "has_bfloat16", policy.has_bfloat16.__wrapped__)
+    monkeypatch.setattr(
+        "cascade_training.algorithms.ranks.has_bfloat16", policy.has_bfloat16.__wrapped__
+    )
     assert losses(load_recipe("strangers").precision) == losses(used)
     assert losses("float32") != losses("bfloat16")
 

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numba
 import numpy as np
+import psutil
 import pytest
 from click.testing import CliRunner
 
@@ -29,7 +30,9 @@ from recorded import random_batch
 pytest.importorskip("sb3_contrib")
 
 from cascade_training import exploit, resume, train
+from cascade_training.algorithms import ranks
 from cascade_training.algorithms.learner import Learner
+from cascade_training.isolation import isolated, own_threads, sleeping_threads
 from cascade_training.run import exploiter
 from cascade_training.run.folder import RunFolder
 from cascade_training.run.runtime import compile_clock
@@ -41,7 +44,8 @@ TINY = Recipe(
     rollout=UPDATE,
     minibatch=200,
     hidden=(16,),
-    critic="all",
+    threads=1,
+    precision="float32",
     bots=("greedy",),
     snapshot_every=UPDATE,
     snapshot_pool=2,
@@ -95,6 +99,44 @@ def test_a_run_resumes_exactly_in_a_new_process_after_its_files_move(tmp_path):
     assert json.loads(done.stdout)["finished"]
     assert final(moved) == final(straight)
     assert metrics(moved) == metrics(straight)
+
+
+def test_a_run_records_what_it_took_and_takes_it_again_on_another_machine(tmp_path, monkeypatch):
+    def machine(cores, has_bfloat16):
+        monkeypatch.setattr(ranks, "available_cores", lambda: cores)
+        monkeypatch.setattr(ranks, "own_threads", lambda: cores)
+        monkeypatch.setattr(ranks, "has_bfloat16", lambda _: has_bfloat16)
+
+    recipe = replace(TINY, steps=2 * UPDATE, threads=0, precision="auto")
+    machine(2, True)
+    straight = train(recipe, tmp_path / "straight")
+    train(recipe, tmp_path / "paused", pause_at=1)
+    taken = replace(recipe, threads=2, precision="bfloat16")
+    assert load_recipe(tmp_path / "paused/recipe.toml") == straight.recipe == taken
+    machine(64, False)
+    assert final(resume(tmp_path / "paused").folder) == final(straight.folder)
+
+
+@pytest.mark.parametrize(
+    ("cores", "limit", "local_ranks", "threads"),
+    [(64, 64, 1, 4), (2, 64, 1, 2), (8, 1, 1, 1), (8, 8, 4, 2), (2, 2, 4, 1)],
+)
+def test_a_run_takes_its_share_of_the_cores(monkeypatch, cores, limit, local_ranks, threads):
+    monkeypatch.setattr(ranks, "available_cores", lambda: cores)
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", str(local_ranks))
+    with isolated(0, limit):
+        assert ranks.settled(Recipe(), ranks.Team(), ranks.find_device("cpu")).threads == threads
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it is for GNU OpenMP")
+def test_a_team_sleeps_beside_a_run_of_several_threads():
+    def others():
+        return {thread.id for thread in psutil.Process().threads()} - before
+
+    before, own = set(), own_threads()
+    before = others()
+    with sleeping_threads(2):
+        assert len(others()) > os.cpu_count() and own_threads() == own
 
 
 @pytest.mark.parametrize("writes", [2, 4, 7, 8, 12, 20])

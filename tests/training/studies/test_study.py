@@ -233,7 +233,7 @@ def test_a_base_key_needs_only_one_variant_that_reads_it():
         ("[variants.a]\nbots = ['gredy']", "Did you mean 'greedy'"),
         ("nash_conv = true\n[variants.a]", "too large"),
         ("against = ['gredy']\n[variants.a]", "Did you mean 'greedy'"),
-        ("format_version = 2", "newer"),
+        ("format_version = 3", "newer"),
     ],
 )
 def test_a_bad_study_is_named_before_anything_is_written(text, message):

@@ -29,7 +29,8 @@ class Batch:
     logits: Tensor
     #: (N, T) the network's own estimate of the return.
     value: Tensor
-    #: (N, T) that estimate corrected by the critic that sees all cards, if the recipe has one.
+    #: (N, T) that estimate corrected by the critic that sees all cards, if the recipe has one. With
+    #: "picks" it is the mean of `pick_values` under the policy that played, and has no gradient.
     critic_value: Tensor
     #: (N, T, ...) what the network's submodule `head` was given; None if it has none.
     latent: Any
@@ -71,6 +72,12 @@ class Batch:
     round: Any = None
     #: (N, T, 1 + R) the points with which that round ends: the seat's own, then the opponents'.
     round_scores: Any = None
+    #: (N, T, C) with the critic "picks": the return that it expected of each choice, given all
+    #: cards and the opponents' picks. Then that less `critic_value`, on the scale of `advantage`.
+    #: Both are 0 where a choice is not legal, and None with another critic. The second is also
+    #: None after a callback has changed the buffer's advantages, so that PPO follows those.
+    pick_values: Any = None
+    pick_advantages: Any = None
     #: The dict that the network returned last. Its tensors are (N, T, ...), or have no axis.
     extras: dict[str, Tensor] = field(default_factory=dict)
     #: What `log` was given.

@@ -16,7 +16,7 @@ from cascade_env.errors import InputError
 from cascade_env.policies.population import Opponent
 from cascade_env.policies.provenance import populations_met
 from cascade_training.algorithms.batch import Batch
-from cascade_training.algorithms.ranks import Team, find_device
+from cascade_training.algorithms.ranks import Team, find_device, settled
 from cascade_training.algorithms.sb3_model import SB3Model
 from cascade_training.algorithms.terms import DIVERGED, behaviour, load_terms
 from cascade_training.algorithms.thinning import thin, weighted
@@ -29,6 +29,7 @@ from cascade_training.rollout.buffer import Rollout
 from cascade_training.rollout.league import League
 from cascade_training.rollout.learner_env import LearnerEnv, make_envs
 
+Arrays = dict[str, np.ndarray]
 Tensors = dict[str, torch.Tensor]
 _MEND = "Mend it, and start a new run."
 
@@ -40,7 +41,7 @@ class Learner(SB3Model):
     optimiser and league are all the state there is, and a resumed run is the same run.
 
     Args:
-        recipe: The settings.
+        recipe: The settings. `self.recipe` has the threads and the precision that were taken.
         members: The league's fixed members, by name.
         team: The processes that share the update.
         init: The weights to start from.
@@ -55,7 +56,9 @@ class Learner(SB3Model):
         init: Checkpoint | None = None,
         others: Iterable[object] = (),
     ) -> None:
-        self.team, self.league = team or Team(), League(recipe, members)
+        self.team, device = team or Team(), find_device(recipe.device)
+        recipe = settled(recipe, self.team, device)
+        self.league = League(recipe, members)
         self.met = populations_met(init, *members.values(), *others)
         #: The last update's means of all that was logged.
         self.losses: dict[str, float] = {}
@@ -69,7 +72,7 @@ class Learner(SB3Model):
             #: The algorithm, and then the added losses.
             self._terms = load_terms(recipe)
             modules = [term.code for term in self._terms if isinstance(term.code, torch.nn.Module)]
-            super().__init__(recipe, self._envs, modules, find_device(recipe.device))
+            super().__init__(recipe, self._envs, modules, device)
         recurrent = is_recurrent(self.policy.agent)
         if recurrent and recipe.keep < 1:
             raise InputError("A recurrent network learns from whole matches. Leave keep at 1.")
@@ -129,12 +132,15 @@ class Learner(SB3Model):
             values, state = outputs.critic_value, outputs.state
             actions = sample_rows(chances, rng.random(env.num_envs))
             log_probs = np.log(chances[np.arange(env.num_envs), actions])
-            hidden = env.hidden() if self._by_match else {}
+            extras = env.hidden() if self._by_match else {}
             new_obs, rewards, dones, infos = env.play(actions)
-            if hidden:
-                hidden["old_logits"] = outputs.logits.cpu().numpy()
-                hidden["rival_cards"] = env.tables.rivals(env.tables.picks)
-                rollout_buffer.extras[env][turn] = hidden
+            if self._by_match:
+                extras["old_logits"] = outputs.logits.cpu().numpy()
+                extras["rival_cards"] = env.tables.rivals(env.tables.picks)
+            if self.recipe.critic == "picks":
+                extras |= self._value_picks(env, action_masks, actions)
+                values = torch.from_numpy(np.einsum("nc,nc->n", chances, extras["pick_values"]))
+            rollout_buffer.store_extras(env, turn, extras)
             self.num_timesteps += env.num_envs * self.team.size
             callback.update_locals(locals())
             if not callback.on_step():
@@ -152,24 +158,36 @@ class Learner(SB3Model):
             obs = new_obs
         self._update_info_buffer(infos, dones)
 
+    def _value_picks(self, env: LearnerEnv, legal: np.ndarray, actions: np.ndarray) -> Arrays:
+        """The value of each legal choice of the turn just played, and what the critic learns on."""
+        places = np.flatnonzero(legal)
+        afterstates, sure = env.afterstates(len(places))
+        with torch.no_grad():
+            to_come = self.policy.still_to_come(torch.from_numpy(afterstates).to(self.device))
+        values = np.zeros(legal.shape, np.float32)
+        values.put(places, sure + to_come[: len(sure)].cpu().numpy())
+        made = places.searchsorted(np.arange(len(legal)) * legal.shape[1] + actions)
+        return {"pick_values": values, "afterstate": afterstates[made], "sure": sure[made]}
+
     def train(self) -> None:
         """Descend the loss on the last matches, and bring the league up to date."""
         team, policy = self.team, self.policy
         now, normalize, target_kl = self._settings_in_force()
         self._terms[0].code.recipe = now
         update_learning_rate(policy.optimizer, now.learning_rate[0])
-        steps = self._minibatches(now.minibatch, normalize)
         rng = derive_rng(now.seed, "shuffle", self.updates, team.rank)
-        order = np.concatenate([rng.permutation(len(steps)) for _ in range(now.epochs)])
         parameters, logged = list(policy.parameters()), []
         policy.set_training_mode(True)
         seed = derive_seed(now.seed, "update", self.updates, team.rank)
         with isolated(seed, now.threads, self.device):
-            for index in order:
+            steps = self._minibatches(now.minibatch, normalize)
+            for index in np.concatenate([rng.permutation(len(steps)) for _ in range(now.epochs)]):
                 policy.optimizer.zero_grad()
                 for tensors in steps[index]:
                     batch = self._batch(tensors)
                     loss: Any = sum(term(batch) for term in self._terms)
+                    if now.critic == "picks":
+                        loss = loss + now.value_weight * self._critic_loss(batch, tensors)
                     with blaming("network", now.network, _MEND):
                         (loss / len(steps[index])).backward()
                     logged.append(batch.logged)
@@ -178,9 +196,10 @@ class Learner(SB3Model):
                 team.average_gradients(parameters)
                 torch.nn.utils.clip_grad_norm_(parameters, now.max_grad_norm)
                 policy.optimizer.step()
+            is_finite = all(parameter.isfinite().all() for parameter in parameters)
         policy.set_training_mode(False)
         team.share_buffers(policy)
-        if not all(parameter.isfinite().all() for parameter in parameters):
+        if not is_finite:
             raise InputError(DIVERGED)
         self.updates += 1
         self._n_updates += now.epochs
@@ -209,11 +228,13 @@ class Learner(SB3Model):
 
     def _batch(self, tensors: Tensors) -> Batch:
         """A slice of the rollout, with the network's fresh outputs."""
-        given: dict[str, Any] = dict(tensors)
+        given: dict[str, Any] = {
+            k: v for k, v in tensors.items() if k not in ("afterstate", "sure")
+        }
         outputs = self._outputs(features := given.pop("all_features"))
         if (weight := given.pop("weight", None)) is not None:
             outputs = outputs.map(lambda output: weighted(output, weight))
-        given |= outputs._asdict()
+        given = outputs._asdict() | given
         del given["state"]
         return Batch(
             features=features[..., : self.policy.own_features],
@@ -222,6 +243,13 @@ class Learner(SB3Model):
             opponent_names=self.league.roles,
             **given,
         )
+
+    def _critic_loss(self, batch: Batch, tensors: Tensors) -> torch.Tensor:
+        """The error in the value of the picks that were made. Every algorithm descends it."""
+        guess = tensors["sure"] + self.policy.still_to_come(tensors["afterstate"])
+        errors = (guess - batch.returns).square()
+        batch.log("critic_loss", errors)
+        return (errors * tensors.get("weight", 1)).mean()
 
     def _outputs(self, features: torch.Tensor, state: torch.Tensor | None = None) -> Outputs:
         with blaming("network", self.recipe.network, _MEND):

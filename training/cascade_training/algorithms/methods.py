@@ -7,6 +7,9 @@ from torch.nn import functional
 from cascade_training.algorithms.batch import Batch, mask
 from cascade_training.recipe import Recipe, at
 
+#: At 1 the critic's errors would cancel, but the luck of the game would count in full.
+_UNFORESEEN = 0.6
+
 
 class Algorithm(nn.Module):
     """The base of algorithms. Its parameters train, and its buffers are saved with the run.
@@ -64,20 +67,28 @@ class Algorithm(nn.Module):
             loss = loss + 0.5 * functional.binary_cross_entropy_with_logits(
                 batch.win_logit, batch.win_share
             )
-        if self.recipe.critic == "all":
+        if self.recipe.critic != "own":
             loss = loss + functional.mse_loss(batch.value, batch.returns)
         return self.recipe.value_weight * loss
 
 
 class PPO(Algorithm):
-    """The clipped objective with an entropy bonus (Schulman et al., 2017)."""
+    """The clipped objective with an entropy bonus (Schulman et al., 2017).
+
+    With the critic "picks", the policy climbs the mean advantage of all legal picks, and the
+    clipped objective has only that part of the advantage which the critic did not foresee.
+    """
 
     def loss(self, batch: Batch) -> Tensor:
         log_ratio = batch.chosen(batch.log_probs) - batch.old_log_prob
         ratio, clip = log_ratio.exp(), self.recipe.clip_range
         clipped = ratio.clamp(1 - clip, 1 + clip)
-        policy_loss = -torch.minimum(ratio * batch.advantage, clipped * batch.advantage).mean()
-        entropy = -(batch.masked_logits.softmax(-1) * batch.log_probs).sum() / ratio.numel()
+        chances, advantage, expected = batch.masked_logits.softmax(-1), batch.advantage, 0.0
+        if batch.pick_advantages is not None:
+            expected = (chances * batch.pick_advantages).sum() / ratio.numel()
+            advantage = _UNFORESEEN * (advantage - batch.chosen(batch.pick_advantages))
+        policy_loss = -torch.minimum(ratio * advantage, clipped * advantage).mean() - expected
+        entropy = -(chances * batch.log_probs).sum() / ratio.numel()
         batch.log("policy_loss", policy_loss)
         value_loss = self.value_loss(batch)
         batch.log("entropy", entropy)

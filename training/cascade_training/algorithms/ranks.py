@@ -3,14 +3,18 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
 
+from cascade_env._support.resources import available_cores
 from cascade_env.errors import CascadeError, InputError, plain, quoted
+from cascade_training.isolation import own_threads
+from cascade_training.networks.policy import has_bfloat16
+from cascade_training.recipe import MOST_THREADS, Recipe
 
 T = TypeVar("T")
 
@@ -97,6 +101,15 @@ def join_team() -> Iterator[Team]:
             yield Team(dist.get_rank(), dist.get_world_size())
         finally:
             dist.destroy_process_group()
+
+
+def settled(recipe: Recipe, team: Team, device: torch.device) -> Recipe:
+    """With the threads and the precision that all ranks can take, where it leaves them open."""
+    share = available_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+    threads = min(team.gather(max(min(share, own_threads(), MOST_THREADS), 1)))
+    best = "bfloat16" if all(team.gather(has_bfloat16(device))) else "float32"
+    precision = best if recipe.precision == "auto" else recipe.precision
+    return replace(recipe, threads=recipe.threads or threads, precision=precision)
 
 
 def find_device(name: str) -> torch.device:

@@ -4,7 +4,7 @@ import functools
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -20,6 +20,7 @@ from cascade_env.policies.torch_policy import evaluating
 from cascade_training.algorithms.batch import mask
 from cascade_training.algorithms.ranks import Team
 from cascade_training.algorithms.zips import read_zip
+from cascade_training.isolation import sleeping_threads
 from cascade_training.networks.policy import AgentPolicy
 from cascade_training.recipe import Recipe, at
 from cascade_training.rollout.buffer import Rollout
@@ -132,6 +133,11 @@ class SB3Model(MaskablePPO):
 
         numbers, normalize, target_kl = self.team.from_leader(read)
         return replace(self.recipe, **numbers), normalize, target_kl  # type: ignore[arg-type]
+
+    def learn(self, *args: Any, **kwargs: Any) -> Self:
+        """SB3's loop, with threads that do not hold up a busy machine."""
+        with sleeping_threads(self.recipe.threads):
+            return super().learn(*args, **kwargs)
 
     def set_random_seed(self, seed: int | None = None) -> None:
         """The seed is the recipe's, so another is refused."""

@@ -10,7 +10,7 @@ from typing import Any
 from stable_baselines3.common.save_util import open_path
 
 from cascade_env.errors import InputError
-from cascade_training.recipe import Recipe
+from cascade_training.recipe import FORMAT_1, Recipe
 
 
 class _Attributes:
@@ -22,7 +22,8 @@ class _Attributes:
 
 class _Reader(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        if module.startswith(("cascade_env.", "_cascade_")) and name != "Checkpoint":
+        is_data = name in ("Checkpoint", "Encoding")
+        if module.startswith(("cascade_env.", "_cascade_")) and not is_data:
             return _Attributes
         return super().find_class(module.replace("algorithms.rules", "algorithms.methods"), name)
 
@@ -35,4 +36,4 @@ def read_zip(path: Any) -> tuple[Recipe, Any]:
         raise InputError("That file was not saved by Cascade's trainer. Use its own class.")
     pickles = (base64.b64decode(data[key][":serialized:"]) for key in ("recipe", "league"))
     recipe, league = (_Reader(io.BytesIO(one)).load() for one in pickles)
-    return Recipe(**vars(recipe)), league
+    return Recipe(**FORMAT_1 | vars(recipe)), league

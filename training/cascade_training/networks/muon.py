@@ -1,6 +1,7 @@
 """Muon for hidden matrices and Adam for the rest, as one optimiser.
 
-`torch.optim.Muon` works in bfloat16, which most CPUs emulate slowly, and takes matrices only.
+`torch.optim.Muon` always works in bfloat16, which many CPUs emulate slowly, and takes
+matrices only.
 """
 
 from typing import Any
@@ -15,10 +16,15 @@ class Muon(torch.optim.Adam):
     """Moves `matrices` along their orthogonalised momentum, by steps the size of Adam's."""
 
     def __init__(
-        self, matrices: list[nn.Parameter], others: list[nn.Parameter], lr: float, decay: float
+        self,
+        matrices: list[nn.Parameter],
+        others: list[nn.Parameter],
+        lr: float,
+        decay: float,
+        dtype: torch.dtype = torch.float32,
     ) -> None:
         super().__init__([{"params": others}, {"params": matrices}], lr, eps=1e-5)
-        self.param_groups[1]["decay"] = decay
+        self.param_groups[1]["decay"], self._dtype = decay, dtype
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -31,7 +37,8 @@ class Muon(torch.optim.Adam):
             momentum = self.state[matrix]["momentum"].lerp_(matrix.grad, 1 - _MOMENTUM)
             size = 0.2 * max(matrix.shape) ** 0.5 * group["lr"]
             matrix.mul_(1 - group["lr"] * group["decay"])
-            matrix.sub_(_orthogonalise(matrix.grad.lerp(momentum, _MOMENTUM)), alpha=size)
+            direction = matrix.grad.lerp(momentum, _MOMENTUM).to(self._dtype)
+            matrix.sub_(_orthogonalise(direction), alpha=size)
             matrix.grad = None  # so that Adam leaves it alone
         return super().step(closure)
 

@@ -22,7 +22,7 @@ from cascade_training.networks.muon import Muon
 from cascade_training.networks.shipped import Perceptron
 from cascade_training.plugins import blaming
 from cascade_training.recipe import NETWORKS, Recipe
-from cascade_training.rollout.learner_env import hidden_feature_size
+from cascade_training.rollout.learner_env import afterstate_size, hidden_feature_size
 
 _CRITIC_HIDDEN = (128, 64)
 
@@ -81,9 +81,11 @@ class AgentPolicy(MaskableActorCriticPolicy):
             for name, columns in recipe.encoding.sections.items():
                 if name in OFTEN_BLANK:
                     nn.init.zeros_(first[:, columns])
-        self.critic = None
+        self.critic: Any = None
         if spare := hidden_feature_size(recipe):
             self.critic = Perceptron((seen + spare, *_CRITIC_HIDDEN), 1, generator)
+        elif inputs := afterstate_size(recipe):
+            self.critic = Perceptron((inputs, *_CRITIC_HIDDEN), 1, generator)
         self.extras = nn.ModuleList(self._extras)
         self.mlp_extractor: Any = _Heads(self)
         self.action_net = self.value_net = nn.Identity()  # type: ignore[assignment]
@@ -93,8 +95,11 @@ class AgentPolicy(MaskableActorCriticPolicy):
         """A fresh optimiser for all the parameters that there are now."""
         recipe = self.recipe
         matrices = self._hidden_matrices() if recipe.optimizer == "muon" else []
+        if (recipe.optimizer, recipe.critic) == ("muon", "picks"):
+            matrices += [layer.weight for layer in self.critic.hidden]
         others = [p for p in self.parameters() if not any(p is matrix for matrix in matrices)]
-        self.optimizer = Muon(matrices, others, recipe.learning_rate[0], recipe.weight_decay)
+        settings = recipe.learning_rate[0], recipe.weight_decay, getattr(torch, recipe.precision)
+        self.optimizer = Muon(matrices, others, *settings)
 
     def _hidden_matrices(self) -> list[nn.Parameter]:
         """The weights of the agent's linear and recurrent layers, less those that give outputs."""
@@ -123,12 +128,17 @@ class AgentPolicy(MaskableActorCriticPolicy):
                 logits, value, latent, extras, state = step(self.agent, own, state)
                 logits, value, win, seen = logits.float(), value.float(), None, own
             corrected = value
-            if self.critic is not None:
+            if self.recipe.critic == "all":
                 both = torch.cat([seen, hidden.to(seen.dtype)], -1)
                 corrected = value.detach() + self.critic(both)[0][..., 0]
         latent = latent if latent is None else latent.float()
         extras = {k: v.float() if v.dtype == torch.bfloat16 else v for k, v in extras.items()}
         return Outputs(logits, value, corrected, win, latent, extras, state)
+
+    def still_to_come(self, afterstates: torch.Tensor) -> torch.Tensor:
+        """What the critic of picks expects after each of them, beyond the sure rewards."""
+        with _precision(self.recipe.precision, self.device):
+            return self.critic(afterstates)[0][..., 0].float()
 
     @property
     def argmax(self) -> bool:
@@ -238,7 +248,7 @@ def _arrays(tensors: Mapping[str, torch.Tensor]) -> dict[str, np.ndarray]:
 @contextmanager
 def _precision(name: str, device: torch.device) -> Iterator[None]:
     """Under autocast, cuDNN's recurrent layers take float16 whatever is asked, so it is off."""
-    low = name == "bfloat16" or (name == "auto" and has_bfloat16(device))
+    low = name == "bfloat16"
     with torch.autocast(device.type, torch.bfloat16, low), ExitStack() as undo:
         if low and device.type == "cuda":  # `cudnn.flags` fails once `fp32_precision` has been set
             undo.callback(setattr, torch.backends.cudnn, "enabled", torch.backends.cudnn.enabled)

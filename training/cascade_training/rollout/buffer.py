@@ -31,8 +31,8 @@ class Rollout(MaskableRolloutBuffer):
         self.full, self.pos = True, steps
         # Each seat's match lies in one piece, so that a minibatch is a slice and needs no copy.
         self.observations = np.empty((width, steps, *self.obs_shape), np.float32).swapaxes(0, 1)
-        #: For each env and turn, further fields of a `Batch`.
-        self.extras: dict[LearnerEnv, dict[int, dict[str, np.ndarray]]] = {env: {} for env in envs}
+        #: For each env, further (turn, seat, ...) arrays by name.
+        self.extras: dict[LearnerEnv, dict[str, np.ndarray]] = {env: {} for env in envs}
         for env in envs:
             self.store(env, 0, episode_starts=np.ones(env.num_envs))
 
@@ -40,6 +40,14 @@ class Rollout(MaskableRolloutBuffer):
         """Write one turn into the buffer's arrays of these names."""
         for name, array in arrays.items():
             self._part(env, name)[turn] = array
+
+    def store_extras(self, env: LearnerEnv, turn: int, arrays: dict[str, np.ndarray]) -> None:
+        """Write one turn into `extras`."""
+        for name, array in arrays.items():
+            if name not in (kept := self.extras[env]):
+                shape = env.num_envs, env.turns, *array.shape[1:]
+                kept[name] = np.empty(shape, array.dtype).swapaxes(0, 1)
+            kept[name][turn] = array
 
     def compute_returns_and_advantage(self, last_values: Any = None, dones: Any = None) -> None:
         """GAE. Every match has ended, so there is no last value to add."""
@@ -53,6 +61,7 @@ class Rollout(MaskableRolloutBuffer):
                 advantage = error + self.gamma * self.gae_lambda * advantage
                 self.store(env, turn, advantages=advantage, returns=advantage + values[turn])
                 next_value = values[turn]
+        self._as_computed = self.advantages.copy()
 
     def get(self, batch_size: int | None = None) -> Any:
         """SB3's minibatches. It flattens the arrays of its buffer, so it is given a copy."""
@@ -64,10 +73,10 @@ class Rollout(MaskableRolloutBuffer):
         def take(name: str) -> np.ndarray:
             return np.ascontiguousarray(self._part(env, name))
 
-        advantages, extras = take("advantages"), list(self.extras[env].values())
+        advantages, scale = take("advantages"), 1.0
         if normalize:
             advantages = advantages - advantages.mean()
-            advantages /= advantages.std() + 1e-8
+            advantages /= (scale := advantages.std() + 1e-8)
         arrays = {
             "all_features": self._part(env, "observations"),
             "legal": take("action_masks") != 0,
@@ -77,9 +86,14 @@ class Rollout(MaskableRolloutBuffer):
             "advantage": advantages,
             "returns": take("returns"),
             "win_share": np.tile(env.final_shares, (env.turns, 1)),
+            **self.extras[env],
         }
-        if extras:
-            arrays |= {name: np.array([turn[name] for turn in extras]) for name in extras[0]}
+        if "pick_values" in arrays:
+            arrays["critic_value"] = values = take("values")
+            if np.array_equal(self.advantages, self._as_computed):  # no callback changed them
+                gains = arrays["pick_values"] - values[..., None]
+                arrays["pick_advantages"] = gains * arrays["legal"] / scale
+        if "opponents" in arrays:
             arrays |= env.outcomes()
         return {k: torch.from_numpy(v).to(self.device).swapaxes(0, 1) for k, v in arrays.items()}
 

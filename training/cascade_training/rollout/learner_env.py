@@ -28,6 +28,7 @@ from cascade_env.errors import InputError
 from cascade_env.game.cards import DIAMONDS
 from cascade_env.styles import style_features
 from cascade_training.recipe import Recipe, at
+from cascade_training.rollout.afterstates import SEAT_FEATURES, write_afterstates
 from cascade_training.rollout.league import League
 from cascade_training.rollout.tables import Tables, learners_per_table
 from cascade_training.rollout.vec_env import SeatsVecEnv
@@ -41,9 +42,14 @@ Step = tuple[np.ndarray, np.ndarray, np.ndarray, list[dict[str, Any]]]
 
 def hidden_feature_size(recipe: Recipe) -> int:
     """The columns that follow the agent's own features, for a critic that sees all cards."""
-    if recipe.critic == "own":
+    if recipe.critic != "all":
         return 0
     return (recipe.sizes[-1] - 1) * (2 * recipe.encoding.choices + 4)
+
+
+def afterstate_size(recipe: Recipe) -> int:
+    """The inputs of a critic that values every pick."""
+    return recipe.sizes[-1] * SEAT_FEATURES if recipe.critic == "picks" else 0
 
 
 class LearnerEnv(SeatsVecEnv):
@@ -79,8 +85,9 @@ class LearnerEnv(SeatsVecEnv):
         """`step` without a new deal. A match's last turn returns its features again."""
         tables, batch, recipe = self.tables, self.tables.batch, self.recipe
         sets = self._encoded.choices[np.arange(self.num_envs), choices]
-        cards = np.frexp(tables.of_slots(batch.hands) & sets)[1] - 1  # the choice's highest card
-        totals = batch.scores
+        hands, totals, rounds_left = batch.hands, batch.scores, recipe.rounds - 1 - batch.round
+        cards = np.frexp(tables.of_slots(hands) & sets)[1] - 1  # the choice's highest card
+        self._before = self._encoded.choices, hands, batch.piles, totals, rounds_left
         points = tables.play(cards)
         rewards = self._bias[cards] / POINTS_PER_WIN
         if round_ended := batch.done or batch.turn == 0:
@@ -115,6 +122,20 @@ class LearnerEnv(SeatsVecEnv):
             "rival_styles": style_features(tables.styles[:, 1:], *clock),
             "opponents": np.minimum(tables.rivals(tables.lineup) + 1, snapshot),
         }
+
+    def afterstates(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """For the `count` legal choices of the turn just played: features, and sure rewards.
+
+        The features end with blank rows, since torch compiles bfloat16 anew for every shape.
+        """
+        recipe, tables = self.recipe, self.tables
+        features = np.empty((count + -count % 256, afterstate_size(recipe)), np.float32)
+        features[count:], points = 0, np.empty((count, 3))
+        write_afterstates(features, points, tables.rows, tables.picks, *self._before)
+        cards, gains, leads = points.T
+        sure = self._bias[cards.astype(int)] + at(recipe.shaping, self._progress) * gains
+        sure += at(recipe.margin, self._progress) * leads
+        return features, (sure / POINTS_PER_WIN).astype(np.float32)
 
     def outcomes(self) -> dict[str, np.ndarray]:
         """After a match: the fields of a `Batch` on its rounds, as (turns, slots, ...)."""
@@ -178,8 +199,9 @@ def make_envs(recipe: Recipe, league: League, ranks: int) -> list[LearnerEnv]:
     mixed = recipe.mixed_share if recipe.bots or recipe.opponents or recipe.snapshot_share else 0.0
     games = recipe.by_game()
     shares = ranks * len(games)
-    needed = 4 * recipe.rollout // ranks * (_width(recipe) + recipe.encoding.choices + 16)
-    needed += 4 * min(recipe.rollout, recipe.minibatch) * (_width(recipe) + 3 * sum(recipe.hidden))
+    width = _width(recipe) + 2 * afterstate_size(recipe)
+    needed = 4 * recipe.rollout // ranks * (width + recipe.encoding.choices + 16)
+    needed += 4 * min(recipe.rollout, recipe.minibatch) * (width + 3 * sum(recipe.hidden))
     check_memory(needed, f"A rollout of {recipe.rollout:,} steps", "Lower rollout.")
     keep_freed_memory(needed)
 

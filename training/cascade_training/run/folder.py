@@ -31,7 +31,7 @@ from cascade_training.rollout.league import snapshot_name
 
 FORMAT_VERSION = 2
 #: The settings that may change when a run is resumed.
-CHANGEABLE = "steps", "device", "threads"
+CHANGEABLE = "steps", "device", "threads", "precision"
 _MAX_STATE_BYTES = 4 << 30
 _FILES = "recipe.toml", "versions.json", "metrics.csv", "curves.png", "*.safetensors"
 _LIBRARIES = ("numpy", "numba", "torch", "stable-baselines3", "sb3-contrib")

@@ -15,7 +15,7 @@ from cascade_env._support.files import PathLike
 from cascade_env.errors import InputError, PolicyError, check_int, plain, quoted
 from cascade_training.algorithms.learner import Learner
 from cascade_training.algorithms.ranks import Team, join_team
-from cascade_training.recipe import DEFAULTS, Recipe
+from cascade_training.recipe import Recipe
 from cascade_training.rollout.league import load_opponents
 from cascade_training.run.folder import CHANGEABLE, RunFolder, Start
 from cascade_training.run.inputs import check_code, read_inputs
@@ -101,8 +101,8 @@ def resume(
         callbacks: As for `train`. They are not saved with a run.
         logger: As for `train`.
         allow_changes: Go on although a file of code or of an opponent has changed.
-        **changes: New `steps`, `device` or `threads`. A `network`, `loss` or `algorithm` that
-            cannot be imported by its name is given here again.
+        **changes: New `steps`, `device`, `threads` or `precision`. A `network`, `loss` or
+            `algorithm` that cannot be imported by its name is given here again.
 
     Returns:
         How the run ended.
@@ -150,7 +150,8 @@ def _run(
         start.recipe = recipe = replace(start.recipe, **code)  # each rank's own objects
         judges = load_opponents(recipe.eval_against, start.opponents, recipe.sizes)
         model = _model(start, team, list(judges.values()))
-        is_ignored = recipe.gae_lambda not in (model.gae_lambda, DEFAULTS["gae_lambda"])
+        start.recipe = recipe = model.recipe  # with what it took, for resuming to take again
+        is_ignored = recipe.sets("gae_lambda") and recipe.gae_lambda != model.gae_lambda
         if is_ignored and not start.tensors:
             raise InputError("The algorithm has a gae_lambda of its own. Leave the recipe's out.")
         signals = stack.enter_context(stop_requests(lambda: setattr(model, "stopping", True)))

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, StrictBool
 
 from cascade_env._support.files import PathLike
-from cascade_env._support.toml_files import by_key, read_toml
+from cascade_env._support.toml_files import by_key, plain_keys, read_toml
 from cascade_env.arena import Options, Result
 from cascade_env.arena.benchmarks import plan_benchmark
 from cascade_env.arena.comparing import lay_out_among, plan_comparison
@@ -26,7 +26,7 @@ from cascade_env.policies.population import Opponent
 from cascade_training.recipe import DEFAULTS, FORMAT_VERSION, Names, Recipe, Text, load_recipe
 from cascade_training.settings import Whole, find_toml, settings
 
-STUDY_VERSION = 1
+STUDY_VERSION = 2
 MAX_VARIANTS = 100
 #: The keys of a recipe that a budget in seconds decides.
 _TIMED_KEYS = "steps", "eval_every", "snapshot_every"
@@ -157,7 +157,8 @@ class Plan:
             for key in base.keys() - _GAME_KEYS:
                 if all(self._drops(own[name], key, found[name]) for name in found):
                     raise InputError(f"Every variant takes away the effect of {key}. Leave it out.")
-        return {name: recipe.without_unused() for name, recipe in found.items()}
+        # The runs share the cores, and must not depend on how many of them run at once.
+        return {n: replace(r.without_unused(), threads=r.threads or 1) for n, r in found.items()}
 
     def trained(self, variant: str, steps: int) -> Recipe:
         """A variant's recipe as its runs train it. With `seconds`, `steps` are those that fit."""
@@ -202,7 +203,11 @@ def lasting(recipe: Recipe, steps: int) -> Recipe:
 def load_plan(source: PathLike) -> Plan:
     """A TOML file, or a shipped study by name."""
     path = find_toml(source, Path(__file__).parent, "training/studies", "study")
-    given = by_key(read_toml(path, "study"), "study", STUDY_VERSION)
+    stored = plain_keys(read_toml(path, "study"))
+    given = by_key(stored, "study", STUDY_VERSION)
+    is_old = stored.get("format_version", 1) == 1
+    if is_old and str(given.get("recipe", "default")).strip().lower() == "default":
+        given["recipe"] = "default-v1"
     if misplaced := given.keys() & DEFAULTS.keys() - {"seed"}:
         raise InputError(
             f"{min(misplaced)} is a recipe's key, so it goes under [base] or [variants.NAME]."
