@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -16,6 +17,7 @@ from places import ROOT
 pytest.importorskip("sb3_contrib")
 
 from cascade_training import resume, train
+from cascade_training.algorithms.ranks import interface_towards
 from cascade_training.run.folder import RunFolder
 
 SCRIPT = ROOT / "training" / "train.py"
@@ -30,7 +32,6 @@ SETTINGS = {
     "eval_every": "50000",
     "eval_deals": "2000",
 }
-FLAGS = [part for key, value in SETTINGS.items() for part in (f"--{key.replace('_', '-')}", value)]
 # The real command, after which each rank notes what it held.
 PROBE = """
 import atexit, hashlib, json, os, runpy
@@ -47,6 +48,12 @@ Learner.train = noting
 atexit.register(lambda: json.dump(seen, open(f"rank{os.environ['RANK']}.json", "w")))
 runpy.run_path(%r, run_name="__main__")
 """
+
+
+def flags(settings):
+    return [
+        part for key, value in settings.items() for part in (f"--{key.replace('_', '-')}", value)
+    ]
 
 
 @pytest.fixture
@@ -97,10 +104,10 @@ def test_two_nodes_resume_deal_apart_hold_equal_weights_and_learn_like_one(tmp_p
 @pytest.mark.slow
 def test_a_killed_rank_ends_the_job_with_an_error_and_it_resumes_with_own_code(tmp_path, torchrun):
     run, two = tmp_path / "run", ["--nproc-per-node", 2, SCRIPT]
-    own = ["--network", f"{ROOT}/tests/training/own_code.py:Noisy"]
-    own += ["--hidden", ",".join(map(str, load_recipe().hidden))]  # in place of that of FLAGS
-    own += ["--loss", f"{ROOT}/examples/own_loss.py:GuessPiles"]
-    job = torchrun(tmp_path, free_port(), *two, *FLAGS, *own, "--steps", "1000M", "--out", run)
+    own = {key: value for key, value in SETTINGS.items() if key != "hidden"} | {"steps": "1000M"}
+    own["network"] = f"{ROOT}/tests/training/own_code.py:Noisy"
+    own["loss"] = f"{ROOT}/examples/own_loss.py:GuessPiles"
+    job = torchrun(tmp_path, free_port(), *two, *flags(own), "--out", run)
     while job.poll() is None and len(list(run.glob("snapshots/step*"))) < 2:
         time.sleep(0.05)
     ranks = {child.environ().get("RANK"): child for child in psutil.Process(job.pid).children()}
@@ -112,3 +119,12 @@ def test_a_killed_rank_ends_the_job_with_an_error_and_it_resumes_with_own_code(t
     assert resume(run, steps=saved + 4000).finished
     assert RunFolder(run).load(recipe).progress.steps >= saved + 4000
     assert (run / "final.safetensors").exists()
+
+
+def test_gloo_gets_the_interface_that_leads_to_the_first_node(monkeypatch):
+    assert interface_towards("127.0.0.1") is None
+    monkeypatch.setattr(socket.socket, "getsockname", lambda _: ("10.1.2.3", 5))
+    cards = {"lo": "127.0.0.1", "eth0": "10.9.9.9", "ib0": "10.1.2.3"}
+    listed = {name: [SimpleNamespace(address=address)] for name, address in cards.items()}
+    monkeypatch.setattr(psutil, "net_if_addrs", lambda: listed)
+    assert interface_towards("127.0.0.1") == "ib0"

@@ -1,12 +1,14 @@
 """The processes of a data-parallel run. A single process is a team of one."""
 
 import os
+import socket
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any, TypeVar
 
+import psutil
 import torch
 import torch.distributed as dist
 
@@ -93,6 +95,8 @@ def join_team() -> Iterator[Team]:
     elif dist.is_initialized():
         yield Team(dist.get_rank(), dist.get_world_size())
     else:
+        if interface := interface_towards(os.environ.get("MASTER_ADDR", "127.0.0.1")):
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
         gpus = torch.cuda.is_available() and dist.is_nccl_available()
         dist.init_process_group(
             "cpu:gloo,cuda:nccl" if gpus else "gloo", timeout=timedelta(hours=1)
@@ -101,6 +105,21 @@ def join_team() -> Iterator[Team]:
             yield Team(dist.get_rank(), dist.get_world_size())
         finally:
             dist.destroy_process_group()
+
+
+def interface_towards(host: str) -> str | None:
+    """The network interface by which this machine reaches `host`, unless that is the loopback.
+
+    Left to itself, gloo listens on the address of the machine's own name. That is often the
+    loopback, where no other machine finds it.
+    """
+    with suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as probe:
+        probe.connect((host, 1))  # which only chooses a route, and sends nothing
+        own = probe.getsockname()[0]
+        for name, addresses in psutil.net_if_addrs().items():
+            if not own.startswith("127.") and own in (one.address for one in addresses):
+                return name
+    return None
 
 
 def settled(recipe: Recipe, team: Team, device: torch.device) -> Recipe:
