@@ -17,16 +17,17 @@ from cascade_env.bench.timing import Figure, Workload, race, rate
 from cascade_training.algorithms.learner import Learner
 from cascade_training.isolation import isolated
 from cascade_training.recipe import Recipe, load_recipe
+from cascade_training.rollout.learner_env import afterstate_size
 from cascade_training.run.trainer import train
 
 
 def measure_speed(settings: Settings) -> list[Figure]:
-    """Samples per second with the default recipe.
+    """Samples per second with the default recipe, on one thread.
 
     A lap of the trainer is a real run of `eval_every` steps (fewer for short `seconds`), so it
     pays for its evaluations, snapshots, saves and logs.
     """
-    recipe = load_recipe(players=settings.players, seed=settings.seed)
+    recipe = load_recipe(players=settings.players, seed=settings.seed, threads=1)
     recipe = replace(recipe, steps=max(min(round(settings.seconds * 4e6), recipe.eval_every), 1))
     laps = []
     with tempfile.TemporaryDirectory() as folder, isolated(recipe.seed, recipe.threads):
@@ -68,12 +69,15 @@ def networks(settings: Settings) -> list[Figure]:
 
 def one_update(players: int, rounds: int) -> Callable[[], object]:
     """The default recipe's update, at a number of tables that does not depend on `rounds`."""
-    return among_bots(load_recipe(players=players, rounds=rounds, rollout=512 * rounds)).update
+    recipe = load_recipe(players=players, rounds=rounds, rollout=512 * rounds, threads=1)
+    return among_bots(recipe).update
 
 
 def timed_recipe(settings: Settings) -> Recipe:
-    """The default recipe, with a shorter rollout for short `seconds`."""
-    recipe = load_recipe(players=settings.players, seed=settings.seed)
+    """The default recipe in float32 on one thread, with a shorter rollout for short `seconds`."""
+    recipe = load_recipe(
+        players=settings.players, seed=settings.seed, threads=1, precision="float32"
+    )
     return replace(recipe, rollout=max(min(round(settings.seconds * 2e5), recipe.rollout), 1))
 
 
@@ -90,21 +94,26 @@ def updating(model: Learner) -> Workload:
 
 
 def _bare_network(recipe: Recipe) -> Workload:
-    """One forward pass per sample, then the update's forward and backward passes, and no more."""
+    """The forward passes of play, then the update's forward and backward passes, and no more."""
     model = Learner(recipe, {})
     network, turns = model.policy, recipe.rules.length
     turn = torch.tensor(model.env.deal(recipe.seed, 0.0))
     samples = turn.repeat(turns, 1)
+    model.update()
+    picks = int(model.rollout_buffer.action_masks.sum()) // turns
+    afterstates = torch.ones(max(picks, len(samples)), afterstate_size(recipe))
 
     def update() -> int:
         with torch.no_grad():
             for features in samples.split(len(turn)):
                 network.outputs(features)
+                network.still_to_come(afterstates[:picks])
         minibatches = samples.tensor_split(max(round(len(samples) / recipe.minibatch), 1))
         for _, features in itertools.product(range(recipe.epochs), minibatches):
             network.zero_grad()
             outputs = network.outputs(features)
-            (outputs.logits.sum() + outputs.value.sum()).backward()
+            critic = network.still_to_come(afterstates[: len(features)])
+            (outputs.logits.sum() + outputs.value.sum() + critic.sum()).backward()
         return len(samples)
 
     return update

@@ -63,7 +63,10 @@ def final(folder):
     ids=["dropout and a loss", "recurrence and an algorithm"],
 )
 def test_own_code_resumes_exactly_and_plays_without_torch_or_its_file(changes, tmp_path):
-    recipe, before = replace(TINY, **changes).without_unused(), torch.get_rng_state()
+    recipe, before = (
+        replace(TINY, precision="auto", **changes).without_unused(),
+        torch.get_rng_state(),
+    )
     whole = train(recipe, tmp_path / "whole")
     assert torch.equal(torch.get_rng_state(), before)
     torch.rand(1)

@@ -34,7 +34,6 @@ FORMAT_VERSION = 2
 #: The defaults that have changed since format 1, which is also that of a file without a version.
 FORMAT_1 = {
     "steps": 5_000_000,
-    "hidden": (192, 192, 192),
     "critic": "all",
     "rollout": 32_768,
     "minibatch": 4096,
@@ -162,7 +161,7 @@ class Recipe:
     observation: Annotated[str, one_of(LAYOUTS)] = _key(
         "memory", f"What the agent sees: {', '.join(LAYOUTS)}."
     )
-    steps: Whole = _key(5_000_000, "Decisions by learning seats, rounded up to an update.", ge=1)
+    steps: Whole = _key(10_000_000, "Decisions by learning seats, rounded up to an update.", ge=1)
     seed: Whole = _key(0, "Seed of the weights, deals and picks.", ge=0, le=2**63 - 1)
 
     encoder: Annotated[str, one_of(ENCODERS)] = _key(

@@ -238,6 +238,7 @@ def test_resuming_never_loses_results(whole, tmp_path):
 def test_a_kept_exploiter_is_reused_only_against_the_same_weights(whole, tmp_path):
     target = str(shutil.copy(whole / "final.safetensors", tmp_path / "target.safetensors"))
     call = {"start": "weights", "steps": 1, "rollout": 100, "deals": 5, "eval_deals": 5}
+    call |= {"threads": 0, "precision": "auto"}
     assert exploit(target, out=tmp_path, **call) == exploit(target, out=tmp_path, **call)
     shutil.copy(min((whole / "snapshots").iterdir()), target)
     with pytest.raises(InputError, match="other weights"):

@@ -18,7 +18,7 @@ from places import ROOT
 
 pytest.importorskip("sb3_contrib")
 
-from cascade_training import study
+from cascade_training import load_recipe, study
 from cascade_training.studies import running
 from cascade_training.studies.plan import load_plan
 
@@ -104,6 +104,13 @@ def test_a_study_of_the_first_format_opens_whole(in_this_process):
             assert now == was
     for path, content in old.items():
         assert Path("folder/earlier.1", path.name).read_bytes() == content
+
+
+def test_a_studys_format_chooses_its_default_recipe_and_its_runs_take_one_thread():
+    for line, name in ("", "default-v1"), ("format_version = 2", "default"):
+        Path("study.toml").write_text(f"{line}\n[variants.a]\n[variants.b]\nthreads = 3")
+        wanted = [load_recipe(name, threads=threads) for threads in (1, 3)]
+        assert list(load_plan("study.toml").recipes.values()) == wanted
 
 
 def test_equal_agents_are_judged_equal_whatever_game_they_trained_on(in_this_process):

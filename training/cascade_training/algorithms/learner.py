@@ -252,7 +252,10 @@ class Learner(SB3Model):
         return (errors * tensors.get("weight", 1)).mean()
 
     def _outputs(self, features: torch.Tensor, state: torch.Tensor | None = None) -> Outputs:
-        with blaming("network", self.recipe.network, _MEND):
+        other = " If it cannot compute in bfloat16, give --precision float32."
+        with blaming(
+            "network", self.recipe.network, _MEND + other * (self.recipe.precision != "float32")
+        ):
             return self.policy.outputs(features, state)
 
     def _rehearse(self) -> None:
