@@ -7,7 +7,7 @@ import lazy_loader
 
 from cascade_env.envs.registration import register_envs as _register_envs
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __getattr__, _, __all__ = lazy_loader.attach_stub(__name__, __file__)
 

@@ -15,6 +15,7 @@ PATTERNS = (
     "checkpoints/README.md",
     "docs/**/*.*",
     "benchmarks/**/*.json",
+    "examples/*.ipynb",
     "examples/*.py",
     "examples/*.toml",
     "training/*.py",

@@ -15,6 +15,7 @@ from tabulate import tabulate
 
 from cascade_env.cli.options import echo_json, json_option
 from cascade_env.cli.running import guarded_output
+from cascade_env.cli.topics import by_topic
 from cascade_env.errors import InputError, plain
 
 if TYPE_CHECKING:
@@ -49,6 +50,23 @@ def _recipe_options(function: Callable[..., None]) -> Callable[..., None]:
     return function
 
 
+@by_topic(
+    {
+        "To start with": "out steps players opponents seed resume",
+        "The run": "recipe init pause_at allow_changes as_json",
+        "The game": "table_sizes rounds match_lengths deck max_hand face_up",
+        "The network": "network hidden observation encoder critic informed",
+        "Opponents": "bots opponent_weights mixed_share learners priority snapshot_share "
+        "snapshot_every snapshot_pool",
+        "The reward": "win margin shaping bias by_round",
+        "The algorithm": "algorithm loss entropy clip_range gamma gae_lambda value_weight "
+        "kl_weight exploration",
+        "Optimisation": "rollout minibatch epochs keep optimizer learning_rate weight_decay "
+        "max_grad_norm",
+        "Evaluation": "eval_against eval_every eval_deals",
+        "The machine": "device threads precision",
+    }
+)
 @click.command("train")
 @click.option("--out", metavar="DIR", help="A new folder for the run.  [default: runs/run-N]")
 @click.option("--recipe", metavar="NAME|FILE", help="A shipped recipe, or a TOML file.")
