@@ -101,6 +101,20 @@ def test_a_broken_executor_loses_no_finished_deal(capsys):
 
 
 @pytest.mark.slow
+def test_a_worker_that_outlives_a_run_reads_a_modules_files_again():
+    Path("bot.py").write_text(
+        "import pathlib, cascade_env\n"
+        "act = cascade_env.load_policy(pathlib.Path('plays.txt').read_text())\n"
+    )
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as processes:
+        for bot in "greedy", "hearts":
+            Path("plays.txt").write_text(bot)
+            found = arena.play_table(["bot.py:act", "random"], deals=5, workers=processes)
+            wanted = arena.play_table([bot, "random"], deals=5, workers=1)
+            assert found.entrants[0].score == wanted.entrants[0].score
+
+
+@pytest.mark.slow
 def test_every_command_gives_its_local_result_on_a_cluster_that_loses_a_worker(tmp_path):
     distributed = pytest.importorskip("distributed")
     pytest.importorskip("sb3_contrib")
@@ -117,7 +131,13 @@ def test_every_command_gives_its_local_result_on_a_cluster_that_loses_a_worker(t
     place = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
     with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **place) as cluster:
         flag = f"--scheduler {cluster.scheduler_address}"
-        there = [cascade(f"{line.format('there')} {flag}") for line in lines]
+        there = []
+        for line in lines:
+            before = cluster.scheduler.n_tasks
+            there.append(cascade(f"{line.format('there')} {flag}"))
+            assert cluster.scheduler.n_tasks > before
+        refused = CliRunner().invoke(main, f"exploit greedy --exact {flag}")
+        assert "--scheduler has no effect" in refused.stderr
     assert there[:2] == here[:2] and not Path("doomed").exists()
     assert Games.load("there.safetensors") == Games.load("here.safetensors")
     assert json.loads(there[3])["arena"]["by_seed"] == json.loads(here[3])["arena"]["by_seed"]

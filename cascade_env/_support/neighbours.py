@@ -30,6 +30,7 @@ class Folder:
     """The modules that the code of one folder imports, from there or from places that it adds."""
 
     def __init__(self, path: Path) -> None:
+        self._path = path
         #: The folder, and what its code has put on `sys.path`.
         self.roots = [str(path)]
         self.modules: dict[str, ModuleType] = {}
@@ -44,12 +45,17 @@ class Folder:
             old = _FOLDERS.get(path)
             if old and all(_read(file) == source for file, source in old.sources.items()):
                 return old
-            for name, module in old.modules.items() if old else ():
-                if sys.modules.get(name) is module:
-                    del sys.modules[name]
-            _FOLDERS[path] = new = cls(path)
-            new.roots = old.roots if old else new.roots
-            return new
+            if old:
+                old.forget()
+            return _FOLDERS.setdefault(path, cls(path))
+
+    def forget(self) -> None:
+        """Have its modules imported afresh."""
+        for name, module in self.modules.items():
+            if sys.modules.get(name) is module:
+                del sys.modules[name]
+        _FOLDERS[self._path] = new = Folder(self._path)
+        new.roots = self.roots
 
     @contextmanager
     def entered(self) -> Iterator[None]:
@@ -159,6 +165,13 @@ class Loader(SourceFileLoader):
         except BaseException:
             del folder.modules[self.name]
             raise
+
+
+def forget_folders() -> None:
+    """Make users' modules run again, and so read their files as those are now."""
+    with _LOCK:
+        for folder in list(_FOLDERS.values()):
+            folder.forget()
 
 
 def imported_files(file: Path, root: Path) -> list[Path]:

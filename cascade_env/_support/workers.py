@@ -8,6 +8,7 @@ import contextlib
 import functools
 import multiprocessing
 import os
+import platform
 import secrets
 import signal
 import sys
@@ -25,6 +26,7 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from cascade_env._support.files import own_code
+from cascade_env._support.neighbours import forget_folders
 from cascade_env._support.resources import ONE_THREAD, available_cores, exit_with
 from cascade_env.errors import CascadeError, InputError, PolicyError, check_int, plain
 
@@ -133,8 +135,8 @@ def _lent(work: object, executor: Executor) -> Iterator[_Pool]:
     """Every task carries the work, since workers may join at any time."""
     try:
         with _copying():
-            parcel = cloudpickle.dumps((secrets.token_hex(), work))  # no cache takes it for another
-        visit = functools.partial(_visit, own_code(), Path.cwd())
+            parcel = cloudpickle.dumps(work) + secrets.token_bytes()  # so that no cache knows it
+        visit = functools.partial(_visit, own_code(), Path.cwd(), _process())
         ahead = min(_TASKS_AHEAD, _BYTES_AHEAD // len(parcel) + 1)
         yield functools.partial(executor.submit, visit, parcel), ahead
     except NotPortableError as error:
@@ -181,21 +183,27 @@ def _start(parcel: bytes, parent: int) -> None:
 
 
 @functools.lru_cache(1)
-def _opened(parcel: bytes) -> Any:
+def _opened(parcel: bytes, afresh: bool = False) -> Any:
     """Unpickled with the first task, since an error in `_start` would not reach the caller."""
+    if afresh:
+        forget_folders()
     with _copying():
         return cloudpickle.loads(parcel)
+
+
+def _process() -> tuple[str, int]:
+    return platform.node(), os.getpid()
 
 
 def _apply(task: object) -> object:
     return _opened(_parcel)(task)
 
 
-def _visit(code: str, folder: Path, parcel: bytes, task: object) -> object:
+def _visit(code: str, folder: Path, caller: object, parcel: bytes, task: object) -> object:
     """Do a task in an executor's worker, from the caller's folder if this machine has that."""
     if code != own_code():
         raise NotPortableError("a worker has another version")
     with _TURN, contextlib.chdir(folder if folder.is_dir() else Path.cwd()):
-        _, work = _opened(parcel)
+        work = _opened(parcel, afresh=caller != _process())  # a worker outlives many commands
         with threadpool_limits(1):
             return work(task)

@@ -38,7 +38,7 @@ def command(
     """
     from cascade_training import fit
 
-    check_outputs({"--out": out}, filter(None, [*games, options["init"]]))
+    check_outputs({"--out": out}, games)
     with stopping_cleanly():
         model = fit(games, named=named or None, out=out, progress=sys.stderr.isatty(), **options)
     fitted, sizes = model.fitted, ", ".join(map(str, model.table_sizes))

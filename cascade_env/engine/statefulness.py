@@ -1,8 +1,8 @@
 """Refusing a policy whose memory of one seat would change its picks in another.
 
 Calls that follow one match turn by turn are harmless. Where they go back, and the policy has also
-changed, copies of it play some games alone and between the turns of others. A counter or a cache
-passes that trial. The user's own object gets no further call.
+changed, copies of it play some games alone and between the turns of others. A counter of all calls,
+a cache or a generator passes that trial. The user's own object gets no further call.
 """
 
 import dataclasses
@@ -13,9 +13,11 @@ import random
 import sys
 import types
 import weakref
+import zlib
 from abc import ABCMeta
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from itertools import product
 from threading import Lock, RLock
 from typing import Any
 
@@ -27,7 +29,7 @@ from cascade_env.engine.trials import trial_views
 from cascade_env.engine.view import View
 from cascade_env.errors import PolicyError, heed_interrupt, plain
 
-#: The most bytes of a policy that are copied, and the games of a trial.
+#: The most bytes of a policy that are read, over all looks at it, and the games of a trial.
 _BYTES, _GAMES = 256 << 20, 8
 _GENERATORS = {
     np.random.Generator: lambda: np.random.default_rng(0),
@@ -70,8 +72,9 @@ class _Watch:
         except TypeError:
             self._policy = policy  # so that no other gets its id
         is_exempt = traits_of(policy).mixes_seats or replies_of(policy) is not None
+        self._bytes = 0
         #: The hash of the policy before its first call, or None once there is nothing to watch.
-        self.first = None if is_exempt else _Copier(policy).hash
+        self.first = None if is_exempt else self._hash(policy)
         self._step, self._returns, self._mixes = -1, 0, False
 
     def would_mix(self, policy: Any, view: View, asking: Asking) -> bool:
@@ -80,39 +83,64 @@ class _Watch:
             return False
         self._returns += 1
         is_due = not self._mixes and self._returns.bit_count() == 1
-        if is_due and (copier := _Copier(policy)).hash != self.first:
-            self._mixes = copier.hash is not None and _mixes_seats(copier, view, asking)
+        if is_due and (now := self._hash(policy)) != self.first:
+            self._mixes = now is not None and _mixes_seats(policy, view, asking)
             self.first = self.first if self._mixes else None
         return self._mixes
 
+    def _hash(self, policy: Any) -> int | None:
+        """None for a policy that cannot be copied, or that is too large to look at again."""
+        found = 0
 
-def _mixes_seats(copier: "_Copier", view: View, asking: Asking) -> bool:
-    """Whether its answers depend on other games, and not on chance or on the clock."""
+        def write(data: Any) -> None:
+            nonlocal found
+            self._bytes += (raw := pickle.PickleBuffer(data).raw()).nbytes
+            if self._bytes > _BYTES:
+                raise MemoryError
+            found = zlib.crc32(raw, found)
+
+        with suppress(Exception):
+            _Copier(types.SimpleNamespace(write=write)).dump(policy)
+            return found
+        return None
+
+
+def _mixes_seats(policy: Any, view: View, asking: Asking) -> bool:
+    """Whether its answers depend on what other games held, or on a count that each match restarts.
+
+    Those that depend on chance or on the clock do not repeat, and prove nothing.
+    """
     games, styles = min(len(view), _GAMES), None if view.styles is None else view.styles[0]
+    (copier := _Copier(data := io.BytesIO())).dump(policy)
 
-    def answers(with_others: bool) -> list[bytes]:
+    def answers(*passes: int) -> list[bytes]:
+        """A copy's, in some passes over the same games. Each names the other games, or none."""
         found: list[bytes] = []
         try:
-            policy = copier.copy()
-            for seed in range(0, _GAMES, games):
-                lines = (trial_views(view.rules, games, 2 * seed + i, styles) for i in (0, 1))
+            copy = copier.load(data)
+            for others, seed in product(passes, range(0, _GAMES, games)):
+                lines = (trial_views(view.rules, games, 3 * seed + i, styles) for i in (0, others))
                 for own, other in zip(*lines, strict=True):
                     copier.reseed()
-                    found.append(np.asarray(asking(policy, own)).tobytes())
-                    if with_others:
-                        asking(policy, other)
+                    found.append(np.asarray(asking(copy, own)).tobytes())
+                    if others:
+                        asking(copy, other)
         except (Exception, SystemExit) as error:  # the answers so far still count
             heed_interrupt(error)
         return found
 
-    before = random.getstate(), np.random.get_state()  # noqa: NPY002
-    try:
-        alone, mixed = answers(False), answers(True)
-        differ = any(one != other for one, other in zip(alone, mixed, strict=False))
-        return differ and (alone, mixed) == (answers(False), answers(True))
-    finally:
-        random.setstate(before[0])
-        np.random.set_state(before[1])  # noqa: NPY002
+    def differ(some: list[bytes], others: list[bytes]) -> bool:
+        return any(one != other for one, other in zip(some, others, strict=False))
+
+    with ExitStack() as generators:
+        generators.callback(random.setstate, random.getstate())
+        generators.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
+        if torch := sys.modules.get("torch"):
+            generators.callback(torch.set_rng_state, torch.get_rng_state())
+        mixed, twice = answers(1), answers(0, 0)
+        alone, again = twice[: len(twice) // 2], twice[len(twice) // 2 :]
+        depends = differ(mixed, answers(2)) or (alone == again and differ(alone, mixed))
+        return depends and mixed == answers(1)
 
 
 class _Copier(pickle.Pickler):
@@ -121,20 +149,10 @@ class _Copier(pickle.Pickler):
     `deepcopy` shares those, and loading from cloudpickle rewrites the user's classes in place.
     """
 
-    def __init__(self, policy: Any) -> None:
-        self._data, self._shared, self._made = bytearray(), list[Any](), list[Any]()
+    def __init__(self, file: Any) -> None:
+        super().__init__(file, pickle.HIGHEST_PROTOCOL)
+        self._shared, self._made = list[Any](), list[Any]()
         self._globals: dict[int, dict[str, Any]] = {}
-        super().__init__(types.SimpleNamespace(write=self._write), pickle.HIGHEST_PROTOCOL)
-        #: None for a policy that cannot be copied.
-        self.hash: int | None = None
-        with suppress(Exception):
-            self.dump(policy)
-            self.hash = hash(bytes(self._data))
-
-    def _write(self, data: Any) -> None:
-        if len(self._data) + memoryview(data).nbytes > _BYTES:
-            raise MemoryError
-        self._data += memoryview(data).tobytes()
 
     def persistent_id(self, one: Any) -> int | None:
         is_code = isinstance(one, type | types.FunctionType)
@@ -144,6 +162,8 @@ class _Copier(pickle.Pickler):
         return None
 
     def reducer_override(self, one: Any) -> Any:
+        if isinstance(one, io.IOBase):  # a copy writes to no file of the original
+            return io.StringIO if isinstance(one, io.TextIOBase) else io.BytesIO, ()
         if isinstance(one, types.CellType):
             return types.CellType, (), {"cell_contents": one.cell_contents}, None, None, _fill
         if isinstance(one, types.FunctionType):
@@ -157,7 +177,9 @@ class _Copier(pickle.Pickler):
             return type(one), (one.__name__, one.__bases__, {}), state, None, None, _fill
         return NotImplemented
 
-    def copy(self) -> Any:
+    def load(self, data: io.BytesIO) -> Any:
+        """A copy of what was dumped into `data`."""
+
         def load(index: int) -> Any:
             if (make := _GENERATORS.get(type(one := self._shared[index]))) is not None:
                 self._made.append(one := make())
@@ -166,7 +188,8 @@ class _Copier(pickle.Pickler):
         class Loader(pickle.Unpickler):
             persistent_load = staticmethod(load)
 
-        return Loader(io.BytesIO(self._data)).load()
+        data.seek(0)
+        return Loader(data).load()
 
     def reseed(self) -> None:
         """Put back every generator that a copy may draw from, since their states are no memory."""
@@ -175,6 +198,8 @@ class _Copier(pickle.Pickler):
                 one.bit_generator.state = np.random.PCG64(0).state
             else:
                 one.seed(0)
+        if torch := sys.modules.get("torch"):
+            torch.default_generator.manual_seed(0)
 
 
 def _is_own(code: Any) -> bool:

@@ -1,5 +1,6 @@
 """Calling and checking a user's torch module, for the trainer, `TorchPolicy` and `export`."""
 
+import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple
@@ -54,6 +55,8 @@ class Player(nn.Module):
     def forward(self, x: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
         outputs, wanted = split_extras(self.inner(x, *state))[0], (x.shape[0], self.choices)
         first, *more = outputs or [None]
+        if wanted[0] == 1 and _shapes(first) == wanted[1:]:  # it ends in `squeeze()`
+            first = first[None]
         if _shapes(first) != wanted:
             raise PolicyError(
                 f"The network returned {_shapes(outputs)}, so its logits are {_shapes(first)}, not "
@@ -67,7 +70,8 @@ class Player(nn.Module):
     def check_memory(self, name: str, x: Tensor) -> None:
         """Refuse a module that takes its last output back, and would be played without it."""
         outputs, again = split_extras(self.inner(x))[0], None
-        if len(outputs) > 1 + self.has_value:
+        takes_mask = "mask" in str(list(inspect.signature(self.inner.forward).parameters)[1:2])
+        if len(outputs) > 1 + self.has_value and not takes_mask:
             with suppress(Exception):
                 again = self.inner(x, outputs[-1])[0]
         if again is not None and not _alike([again], outputs[:1]):
@@ -223,7 +227,9 @@ def _without_faint_weights(network: nn.Module) -> Iterator[None]:
 def _check_routes(network: Any, name: str, inputs: Tensor) -> None:
     """A game's outputs must be the same alone as in a batch, and through `unroll` as by turn."""
     by_turn, alone = _turn_by_turn(network, inputs), _turn_by_turn(network, inputs[2:3])
-    if not _alike([output[2:3] for output in by_turn[:2]], alone[:2]):
+    # A layer that is quantised as it runs takes its scale from the whole batch.
+    is_coarse = any("quantized" in type(one).__module__ for one in network.modules())
+    if not _alike([output[2:3] for output in by_turn[:2]], alone[:2], is_coarse):
         raise InputError(
             f"The network {plain(name)} gives a game other outputs alone than in a batch. Keep the "
             "rows apart, as batch_first=True does in torch's attention and recurrent layers, and "
@@ -238,10 +244,10 @@ def _check_routes(network: Any, name: str, inputs: Tensor) -> None:
         )
 
 
-def _alike(ours: Sequence[Tensor], theirs: Sequence[Tensor]) -> bool:
+def _alike(ours: Sequence[Tensor], theirs: Sequence[Tensor], coarse: bool = False) -> bool:
     """Equal but for rounding, which grows with a typical output, in half precision and in TF32."""
     for one, other in zip(ours, theirs, strict=True):
-        share = 1e-4 if one.is_cpu and one.element_size() >= 4 else 3e-2
+        share = 1e-4 if one.is_cpu and one.element_size() >= 4 and not coarse else 3e-2
         rounding = share * (1 + other.abs().nan_to_num(0, 0).median().item())
         if one.shape != other.shape or not torch.allclose(one, other, 10 * share, rounding, True):
             return False

@@ -76,7 +76,7 @@ def _files_in(text: str, folder: PathLike) -> Iterator[tuple[int, int]]:
 
 def _exists(path: str, folder: PathLike) -> bool:
     """Whether it is a file, an SB3 model without its suffix, or a pattern of checkpoints."""
-    if path.endswith(".safetensors") and "*" in path:
+    if path.endswith(".safetensors") and set("*?[") & set(path) and not is_file(path, folder):
         return any(glob.iglob(seen_from(folder, path), recursive=True))  # noqa: PTH207
     may_be_zip = not path.endswith(".safetensors")
     return is_file(path, folder) or (may_be_zip and is_file(f"{path}.zip", folder))

@@ -52,7 +52,6 @@ def test_a_switch_is_not_given_both_ways_but_a_list_and_a_plain_flag_repeat():
         ("collect pool.toml random --out pool.toml --overwrite", "this command reads"),
         ("exploit mine.html --out mine.html", "this command reads"),
         ("fit mine.html --out ./mine.html --overwrite", "this command reads"),
-        ("fit games --init mine.html --out mine.html --overwrite", "this command reads"),
         ("study methods --out here --curves here/curves.png", "same file"),
         ("study methods --out a.tex --latex a.tex", "same file"),
         ("study methods --curves ''", "is empty"),

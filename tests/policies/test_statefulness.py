@@ -1,6 +1,7 @@
 """A policy that keeps state plays one seat, and is refused where it would mix up several."""
 
 import random
+import sys
 import threading
 from dataclasses import dataclass, field
 
@@ -82,6 +83,17 @@ class WithChance(InAttribute):
         return near(view, super().__call__(view, rng) + random.randrange(3))
 
 
+class CountsTurns:
+    def __call__(self, view, rng):
+        self.turn = self.turn + 1 if view.turn else 0
+        return near(view, 4 * self.turn)
+
+
+class WithLog(InAttribute):
+    def __init__(self):
+        self.log = sys.__stderr__
+
+
 def play(env):
     env.reset(seed=0)
     while not env.step(env.unwrapped.action_masks().argmax())[2]:
@@ -161,7 +173,17 @@ def test_every_interface_refuses_to_mix_up_its_seats(place):
 
 
 @pytest.mark.parametrize(
-    "make", [InClass, lambda: in_global, in_closure, TurnsAgo, FromLastRound, WithChance]
+    "make",
+    [
+        InClass,
+        lambda: in_global,
+        in_closure,
+        TurnsAgo,
+        FromLastRound,
+        WithChance,
+        CountsTurns,
+        WithLog,
+    ],
 )
 def test_state_is_found_wherever_it_is_kept(make):
     with pytest.raises(PolicyError, match="keeps state"):
@@ -213,6 +235,33 @@ def test_counters_caches_and_generators_are_no_memory(place):
     policy, before = Harmless(), CALLS
     place(policy)
     assert CALLS - before == policy.calls and policy.calls % 13 == 0 < policy.calls
+
+
+class Drifting:
+    """Its picks follow the number of all its calls, as under a schedule or a split key."""
+
+    calls = 0
+
+    def __call__(self, view, rng):
+        self.calls += 1
+        return near(view, np.random.default_rng(self.calls).integers(52))
+
+
+def test_a_schedule_and_torchs_generators_are_no_memory_and_are_left_as_they_were():
+    torch = pytest.importorskip("torch")
+
+    class Sampling:
+        def __init__(self, generator):
+            self.calls, self.generator = 0, generator
+
+        def __call__(self, view, rng):
+            self.calls += 1
+            return near(view, torch.randint(52, (1,), generator=self.generator).numpy())
+
+    assert single(Drifting()).done
+    own = single(Sampling(torch.Generator().manual_seed(1)))
+    torch.manual_seed(1)
+    assert single(Sampling(None)).picks == own.picks
 
 
 def test_a_live_model_and_outside_chance_are_no_memory_and_global_generators_are_put_back():
