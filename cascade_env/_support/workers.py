@@ -87,7 +87,7 @@ def map_in_workers(
             yield from map(work, tasks)
         return
     futures: deque[Future[Outcome]] = deque()
-    pool = _lent(work, workers) if isinstance(workers, Executor) else _own(work, workers)
+    pool = _lent(work, workers) if isinstance(workers, Executor) else own_pool(work, workers)
     with pool as (submit, ahead):
         try:
             for task in tasks:
@@ -106,7 +106,8 @@ _Pool = tuple[Callable[[Any], Future[Any]], int]
 
 
 @contextlib.contextmanager
-def _own(work: object, workers: int) -> Iterator[_Pool]:
+def own_pool(work: object, workers: int) -> Iterator[_Pool]:
+    """Processes that apply `work` to each task that is submitted."""
     import loky
 
     def submit(task: object) -> Future[Any]:

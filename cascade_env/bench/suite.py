@@ -8,7 +8,6 @@ import tracemalloc
 from contextlib import suppress
 from dataclasses import dataclass
 
-import loky
 import psutil
 
 from cascade_env.bench import workloads
@@ -43,8 +42,7 @@ def engine(settings: Settings) -> list[Figure]:
         ("two processes", "one thread"),
         ("two threads", "two processes"),
     ]
-    with loky.ProcessPoolExecutor(1) as helper:
-        contenders["two processes"] = workloads.split(THREADED_GAMES, players, seed, helper)
+    with workloads.split(THREADED_GAMES, players, seed) as contenders["two processes"]:
         return race(contenders, ratios, settings.seconds, settings.repeats)
 
 

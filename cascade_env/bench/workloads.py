@@ -1,14 +1,15 @@
 """Our environments as workloads: random legal picks, dealing included, arrays that may be kept."""
 
-import functools
 import random
-from concurrent.futures import Executor
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import gymnasium
 import numpy as np
 
 import cascade_env
+from cascade_env._support.workers import own_pool
 from cascade_env.bench.timing import Workload
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.engine.bits import choose_from, load_plane
@@ -53,22 +54,20 @@ def batch(games: int, players: int, seed: int, reuse: bool = False, **options: A
     return match
 
 
-def split(games: int, players: int, seed: int, helper: Executor) -> Workload:
+@contextmanager
+def split(games: int, players: int, seed: int) -> Iterator[Workload]:
     """Half of the games here and half in another process: what two cores give with no hand-over."""
-    half = games // 2, players, seed
+    match = batch(games // 2, players, seed, reuse=True)
 
-    def matches() -> int:
-        theirs = helper.submit(_ten_matches, *half)
-        return _ten_matches(*half) + theirs.result()
+    def half(matches: int) -> int:
+        return sum(match() for _ in range(matches))
 
-    return matches
+    def both() -> int:
+        theirs = submit(10)
+        return half(10) + theirs.result()
 
-
-_kept_batch = functools.lru_cache(1)(batch)
-
-
-def _ten_matches(games: int, players: int, seed: int) -> int:
-    return sum(_kept_batch(games, players, seed, reuse=True)() for _ in range(10))
+    with own_pool(half, 1) as (submit, _):
+        yield both
 
 
 def fill(games: int, players: int, reuse: bool = False) -> Workload:
