@@ -1,12 +1,11 @@
 """Costs that must not grow: loading positions, a turn late in a match, and a large population."""
 
-import functools
 import time
 import tracemalloc
 from collections.abc import Callable
+from functools import partial
 from importlib.util import find_spec
 
-import gymnasium
 import numpy as np
 
 from cascade_env.bench import workloads
@@ -15,7 +14,6 @@ from cascade_env.bench.timing import Figure, race
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.engine.worlds import sample_worlds
 from cascade_env.policies import Population, load_policy
-from cascade_env.policies.seating import Seating
 
 WORLDS = 8192
 SHORT, LONG = 10, 100
@@ -49,20 +47,25 @@ def positions(settings: Settings) -> list[Figure]:
 
 def matches(settings: Settings) -> list[Figure]:
     """The time of a match of 100 rounds over that of 10, with the same number of games."""
-    makers: dict[str, Callable[[int, int], Match]] = {
-        "greedy": functools.partial(_table, "greedy", 512),
-        "search:samples=8": functools.partial(_table, "search:samples=8", 2),
-        "ppo": functools.partial(_table, "ppo", 32),
-        "Gymnasium env": functools.partial(_gymnasium, 0),
-        "Gymnasium vector env": functools.partial(_gymnasium, 256),
+    players = settings.players
+
+    def copies(spec: str, games: int) -> Callable[..., Match]:
+        return partial(workloads.table, [load_policy(spec)] * players, games, 0)
+
+    makers: dict[str, Callable[..., Match]] = {
+        "greedy": copies("greedy", 512),
+        "search:samples=8": copies("search:samples=8", 2),
+        "ppo": copies("ppo", 32),
+        "Gymnasium env": partial(workloads.single, players, 0),
+        "Gymnasium vector env": partial(workloads.vector, 256, players, 0),
     }
     if find_spec("sb3_contrib"):
         from cascade_env.bench.training import one_update
 
-        makers["training"] = one_update
+        makers["training"] = partial(one_update, players)
     figures = []
     for name, make in makers.items():
-        short, long = (make(settings.players, rounds) for rounds in (SHORT, LONG))
+        short, long = (make(rounds=rounds) for rounds in (SHORT, LONG))
         short()
         laps = [
             _seconds(long) / np.median([_seconds(short) for _ in range(3)])
@@ -96,26 +99,3 @@ def _seconds(match: Match) -> float:
     began = time.perf_counter()
     match()
     return time.perf_counter() - began
-
-
-def _table(spec: str, games: int, players: int, rounds: int) -> Match:
-    batch, policy = BatchEnv(games, players, rounds=rounds), load_policy(spec)
-
-    def match() -> None:
-        batch.start(0)
-        Seating.of([policy] * players, games, [np.random.default_rng(0)] * players).play_out(batch)
-
-    return match
-
-
-def _gymnasium(games: int, players: int, rounds: int) -> Match:
-    """The single env for no `games`."""
-    make = functools.partial(gymnasium.make_vec, num_envs=games) if games else gymnasium.make
-    env = make("cascade_env:Cascade-v0", num_players=players, rounds=rounds)
-
-    def match() -> None:
-        observation, done = env.reset(seed=0)[0], False
-        while not np.all(done):
-            observation, _, done, _, _ = env.step(observation["action_mask"].argmax(-1))
-
-    return match

@@ -12,7 +12,7 @@ import psutil
 
 from cascade_env.bench import workloads
 from cascade_env.bench.timing import Figure, race, rate
-from cascade_env.bench.workloads import GAMES, THREADED_GAMES
+from cascade_env.bench.workloads import GAMES, THREADED_GAMES, single
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.errors import MissingExtraError
 
@@ -57,7 +57,7 @@ def envs(settings: Settings) -> list[Figure]:
     }
     one_game = {}
     for opponent in "greedy", "ppo-v1", "train-v2":
-        one_game[f"Gymnasium against {opponent}"] = workloads.single(players, seed, opponent)
+        one_game[f"Gymnasium against {opponent}"] = single(players, seed, opponents=opponent)
         one_game[f"with_opponents, {opponent}"] = workloads.parallel(players, seed, opponent)
     with suppress(MissingExtraError):
         from cascade_env.envs.openspiel import CascadeGame

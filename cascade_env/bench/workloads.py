@@ -1,7 +1,8 @@
 """Our environments as workloads: random legal picks, dealing included, arrays that may be kept."""
 
+import itertools
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -17,7 +18,8 @@ from cascade_env.engine.jit import kernel
 from cascade_env.game.cards import NUM_CARDS
 from cascade_env.game.layouts import SIZES
 from cascade_env.integrations import with_opponents
-from cascade_env.policies.population import load_opponent
+from cascade_env.policies.population import Opponent, load_opponent
+from cascade_env.policies.seating import Seating
 
 #: Games per batch: the outputs of a step then stay near the CPU's caches.
 GAMES = 1024
@@ -70,6 +72,19 @@ def split(games: int, players: int, seed: int) -> Iterator[Workload]:
         yield both
 
 
+def table(lineup: Sequence[Opponent], games: int, seed: int, rounds: int = 1) -> Workload:
+    """A policy in each seat, and no observations."""
+    env, seeds = BatchEnv(games, len(lineup), rounds=rounds), itertools.count(seed)
+    seating = Seating.of(lineup, games, [np.random.default_rng(seed)] * len(lineup))
+
+    def match() -> int:
+        env.start(next(seeds))
+        seating.play_out(env)
+        return games * len(lineup) * env.rules.length
+
+    return match
+
+
 def fill(games: int, players: int, reuse: bool = False) -> Workload:
     """No game at all: allocate and fill as many observations and masks as a match returns."""
     turns = NUM_CARDS // players
@@ -112,14 +127,14 @@ def parallel(players: int, seed: int, opponent: str | None = None) -> Workload:
     return match
 
 
-def single(players: int, seed: int, opponent: str) -> Workload:
+def single(players: int, seed: int, **options: Any) -> Workload:
     """Gymnasium's one table. The opponents' decisions count too."""
-    env = gymnasium.make("cascade_env:Cascade-v0", num_players=players, opponents=opponent)
-    draw = random.Random(seed).random
+    env = gymnasium.make("cascade_env:Cascade-v0", num_players=players, **options)
+    draw, turns = random.Random(seed).random, NUM_CARDS // players * options.get("rounds", 1)
     env.reset(seed=seed)
 
     def match() -> int:
-        observation, turns = env.reset()[0], NUM_CARDS // players
+        observation = env.reset()[0]
         for _ in range(turns):
             observation = env.step(pick_from_mask(observation["action_mask"], draw()))[0]
         return players * turns
@@ -152,22 +167,17 @@ def openspiel(game: Any, seed: int) -> Workload:
 
 
 def vector(
-    games: int,
-    players: int,
-    seed: int,
-    mode: str = "vector_entry_point",
-    opponents: object = "greedy",
+    games: int, players: int, seed: int, mode: str = "vector_entry_point", **options: Any
 ) -> Workload:
     """The learning seat's decisions against opponents. Steps that only reset do not count."""
-    options: dict[str, Any] = {"num_players": players, "opponents": opponents}
-    env = gymnasium.make_vec("cascade_env:Cascade-v0", games, mode, **options)
-    rng = np.random.default_rng(seed)
+    env = gymnasium.make_vec("cascade_env:Cascade-v0", games, mode, num_players=players, **options)
+    rng, turns = np.random.default_rng(seed), NUM_CARDS // players * options.get("rounds", 1)
     env.reset(seed=seed)
 
     def match() -> int:
         observations = env.reset()[0]
-        for _ in range(NUM_CARDS // players):
+        for _ in range(turns):
             observations = env.step(_random_picks(observations["action_mask"], rng))[0]
-        return games * (NUM_CARDS // players)
+        return games * turns
 
     return match
