@@ -1,12 +1,12 @@
 """The size of collected games, and the cost of reading them."""
 
 import tempfile
-import tracemalloc
+from functools import partial
 from itertools import chain, repeat
 from pathlib import Path
 
 from cascade_env.bench.suite import Settings
-from cascade_env.bench.timing import Figure, Workload, race
+from cascade_env.bench.timing import Figure, Workload, race, with_peak
 from cascade_env.datasets.collecting import collect
 from cascade_env.datasets.games import Games
 from cascade_env.game.layouts import SIZES
@@ -24,7 +24,8 @@ def games(settings: Settings) -> list[Figure]:
     figures = [Figure.of(f"a file of {GAMES:,} games", "MB", [size / 1e6])]
     figures += race(readers, [], settings.seconds, settings.repeats)
     for part in stored[: GAMES // 10], stored:
-        figures.append(Figure.of(f"peak memory to read {len(part):,} games", "MB", [_peak(part)]))
+        peak = with_peak(partial(_one_pass, part))[1]  # beside the games themselves
+        figures.append(Figure.of(f"peak memory to read {len(part):,} games", "MB", [peak / 1e6]))
     return figures
 
 
@@ -34,12 +35,5 @@ def _reader(stored: Games, observation: str) -> Workload:
     return lambda: len(next(endless).action)
 
 
-def _peak(stored: Games) -> float:
-    """The megabytes that one pass takes beside the games themselves."""
-    tracemalloc.start()
-    try:
-        for _ in stored.batches(BATCH):
-            pass
-        return tracemalloc.get_traced_memory()[1] / 1e6
-    finally:
-        tracemalloc.stop()
+def _one_pass(stored: Games) -> Workload:
+    return lambda: sum(len(batch.action) for batch in stored.batches(BATCH))

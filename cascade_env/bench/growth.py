@@ -1,7 +1,6 @@
 """Costs that must not grow: loading positions, a turn late in a match, and a large population."""
 
 import time
-import tracemalloc
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
@@ -10,7 +9,7 @@ import numpy as np
 
 from cascade_env.bench import workloads
 from cascade_env.bench.suite import Settings
-from cascade_env.bench.timing import Figure, race
+from cascade_env.bench.timing import Figure, Workload, duration, race, with_peak
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.engine.worlds import sample_worlds
 from cascade_env.policies import Population, load_policy
@@ -68,7 +67,7 @@ def matches(settings: Settings) -> list[Figure]:
         short, long = (make(rounds=rounds) for rounds in (SHORT, LONG))
         short()
         laps = [
-            _seconds(long) / np.median([_seconds(short) for _ in range(3)])
+            duration(long) / np.median([duration(short) for _ in range(3)])
             for _ in range(min(settings.repeats, 3))
         ]
         figures.append(Figure.of(f"{LONG} rounds / {SHORT} rounds: {name}", "x", laps))
@@ -77,25 +76,16 @@ def matches(settings: Settings) -> list[Figure]:
 
 def populations(settings: Settings) -> list[Figure]:
     """A population of 1,000 styled members over its eight bases alone, as opponents."""
-    makers = {
-        "1,000 members": lambda: Population.generate(["train-v1"], 1000, settings.seed),
-        "their bases": lambda: Population("train-v1"),
-    }
-    contenders, sizes = {}, []
-    workloads.vector(8, settings.players, 0, opponents=Population.generate(["train-v1"], 8))()
-    for name, make in makers.items():
-        tracemalloc.start()
-        contenders[name] = workloads.vector(1024, settings.players, settings.seed, opponents=make())
-        contenders[name]()
-        sizes.append(tracemalloc.get_traced_memory()[1])
-        tracemalloc.stop()
+    seed, vector = settings.seed, partial(workloads.vector, players=settings.players)
+
+    def among(size: int) -> Workload:
+        pool = Population.generate(["train-v1"], size, seed) if size else Population("train-v1")
+        return vector(1024, seed=seed, opponents=pool)
+
+    vector(8, seed=0, opponents=Population.generate(["train-v1"], 8))()
+    (members, more), (bases, less) = (with_peak(partial(among, size)) for size in (1000, 0))
+    contenders = {"1,000 members": members, "their bases": bases}
     figures = race(
         contenders, [("their bases", "1,000 members")], settings.seconds, settings.repeats
     )
-    return [*figures, Figure.of("  peak memory, members / bases", "x", [sizes[0] / sizes[1]])]
-
-
-def _seconds(match: Match) -> float:
-    began = time.perf_counter()
-    match()
-    return time.perf_counter() - began
+    return [*figures, Figure.of("  peak memory, members / bases", "x", [more / less])]

@@ -1,17 +1,16 @@
 """The measurements of `cascade bench`. Each part is a function of the same settings."""
 
 import gc
-import subprocess
 import sys
-import time
-import tracemalloc
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from subprocess import check_call
 
 import psutil
 
 from cascade_env.bench import workloads
-from cascade_env.bench.timing import Figure, race, rate
+from cascade_env.bench.timing import Figure, duration, race, rate, with_peak
 from cascade_env.bench.workloads import GAMES, THREADED_GAMES, single
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.errors import MissingExtraError
@@ -74,16 +73,11 @@ def startup(settings: Settings) -> list[Figure]:
         f"import cascade_env; env = cascade_env.parallel_env(num_players={settings.players}); "
         "env.step({a: o['action_mask'].argmax() for a, o in env.reset(seed=0)[0].items()})"
     )
-
-    def seconds(code: str) -> float:
-        began = time.perf_counter()
-        subprocess.run([sys.executable, "-c", code], check=True)
-        return time.perf_counter() - began
-
-    seconds(first_step)
-    laps = [(seconds(first_step), seconds(imports)) for _ in range(settings.repeats)]
+    ours, bare = (partial(check_call, [sys.executable, "-c", c]) for c in (first_step, imports))
+    ours()
+    laps = [(duration(ours), duration(bare)) for _ in range(settings.repeats)]
     return [
-        Figure.of("import to first step", "s", [ours for ours, _ in laps]),
+        Figure.of("import to first step", "s", [whole for whole, _ in laps]),
         Figure.of("  more than importing the dependencies", "s", [a - b for a, b in laps]),
     ]
 
@@ -108,14 +102,10 @@ def scaling(settings: Settings) -> list[Figure]:
     workloads.batch(1, settings.players, settings.seed)()  # loading the kernels takes memory too
     for games in 10_000, 100_000, 1_000_000:
         gc.collect()
-        tracemalloc.start()
-        match = workloads.batch(games, settings.players, settings.seed)
-        match()
-        peak = tracemalloc.get_traced_memory()[1] / games
-        tracemalloc.stop()
+        match, peak = with_peak(partial(workloads.batch, games, settings.players, settings.seed))
         rates = [rate(match, settings.seconds) for _ in range(min(settings.repeats, 3))]
         figures.append(Figure.of(f"BatchEnv of {games:,} games", "/s", rates))
-        figures.append(Figure.of("  peak memory per game, outputs included", "B", [peak]))
+        figures.append(Figure.of("  peak memory per game, outputs included", "B", [peak / games]))
         del match
     return figures + reusing(settings)
 

@@ -4,6 +4,7 @@ import platform
 import re
 import statistics
 import time
+import tracemalloc
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -38,6 +39,22 @@ class Figure:
         median, low, high = self.numbers()
         spread = f"({low} to {high})" if low != high else ""
         return f"{self.name:<58}{median:>12} {self.unit:<3}{spread}".rstrip()
+
+
+def duration(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+def with_peak(make: Callable[[], Workload]) -> tuple[Workload, int]:
+    """A workload, and the most bytes that making it and doing it once took."""
+    tracemalloc.start()
+    try:
+        (workload := make())()
+        return workload, tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def rate(workload: Workload, seconds: float) -> float:
