@@ -32,32 +32,23 @@ _BYTES_PER_SEAT, _USUAL_BYTES = 16_000, 4 << 30
 Timings = Iterator[tuple[str, Callable[[], list[float]]]]
 
 
-def device(settings: Settings) -> list[Figure]:
+def device(settings: Settings) -> Iterator[Figure]:
     """Check that the device gives the CPU's results, and then time it.
 
-    What fails does not stop the rest. The error comes at the end, and it or Ctrl-C carries the
-    `figures` that were measured.
+    What fails does not stop the rest. The error comes after the last figure.
     """
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # torch needs room too
     parts = {"JAX": _jax, "torch": _torch}
     if not (find_spec("jax") or find_spec("sb3_contrib")):
         require("jax", "jax", "Timing a device")
-    figures: list[Figure] = []
     failures: list[str] = []
-    try:
-        for library, timings in parts.items():
-            with _noting(failures, library):
-                for name, rates in timings(settings):
-                    with _noting(failures, name):
-                        figures.append(Figure.of(name, "/s", rates()))
-                        if not sys.stdout.isatty():  # a driver's crash would leave the file empty
-                            print(figures[-1], file=sys.stderr)
-        if failures:
-            raise CascadeError("\n".join(["Some figures are missing.", *failures]))
-    except BaseException as error:
-        vars(error)["figures"] = figures
-        raise
-    return figures
+    for library, timings in parts.items():
+        with _noting(failures, library):
+            for name, rates in timings(settings):
+                with _noting(failures, name):
+                    yield Figure.of(name, "/s", rates())
+    if failures:
+        raise CascadeError("\n".join(["Some figures are missing.", *failures]))
 
 
 @contextmanager

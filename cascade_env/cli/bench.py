@@ -50,7 +50,7 @@ def command(
     engine and the trainers on it. After a failure or Ctrl-C, it still gives what was measured.
     """
     from cascade_env.bench import suite
-    from cascade_env.bench.timing import Figure, machine
+    from cascade_env.bench.timing import machine
 
     settings = suite.Settings(players, seed, seconds, repeats)
     if {"train", "networks"} & set(parts):
@@ -59,18 +59,16 @@ def command(
     if not as_json:
         click.echo(f"cascade-env {__version__}, {players} players; {machine()}")
     report = {"cascade_env": __version__, "machine": machine(), **asdict(settings)}
-
-    def keep(part: str, figures: list[Figure]) -> None:
-        report[part] = [asdict(figure) | {"name": figure.name.strip()} for figure in figures]
-        if not as_json:
-            click.echo("\n".join(["", *map(str, figures)]))
-
     try:
         for part, measure in measures.items():
-            keep(part, measure(settings))
+            click.echo(nl=not as_json)
+            rows = []
+            for figure in measure(settings):
+                rows.append(asdict(figure) | {"name": figure.name.strip()})
+                report[part] = rows
+                if not as_json or part == "device":  # a driver's crash would leave no JSON
+                    click.echo(figure, err=as_json)
     except BaseException as error:
-        if figures := getattr(error, "figures", None):
-            keep(part, figures)
         report["error"] = str(error) or type(error).__name__
         raise
     finally:
