@@ -1,19 +1,18 @@
 """The standard benchmarks. Any change to one's opponents, deals or headlines makes a new one."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import combinations
 from typing import Any, Literal, Unpack, overload
 
 from cascade_env.arena import paired
 from cascade_env.arena.comparing import plan_benchmark_2
-from cascade_env.arena.entrants import MAX_ENTRANTS, check_list
 from cascade_env.arena.findings import BenchmarkLead, Headline, Scenario
 from cascade_env.arena.gain import searched_share
 from cascade_env.arena.headlines import headline
 from cascade_env.arena.intervals import UNKNOWN, Estimate, Sample, mean_of
 from cascade_env.arena.options import DEALS, SEARCH_DEALS, Options, check_options, rules_of
-from cascade_env.arena.planning import ALL_SIZES, Layout, Schedule, Series, Sizes, reusable
+from cascade_env.arena.planning import ALL_SIZES, Layout, Schedule, Series, Sizes
 from cascade_env.arena.results.base import Result
 from cascade_env.arena.results.benchmarks import BenchmarkResult, CardResult
 from cascade_env.arena.results.comparisons import Comparison, JointResult
@@ -92,16 +91,9 @@ def benchmark(
         `BenchmarkResult`, which for version 1 is a `CardResult`.
     """
     is_list = isinstance(entrant, list | tuple)
-    entrants = check_list("the entrants", entrant if is_list else [entrant], 1, MAX_ENTRANTS)
-    plan = partial(
-        plan_benchmark,
-        version=version,
-        num_players=reusable(num_players),
-        scenarios=list(scenarios) if isinstance(scenarios, Iterator) else scenarios,
-        among=among,
-        joint=is_list or bool(Study.named_by(entrant)),
-    )
-    return over_seeds(plan, entrants, options)
+    asked = {"version": version, "num_players": num_players, "scenarios": scenarios, "among": among}
+    entrants, joint = entrant if is_list else [entrant], is_list or bool(Study.named_by(entrant))
+    return over_seeds(plan_benchmark, entrants, options, joint=joint, **asked)
 
 
 def plan_benchmark(

@@ -7,12 +7,11 @@ from typing import Unpack
 
 from cascade_env.arena import options as usual
 from cascade_env.arena import paired
-from cascade_env.arena.entrants import MAX_ENTRANTS, check_list
 from cascade_env.arena.findings import Entry, Lead
 from cascade_env.arena.intervals import mean_of
 from cascade_env.arena.options import Options, check_options, rules_of
 from cascade_env.arena.paired import Cells
-from cascade_env.arena.planning import Layout, Schedule, Series, Sizes, reusable
+from cascade_env.arena.planning import Layout, Schedule, Series, Sizes
 from cascade_env.arena.results.comparisons import Comparison
 from cascade_env.arena.seeds import Planned, over_seeds
 from cascade_env.errors import InputError
@@ -48,9 +47,7 @@ def compare(
     Returns:
         Each entrant's result, by table size, round and opponent, and each pair's difference.
     """
-    entrants = check_list("the entrants", entrants, 1, MAX_ENTRANTS)
-    plan = partial(plan_comparison, among=among, num_players=reusable(num_players))
-    return over_seeds(plan, entrants, options)
+    return over_seeds(plan_comparison, entrants, options, among=among, num_players=num_players)
 
 
 def plan_comparison(

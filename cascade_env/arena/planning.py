@@ -1,7 +1,7 @@
 """The one planner. It lays out a benchmark, given as data, as the tables of each entrant."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Literal, NamedTuple
@@ -131,11 +131,6 @@ class Layout:
         name += f" ({series.stream})" * bool(series.stream) + " without past" * withheld
         deals = series.deals[any(run.entrants[place].slow for place in pair)]
         return run.add(name, rules, pair, one_among(rules), deals, series.stream, withheld)
-
-
-def reusable(asked: Sizes) -> Sizes:
-    """The sizes in a form that each of several entrants can read."""
-    return list(asked) if isinstance(asked, Iterator) else asked
 
 
 def _ignores_past(entrant: Entrant, opponents: Entrant) -> bool:

@@ -4,13 +4,14 @@ import math
 import os
 import re
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
 from cascade_env._support.files import user_path
+from cascade_env.arena.entrants import MAX_ENTRANTS, check_list
 from cascade_env.arena.intervals import Estimate
 from cascade_env.arena.loading import load
 from cascade_env.arena.options import Options
@@ -55,13 +56,13 @@ def folder_name(variant: str) -> str:
     return re.sub(r"\W+", "-", variant.lower()).strip("-")[:100] or "variant"
 
 
-def over_seeds(
-    plan: Callable[[Sequence[Any], Options], Planned], entrants: Sequence[Any], options: Options
-) -> Any:
-    """A contest's result. With studies among the entrants, it is the mean over their seeds."""
+def over_seeds(plan: Callable[..., Planned], entrants: Any, options: Options, **asked: Any) -> Any:
+    """The result of `plan(entrants, options, **asked)`, as the mean over any studies' seeds."""
+    entrants = check_list("the entrants", entrants, 1, MAX_ENTRANTS)
+    asked = {key: list(one) if isinstance(one, Iterator) else one for key, one in asked.items()}
     studies = list(map(Study.named_by, entrants))
     if not (seed_lists := {tuple(study.seeds) for study in studies if study}):
-        return plan(entrants, options)(False)
+        return plan(entrants, options, **asked)(False)
     if len(set(map(frozenset, seed_lists))) > 1:
         raise InputError("The studies have different seeds. Give each the same list of seeds.")
     if options.get("csv") is not None or options.get("records") is not None:
@@ -73,7 +74,7 @@ def over_seeds(
             one for given, study in pairs for one in (study.agents(seed) if study else [given])
         ]
         try:
-            found[seed] = plan(listed, options)(True).to_dict()
+            found[seed] = plan(listed, options, **asked)(True).to_dict()
         except BaseException as error:
             vars(error).pop("result", None)  # a part of one seed is no result of the study
             raise
