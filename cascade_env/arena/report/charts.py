@@ -1,8 +1,9 @@
-"""The report's charts, as HTML that needs no script. All text is escaped here."""
+"""The report's page and charts, with no script and nothing to fetch. All text is escaped here."""
 
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from importlib.resources import files
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,11 @@ from cascade_env.errors import plain
 #: From far below par to far above. Orange and blue stay apart for colour-blind readers.
 _RAMP = np.array([(179, 71, 12), (245, 178, 115), (246, 244, 240), (133, 185, 224), (23, 82, 150)])
 _GROUP_LABELS = ("♥ hearts", "♣ clubs", "♠ spades", "♦ diamonds", "faces", "aces")
+_HEAD = (
+    '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
+    '<meta http-equiv="Content-Security-Policy" '
+    "content=\"default-src 'none'; style-src 'unsafe-inline'\">"
+)
 
 
 def tag(name: str, *children: str | Iterable[str], **attributes: object) -> Markup:
@@ -33,6 +39,16 @@ def tag(name: str, *children: str | Iterable[str], **attributes: object) -> Mark
 def breakable(name: str) -> Markup:
     """A name that may wrap after the punctuation of a path or a spec, and nowhere else."""
     return Markup("<wbr>").join(re.split(r"(?<=[/\\:=_,])(?=.)|(?<=.)(?=\.[A-Za-z])", plain(name)))
+
+
+def page(title: str, lead: str, sections: Iterable[Markup], notes: Iterable[str]) -> str:
+    eyebrow = tag("p", "Cascade arena", kind="eyebrow")
+    header = tag("header", eyebrow, tag("h1", breakable(title)), tag("p", lead))
+    footer = tag("footer", (tag("p", line) for line in notes))
+    style = Markup(files(__package__).joinpath("page.css").read_text(encoding="utf-8"))
+    head = tag("head", Markup(_HEAD), tag("title", title), tag("style", style))
+    whole = tag("html", head, tag("body", header, sections, footer), lang="en")
+    return f"<!doctype html>\n{whole}\n"
 
 
 def section(name: str, heading: str, note: str, *content: Markup) -> Markup:
@@ -167,10 +183,6 @@ def text_table(grid: Grid) -> Markup:
     body = (row("td", texts) for texts in grid.rows)
     table = tag("table", tag("caption", grid.title), row("th", grid.header), body, kind="figures")
     return tag("div", table, kind="scroll")
-
-
-def all_figures(grids: Iterable[Grid]) -> Markup:
-    return tag("details", tag("summary", "All figures"), map(text_table, grids))
 
 
 def _name(name: str) -> Markup:

@@ -16,7 +16,6 @@ from cascade_env.arena.findings import PHASES, PICK_GROUPS, Setup, Standing
 from cascade_env.arena.intervals import Number, point
 from cascade_env.arena.ratings import Rating, fit_ratings
 from cascade_env.arena.report import charts
-from cascade_env.arena.report.page import render_page
 from cascade_env.arena.report.sheets import Column, Row, Sheet
 from cascade_env.arena.results.standings import DEALS, X_PAR
 from cascade_env.arena.results.views import PAR, Part, Tabular, game_sentences, sheets
@@ -76,10 +75,10 @@ class Result(Tabular):
         Returns:
             One page of charts and tables that needs no server or network.
         """
-        sections = [*self._charts(), *self._shared_charts()]
-        grids = [sheet.grid() for sheet in sheets([*self._summary(), *self._all_tables()])]
+        rest = charts.tag("section", self._all_figures())
+        sections = [*self._charts(), *self._shared_charts(), rest]
         lead, foot = " ".join(self._conditions()), [*self._sources(), *self._repeat()]
-        return render_page(self._title(), lead, sections, grids, foot)
+        return charts.page(self._title(), lead, sections, foot)
 
     def save_report(self, path: PathLike) -> None:
         """Write `to_html` to a file, atomically.

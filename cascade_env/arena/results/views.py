@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
+from markupsafe import Markup
+
 from cascade_env.arena.intervals import Estimate
 from cascade_env.arena.report import charts
 from cascade_env.arena.report.sheets import Column, Row, Sheet
@@ -130,10 +132,14 @@ class Tabular(ABC):
             for part in (*self._best_answer(), *self._notes())
             if part
         )
-        tables = sheets([*self._summary(), *self._all_tables()])
-        rest = charts.all_figures(sheet.grid() for sheet in tables)
         classes = "tex2jax_ignore mathjax_ignore"  # or a name's dollar signs would start a formula
-        return str(charts.tag("div", charts.tag("b", self._title()), parts, rest, kind=classes))
+        title = charts.tag("b", self._title())
+        return str(charts.tag("div", title, parts, self._all_figures(), kind=classes))
+
+    def _all_figures(self) -> Markup:
+        grids = (sheet.grid() for sheet in sheets([*self._summary(), *self._all_tables()]))
+        summary = charts.tag("summary", "All figures")
+        return charts.tag("details", summary, map(charts.text_table, grids))
 
     def _best_answer(self) -> list[Part]:
         return list(self._answer())
