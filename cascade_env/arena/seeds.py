@@ -16,6 +16,7 @@ from cascade_env.arena.intervals import Estimate
 from cascade_env.arena.loading import load
 from cascade_env.arena.options import Options
 from cascade_env.arena.over_runs import mean, with_luck
+from cascade_env.arena.results.base import as_plain
 from cascade_env.errors import InputError, plain
 from cascade_env.policies import Spec
 
@@ -125,5 +126,4 @@ def _estimate(runs: list[Any]) -> dict[str, float | None]:
         for key in ("mean", "low", "high")
     )
     luck = Estimate(fmean(means), fmean(lows), fmean(highs))
-    found = vars(with_luck(mean(means), luck))
-    return {key: value if math.isfinite(value) else None for key, value in found.items()}
+    return as_plain(with_luck(mean(means), luck))

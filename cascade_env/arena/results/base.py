@@ -197,6 +197,6 @@ def as_plain(value: Any) -> Any:
         }
     if isinstance(value, dict):
         return {str(key): as_plain(item) for key, item in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return [as_plain(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value

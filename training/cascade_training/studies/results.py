@@ -1,6 +1,5 @@
 """A study's runs compared, as data and as curves."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import asdict, astuple, dataclass, field
 from functools import cached_property
@@ -12,6 +11,7 @@ import numpy as np
 import cascade_env
 from cascade_env.arena import Estimate, Result, load
 from cascade_env.arena.over_runs import iqm, mean, with_deals
+from cascade_env.arena.results.base import as_plain
 from cascade_env.arena.results.study import StudyViews, Variant
 from cascade_env.errors import check_choice
 from cascade_training.run.evaluation import column_names
@@ -128,8 +128,7 @@ class StudyResult(StudyViews):
             }
             for name, runs in self.runs.items()
         }
-        text = json.dumps(data, default=asdict)
-        return json.loads(text, parse_constant=lambda _: None)  # one seed gives no interval
+        return as_plain(data)
 
     def curves(self, by: str | None = None, format: str = "png") -> bytes:
         """Draw the runs' own evaluations, with a panel for each opponent.
