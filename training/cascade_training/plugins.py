@@ -1,11 +1,11 @@
 """A researcher's own network, loss or algorithm: finding it and blaming it."""
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from cascade_env.errors import CascadeError, InputError, plain
-from cascade_env.policies.spec import CodeSpec, ObjectSpec, Spec
+from cascade_env.policies.spec import CodeSpec, Spec
 from cascade_training.recipe import Code
 
 
@@ -22,20 +22,6 @@ def find(what: str, text: str) -> tuple[Any, dict[str, Any]]:
     if not isinstance(spec, CodeSpec):
         raise InputError(f"The {what} must be file.py:Name or module:Name, not {plain(text)}.")
     return spec.find(what), dict(spec.options)
-
-
-def digests(texts: Iterable[str], copied: Container[str] = ()) -> dict[str, str]:
-    """The SHA-256 of each file that this loaded code or these policies came from, or were given.
-
-    The `copied` specs are left out, also as members of a population.
-    """
-
-    def without_copy(part: Spec) -> Spec:
-        return ObjectSpec(None, text=part.text) if part.text in copied else part
-
-    named = (text for text in texts if {":", "."} & set(text) and not isinstance(text, Code))
-    specs = (Spec.parse(text).map(without_copy) for text in named if text not in copied)
-    return {name: digest for spec in specs for name, digest in spec.digests(()).items()}
 
 
 @contextmanager

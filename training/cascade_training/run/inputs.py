@@ -1,6 +1,7 @@
 """The policies that a recipe names, loaded and checked before a run writes anything."""
 
 import operator
+from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,8 @@ from cascade_env.errors import InputError, plain
 from cascade_env.policies import Spec, check_rules, load_policy
 from cascade_env.policies.population import load_opponent
 from cascade_env.policies.provenance import populations_met
-from cascade_training.plugins import digests
-from cascade_training.recipe import NETWORKS, Recipe
+from cascade_env.policies.spec import ObjectSpec
+from cascade_training.recipe import NETWORKS, Code, Recipe
 from cascade_training.rollout.league import copies_of
 from cascade_training.run.folder import Start
 
@@ -94,11 +95,28 @@ def _extends(recipe: Recipe, key: str, old: Any) -> bool:
     return (old, new) in (("memory", "match"), (False, True))
 
 
+def digests(recipe: Recipe, copied: Container[str] = (), *, whole: bool = False) -> dict[str, str]:
+    """The SHA-256 of each file that a recipe's code and opponents came from, or were given.
+
+    The `copied` specs are left out, also as members of a population. So are `init` and the shipped
+    agents, unless the `whole` is asked for.
+    """
+
+    def without_copy(part: Spec) -> Spec:
+        return ObjectSpec(None, text=part.text) if part.text in copied else part
+
+    code = recipe.network, recipe.algorithm, *recipe.loss
+    named: list[Path | str] = [text for text in code if ":" in text and not isinstance(text, Code)]
+    named += *recipe.bots, *recipe.opponents, *recipe.eval_against
+    named += [_file(recipe.init)] if whole and recipe.init else []
+    specs = (Spec.parse(one).map(without_copy) for one in named if one not in copied)
+    sizes = recipe.sizes if whole else ()
+    return {name: digest for spec in specs for name, digest in spec.digests(sizes).items()}
+
+
 def check_code(start: Start) -> None:
     """Note the files of a new run's code and opponents, and hold a resumed one to them."""
-    recipe = start.recipe
-    code = recipe.network, recipe.algorithm, *recipe.loss
-    found = digests(code + recipe.bots + recipe.opponents + recipe.eval_against, start.opponents)
+    found = digests(start.recipe, start.opponents)
     if changed := [name for name, old in start.code.items() if found.get(name, old) != old]:
         raise InputError(
             f"{plain(changed[0])} has changed since the run began. Put it back, or go on with the "

@@ -16,7 +16,6 @@ from cascade_env._support.files import PathLike, user_path
 from cascade_env._support.locks import claim
 from cascade_env._support.store import Store
 from cascade_env._support.workers import Outcome, Task, Workers, check_workers, map_in_workers
-from cascade_env.agents.shipped import shipped_files
 from cascade_env.arena import Options
 from cascade_env.arena.seeds import Study, folder_name
 from cascade_env.arena.sums import PARTS
@@ -25,7 +24,7 @@ from cascade_env.exact import nash_conv
 from cascade_env.game.rules import Rules
 from cascade_env.policies import Spec
 from cascade_training.recipe import Recipe, load_recipe
-from cascade_training.run.inputs import read_inputs
+from cascade_training.run.inputs import digests, read_inputs
 from cascade_training.run.trainer import resume, train
 from cascade_training.studies import folder
 from cascade_training.studies.plan import Plan, lasting, load_plan, naming
@@ -103,7 +102,7 @@ class _Variant:
         recipe = plan.recipes[name]
         with naming(f"the variant {name}"):
             read_inputs(recipe)
-            files, judges = _digests(recipe), _digests(plan.game)
+            files, judges = (digests(one, whole=True) for one in (recipe, plan.game))
         return cls(plan, name, recipe, root / folder_name(name), files, judges)
 
     def earlier_steps(self) -> int:
@@ -168,8 +167,8 @@ class _Variant:
                 )
 
     def _check_unedited(self) -> None:
-        self._check_files(self.files, _digests(self.recipe))
-        self._check_files(self.judges, _digests(self.plan.game))
+        self._check_files(self.files, digests(self.recipe, whole=True))
+        self._check_files(self.judges, digests(self.plan.game, whole=True))
 
     def _check_files(self, was: dict[str, str], now: dict[str, str]) -> None:
         if edited := [name for name, digest in now.items() if digest != was.get(name)]:
@@ -198,15 +197,6 @@ class _Stopwatch(BaseCallback):
 
     def _on_step(self) -> bool:
         return len(self._marks) < 3 or self._marks[-1][0] - self._marks[1][0] < self._seconds
-
-
-def _digests(recipe: Recipe) -> dict[str, str]:
-    """The SHA-256 of every file of code or weights that a recipe names."""
-    specs = [text for text in (recipe.network, recipe.algorithm, *recipe.loss) if ":" in text]
-    specs += [*recipe.bots, *recipe.opponents, *recipe.eval_against]
-    init = shipped_files().get(recipe.init.lower(), recipe.init)
-    found = (Spec.parse(spec).digests(recipe.sizes) for spec in (*specs, init) if spec)
-    return {name: digest for one in found for name, digest in one.items()}
 
 
 def _results_by_deal(agent: Spec, opponent: str, plan: Plan, vouched: bool) -> list[float]:
