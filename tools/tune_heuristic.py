@@ -20,8 +20,7 @@ import numpy as np
 
 from cascade_env._support.seeding import derive_rng
 from cascade_env.bots.heuristic import blend, earliness, heaviest, weigh
-from cascade_env.bots.simple import largest_gain
-from cascade_env.bots.specialists import chase
+from cascade_env.bots.simple import chase
 from cascade_env.bots.terms import NUM_GROUPS, NUM_TERMS, TERMS, describe, make_scratch
 from cascade_env.engine.bits import count, nth
 from cascade_env.engine.dealing import draw_hand, list_cards, random_below, substream
@@ -41,8 +40,9 @@ START: dict[str, dict[str, float]] = {
     "ace": {"own_faces": 2, "faces_hoped": 1, "faces_come_back": 1},
 }
 #: A seat holds one of these, or FROZEN + i for earlier version i.
-LEARNER, RANDOM, GREEDY, SPECIALIST, FROZEN = 0, 1, 2, 3, 8
-WANTED = (CLUBS, DIAMONDS, HEARTS, SPADES, COURTS)
+LEARNER, RANDOM, GREEDY, FROZEN = 0, 1, 2, 8
+#: Of GREEDY itself, and of the specialists that follow it.
+WANTED = (0, CLUBS, DIAMONDS, HEARTS, SPADES, COURTS)
 VERSIONS = 8
 SHARES = np.array([0.2, 0.06, 0.16, *[0.04] * 5, *[0.38 / VERSIONS] * VERSIONS])
 SIZE = NUM_GROUPS * NUM_TERMS
@@ -116,10 +116,8 @@ def play(
                 hand, pile, who = hands[seat, turn], piles[0, seat], tables[index, seat]
                 if who == RANDOM or turn == size - 1:
                     best = hand
-                elif who == GREEDY:
-                    best = largest_gain(hand, pile)
-                elif SPECIALIST <= who < FROZEN:
-                    best = chase(hand, pile, WANTED[who - SPECIALIST])
+                elif GREEDY <= who < FROZEN:
+                    best = chase(hand, pile, WANTED[who - GREEDY])
                 else:
                     found = describe(hands, picks, seat, turn, game, options, terms, places, odds)
                     if who == LEARNER:
