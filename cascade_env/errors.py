@@ -96,21 +96,15 @@ def suggestion(typed: str, choices: Collection[str]) -> str:
     return f" Did you mean {close[0]!r}?" if close else ""
 
 
-def is_interrupt(error: BaseException | None) -> bool:
-    """Whether Ctrl-C caused `error`. Numba can make it a `SystemError`."""
-    return error is not None and (
-        isinstance(error, KeyboardInterrupt) or is_interrupt(error.__cause__)
-    )
-
-
 def as_stop(error: BaseException) -> BaseException:
-    """The `KeyboardInterrupt` that caused `error`, or else `error` itself."""
-    return as_stop(error.__cause__) if error.__cause__ and is_interrupt(error.__cause__) else error
+    """The Ctrl-C that caused `error`, or else `error`. Numba can make one a `SystemError`."""
+    cause = error.__cause__ and as_stop(error.__cause__)
+    return cause if isinstance(cause, KeyboardInterrupt) else error
 
 
 def heed_interrupt(error: BaseException) -> None:
     """Raise `KeyboardInterrupt` if one caused `error`."""
-    if is_interrupt(error):
+    if isinstance(as_stop(error), KeyboardInterrupt):
         raise KeyboardInterrupt from None
 
 
