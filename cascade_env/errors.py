@@ -4,7 +4,8 @@ import difflib
 import numbers
 import operator
 import reprlib
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -94,6 +95,16 @@ def suggestion(typed: str, choices: Collection[str]) -> str:
     """A sentence offering the closest of `choices`, or nothing where none is close."""
     close = difflib.get_close_matches(typed[:100].lower(), list(choices), n=1)
     return f" Did you mean {close[0]!r}?" if close else ""
+
+
+@contextmanager
+def within(place: str, kind: type[CascadeError] = InputError) -> Iterator[None]:
+    """Make an error of this kind an `InputError` that begins with the place where it arose."""
+    try:
+        yield
+    except kind as error:
+        made = type(error) if isinstance(error, InputError) else InputError
+        raise made(f"{place}: {error}") from error.__cause__
 
 
 def as_stop(error: BaseException) -> BaseException:

@@ -7,7 +7,7 @@ from typing import IO, Any
 
 from cascade_env._support.files import PathLike, read_text, write_atomic
 from cascade_env.engine.batch import BatchEnv
-from cascade_env.errors import IllegalPickError, InputError, check_int, plain, quoted
+from cascade_env.errors import IllegalPickError, InputError, check_int, plain, quoted, within
 from cascade_env.game.cards import (
     CARD_NAMES,
     FULL_DECK,
@@ -91,11 +91,8 @@ class Record:
             The record.
         """
         text = read_text(path, MAX_RECORD_BYTES, "record")
-        try:
+        with within(plain(getattr(path, "name", "record") if hasattr(path, "read") else path)):
             return cls.from_dict(_parse_json(text))
-        except InputError as error:
-            name = getattr(path, "name", "record") if hasattr(path, "read") else path
-            raise type(error)(f"{plain(name)}: {error}") from None
 
     @classmethod
     def from_dict(cls, data: Any) -> "Record":
@@ -127,10 +124,8 @@ class Record:
                 'The record\'s "rules" must hold num_players, and may hold rounds, deck, version, '
                 f"max_hand and face_up. It is {quoted(options)}."
             )
-        try:
+        with within("Bad rules"):
             rules = Rules(**options)
-        except InputError as error:
-            raise InputError(f"Bad rules: {error}") from None
         return cls(rules, data["deals"], data["picks"], data.get("players"))
 
     def to_dict(self) -> dict[str, Any]:
@@ -234,10 +229,8 @@ def _cards(rules: Rules, key: str, value: Any, *at: int) -> Any:
 
 
 def _check_deal(rules: Rules, index: int, deal: _Cards) -> _Cards:
-    try:
+    with within(f"In the {_place('deals', index)}"):
         return tuple(tuple(cards_in(hand)) for hand in rules.check_deal(deal))
-    except InputError as error:
-        raise InputError(f"In the {_place('deals', index)}: {error}") from None
 
 
 def _check_progress(rules: Rules, deals: int, turns: list[int]) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 from cascade_env._support.files import PathLike, user_path, write_atomic
 from cascade_env._support.toml_files import as_toml, by_key, plain_keys, read_toml
 from cascade_env.agents.shipped import shipped_files, split_flags
-from cascade_env.errors import InputError, plain, quoted
+from cascade_env.errors import InputError, plain, quoted, within
 from cascade_env.game.rules import TABLE_SIZES
 from cascade_env.policies.spec import Spec, StyledSpec
 from cascade_env.policies.syntax import seen_from, with_paths
@@ -67,9 +67,8 @@ def _inside(path: PathLike) -> Iterator[Path]:
         raise InputError(f"{plain(path)} {cause}. Remove the member that names it.")
     token = _OPEN_FILES.set((*outer, file))
     try:
-        yield file.parent
-    except InputError as error:
-        raise InputError(f"In the population {plain(path)}: {error}") from None
+        with within(f"In the population {plain(path)}"):
+            yield file.parent
     finally:
         _OPEN_FILES.reset(token)
 

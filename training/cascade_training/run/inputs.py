@@ -10,7 +10,7 @@ from cascade_env.agents.encoders import Encoding
 from cascade_env.agents.network import NetworkPolicy, ShippedAgent
 from cascade_env.agents.shipped import shipped_files
 from cascade_env.engine.policy import Policy
-from cascade_env.errors import InputError, plain
+from cascade_env.errors import InputError, plain, within
 from cascade_env.policies import Spec, check_rules, load_policy
 from cascade_env.policies.population import load_opponent
 from cascade_env.policies.provenance import populations_met
@@ -72,12 +72,10 @@ def read_inputs(recipe: Recipe) -> Start:
             )
     for key in "bots", "opponents", "eval_against":
         for spec in getattr(recipe, key):
-            try:
+            with within(f"In the recipe's {key}"):
                 opponent = load_opponent(spec)
                 for one in recipe.by_game():
                     check_rules(opponent, one.rules)
-            except InputError as error:
-                raise InputError(f"In the recipe's {key}: {error}") from error
             if Spec.parse(spec).kind != "code":  # which may do more than play its checkpoint
                 start.opponents |= copies_of({spec: opponent})
     init = _file(recipe.init) if recipe.init else None

@@ -1,7 +1,7 @@
 """A study's TOML file."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -19,7 +19,7 @@ from cascade_env.arena.entrants import MAX_ENTRANTS
 from cascade_env.arena.planning import Layout
 from cascade_env.arena.results.study import game_in_words
 from cascade_env.arena.seeds import Planned, Study, folder_name, over_seeds
-from cascade_env.errors import CascadeError, InputError, plain
+from cascade_env.errors import CascadeError, InputError, plain, within
 from cascade_env.exact.size import check_size
 from cascade_env.game.rules import STANDARD
 from cascade_env.policies.population import Opponent
@@ -215,10 +215,6 @@ def load_plan(source: PathLike) -> Plan:
     return Plan(**given)
 
 
-@contextmanager
-def naming(part: str) -> Iterator[None]:
+def naming(part: str) -> AbstractContextManager[None]:
     """Say in which part of the study an error arose."""
-    try:
-        yield
-    except CascadeError as error:
-        raise InputError(f"In {plain(part)}: {error}") from error
+    return within(f"In {plain(part)}", CascadeError)
