@@ -88,7 +88,7 @@ class Folder:
         else:
             spec = PathFinder.find_spec(name, path) if top in self.modules else None
         if spec and (spec.origin is None or isinstance(spec.loader, SourceFileLoader)):
-            spec.loader = Loader(name, spec.origin or "", self)
+            spec.loader = FolderLoader(name, spec.origin or "", self)
             if spec.submodule_search_locations is not None:  # or it would follow sys.path
                 spec.submodule_search_locations = list(spec.submodule_search_locations)[:1]
         return spec
@@ -144,7 +144,7 @@ class _Module(ModuleType):
         return importlib.import_module, (self.__name__,)
 
 
-class Loader(SourceFileLoader):
+class FolderLoader(SourceFileLoader):
     """Runs a module from its source, never from a cache, and with its folder's imports."""
 
     def __init__(self, name: str, path: str, folder: Folder) -> None:

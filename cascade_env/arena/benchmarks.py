@@ -34,7 +34,7 @@ Names = str | Iterable[str] | None
 Several = list[Any] | tuple[Opponent, ...]
 
 
-class _Settings(Options, total=False):
+class _Keywords(Options, total=False):
     num_players: Sizes
     scenarios: Names
     among: Opponent | None
@@ -42,23 +42,23 @@ class _Settings(Options, total=False):
 
 @overload
 def benchmark(
-    entrant: Opponent | Several, *, version: Literal[2], **options: Unpack[_Settings]
+    entrant: Opponent | Several, *, version: Literal[2], **options: Unpack[_Keywords]
 ) -> Comparison: ...
 @overload
 def benchmark(
-    entrant: Several, *, version: Literal[0, 1] = 0, **options: Unpack[_Settings]
+    entrant: Several, *, version: Literal[0, 1] = 0, **options: Unpack[_Keywords]
 ) -> JointResult: ...
 @overload
 def benchmark(
-    entrant: Opponent, *, version: Literal[1], **options: Unpack[_Settings]
+    entrant: Opponent, *, version: Literal[1], **options: Unpack[_Keywords]
 ) -> CardResult: ...
 @overload
 def benchmark(
-    entrant: Opponent, *, version: Literal[0] = 0, **options: Unpack[_Settings]
+    entrant: Opponent, *, version: Literal[0] = 0, **options: Unpack[_Keywords]
 ) -> BenchmarkResult: ...
 @overload
 def benchmark(
-    entrant: Opponent | Several, *, version: int, **options: Unpack[_Settings]
+    entrant: Opponent | Several, *, version: int, **options: Unpack[_Keywords]
 ) -> Result: ...
 def benchmark(
     entrant: Opponent | Several,

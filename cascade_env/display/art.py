@@ -32,7 +32,7 @@ class Pip(NamedTuple):
     color: str
 
 
-class Index(NamedTuple):
+class Rank(NamedTuple):
     """A rank, by its centre and font size."""
 
     text: str
@@ -42,7 +42,7 @@ class Index(NamedTuple):
     color: str
 
 
-Mark = Shape | Pip | Index
+Mark = Shape | Pip | Rank
 
 
 class Art(NamedTuple):
@@ -118,7 +118,7 @@ def face(card: int) -> Art:
     suit, rank = divmod(card, 13)
     color = SUIT_COLORS[suit]
     corner: list[Mark] = [
-        Index(RANKS[rank], 15, 17, 22 if len(RANKS[rank]) > 1 else 27, color),
+        Rank(RANKS[rank], 15, 17, 22 if len(RANKS[rank]) > 1 else 27, color),
         Pip(suit, 14.5, 42, 18, color),
     ]
     if rank == ACE:

@@ -51,7 +51,7 @@ def _paint(image: Image.Image, marks: list[art.Mark], unit: float) -> None:
             draw.polygon([(x * unit, y * unit) for x, y in mark.points], mark.color)
             continue
         x, y, size = mark.x * unit, mark.y * unit, mark.size * unit
-        if isinstance(mark, art.Index):
+        if isinstance(mark, art.Rank):
             weight = max(1, round(size / 36))
             draw.text((x, y), mark.text, mark.color, font(round(size)), "mm", stroke_width=weight)
         else:

@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from cascade_env._support.files import user_path
-from cascade_env._support.neighbours import Folder, Loader, imported_files, module_file
+from cascade_env._support.neighbours import Folder, FolderLoader, imported_files, module_file
 from cascade_env.engine.policy import Policy
 from cascade_env.errors import InputError, plain, require, suggestion
 from cascade_env.policies.adapters import ALGORITHMS, from_sb3
@@ -108,7 +108,7 @@ def _import_file(source: str) -> ModuleType:
     folder = Folder.at(path.parent)
     with folder.entered():
         if name not in folder.modules:
-            loader = Loader(name, str(path), folder)
+            loader = FolderLoader(name, str(path), folder)
             spec: Any = importlib.util.spec_from_file_location(name, path, loader=loader)
             sys.modules[name] = importlib.util.module_from_spec(spec)
             loader.exec_module(sys.modules[name])

@@ -66,17 +66,17 @@ def study(
             return list(tqdm(outcomes, label, len(tasks), leave=False, disable=not progress))
 
     plan.check_judges()
-    variants = {name: _Variant.checked(plan, name, root) for name in plan.variants}
+    variants = {name: _VariantRuns.checked(plan, name, root) for name in plan.variants}
     folder.check_results(root)
     with claim(root, "study"):
         steps = {name: variant.earlier_steps() for name, variant in variants.items()}
         new = [name for name in steps if not steps[name]]
-        trials = each(_Variant.try_out, [variants[name] for name in new], "Checking")
+        trials = each(_VariantRuns.try_out, [variants[name] for name in new], "Checking")
         steps |= zip(new, trials, strict=True)
         for name, variant in variants.items():
             variant.record(steps[name])
         tasks = [(variants[n], seed, steps[n], vouched) for seed in plan.seeds for n in variants]
-        judged = each(lambda task: _Variant.train_and_judge(*task), tasks, "Training")
+        judged = each(lambda task: _VariantRuns.train_and_judge(*task), tasks, "Training")
         runs = {name: judged[place :: len(variants)] for place, name in enumerate(variants)}
         options = Options(workers=workers, progress=progress, continue_unchecked=vouched)
         contest = plan.contest(Study(root, list(runs), plan.seeds), options)
@@ -86,7 +86,7 @@ def study(
 
 
 @dataclass(frozen=True)
-class _Variant:
+class _VariantRuns:
     """All runs in its folder share one recipe, one number of steps, and the same files."""
 
     plan: Plan
@@ -98,7 +98,7 @@ class _Variant:
     judges: dict[str, str]
 
     @classmethod
-    def checked(cls, plan: Plan, name: str, root: Path) -> "_Variant":
+    def checked(cls, plan: Plan, name: str, root: Path) -> "_VariantRuns":
         recipe = plan.recipes[name]
         with naming(f"the variant {name}"):
             read_inputs(recipe)
