@@ -3,7 +3,8 @@
 With --measure, play the populations' tables again first. The other files list their own commands.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +16,17 @@ from pages import BY_SIZE, FROM_TO, ROOT, SIZES, cascade, cell, fill, read, stor
 from cascade_env import Population
 from cascade_env.agents.shipped import POPULATIONS, SEARCHES
 from cascade_env.arena.report.text import MEAN_ONLY
+from cascade_env.bots import SPECIALISTS
 from cascade_env.engine.scoring import win_shares
+from cascade_env.game.cards import TASTES
 from cascade_env.game.rules import Rules
 
 PAGES, RESULTS = ROOT / "docs/results", ROOT / "benchmarks/results/agents"
-WEAK_BOTS = "random", "greedy", "clubs", "diamonds", "hearts", "spades", "faces"
+WEAK_BOTS = "random", "greedy", *SPECIALISTS
 #: The entrants of each cross-play.
 FIELDS = {name: [*members, "heuristic"] for name, members in POPULATIONS.items()}
 MIXED = {"mixed": "ppo-v1", "mixed-search": "adaptive-v1"}
 FIELDS |= {name: [player, "heuristic", "greedy"] for name, player in MIXED.items()}
-GROUPS = "clubs", "diamonds", "hearts", "spades", "faces", "aces"
 DEALS, SEARCH_DEALS = 1000, 150
 #: Each member of these plays this many games against copies of a bot, at a table size.
 STYLED, GAMES = ("train-v2", "valid-v2", "test-v2-familiar", "test-v2-novel"), 200
@@ -61,40 +63,29 @@ def interval(figure: dict[str, float] | None, digits: int, scale: int = 1) -> st
 def agents() -> dict[str, str]:
     found = stored("strength")["agents"]
 
-    def by_size(others: Iterable[str]) -> str:
-        rows = []
-        for other in others:
-            for agent in found:
-                seats = {f"among-{other}": (agent, other), f"{other}-alone": (other, agent)}
-                rows += [
-                    [f"`{one}`", f"`{rest}`", *cells(found[agent][row])]
-                    for row, (one, rest) in seats.items()
-                    if row in found[agent]
-                ]
-        return table(rows, ["One seat of", "Against copies of", *heads])
-
     def cells(row: dict[str, Any]) -> list[str]:
         deals = "; ".join(f"{count:,}" for count in np.atleast_1d(row["deals"]))
         return [deals, *(interval(row[size], 3) for size in SIZES)]
 
-    heads = ["Deals", *BY_SIZE]
+    def pairs(rows: Iterable[tuple[str, str, Any]]) -> str:
+        lines = ([f"`{one}`", f"`{rest}`", *cells(row)] for one, rest, row in rows if row)
+        return table(lines, ["One seat of", "Against copies of", "Deals", *BY_SIZE])
+
+    def against(*others: str) -> Iterator[tuple[str, str, Any]]:
+        for other, agent in product(others, found):
+            yield agent, other, found[agent].get(f"among-{other}")
+            yield other, agent, found[agent].get(f"{other}-alone")
+
+    matches = ("ppo-v2", "ppo-v1"), ("ppo-v1", "ppo-v0")
+    novel = {"`adaptive-v1`": "novel", "Minus `ppo-v1`": "novel-lead"}
     mixed = [stored("cross-play")[name]["mixed"]["entrants"] for name in MIXED]
     return {
-        "strong": by_size(["ppo-v1", "ppo-v0", "heuristic", "search"]),
-        "weak": by_size(WEAK_BOTS),
-        "matches": table(
-            (
-                [f"`{agent}`", f"`{other}`", *cells(found[agent]["matches"])]
-                for agent, other in (("ppo-v2", "ppo-v1"), ("ppo-v1", "ppo-v0"))
-            ),
-            ["One seat of", "Against copies of", *heads],
-        ),
+        "strong": pairs(against("ppo-v1", "ppo-v0", "heuristic", "search")),
+        "weak": pairs(against(*WEAK_BOTS)),
+        "matches": pairs((agent, other, found[agent]["matches"]) for agent, other in matches),
         "novel": table(
-            (
-                [label, *cells(found["adaptive-v1"][row])]
-                for label, row in (("`adaptive-v1`", "novel"), ("Minus `ppo-v1`", "novel-lead"))
-            ),
-            ["Among `test-v2-novel`", *heads],
+            ([label, *cells(found["adaptive-v1"][row])] for label, row in novel.items()),
+            ["Among `test-v2-novel`", "Deals", *BY_SIZE],
         ),
         "mixed": table(
             (
@@ -112,7 +103,7 @@ def populations() -> dict[str, str]:
         found = stored("cross-play")[name]
         short = {one: f"`{one.removeprefix(name + '-')}`" for one in FIELDS[name]}
         picks = {one["name"]: one["picks"]["early"] for one in found["mixed"]["entrants"]}
-        styles = ([short[one], *(f"{100 * picks[one][g]:.0f}" for g in GROUPS)] for one in members)
+        styles = ([short[one], *(f"{100 * picks[one][g]:.0f}" for g in TASTES)] for one in members)
         shares = {
             (one["alone"]["name"], one["others"]["name"]): one["alone"]["times_par"]
             for one in found["pairings"]
@@ -125,7 +116,7 @@ def populations() -> dict[str, str]:
         )
         blocks[name] = "\n\n".join(
             [
-                table(styles, ["Early picks, %", *map(str.capitalize, GROUPS)]),
+                table(styles, ["Early picks, %", *map(str.capitalize, TASTES)]),
                 table(rows, ["Win share, x par", *short.values()]),
                 f"No 95% interval reaches further than {reach:.3f} from its figure.",
             ]

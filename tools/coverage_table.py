@@ -9,14 +9,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
-import click
 import numpy as np
-from pages import fill
-from tabulate import tabulate
+import pages
+from pages import ROOT, read, script
 
 from cascade_env import Rules, load_policy
 from cascade_env._support.files import write_atomic
@@ -35,7 +33,6 @@ from cascade_env.arena.sums import PARTS, Outcomes, Sums
 from cascade_env.engine.scoring import win_shares
 from cascade_env.game.rules import TABLE_SIZES
 
-ROOT = Path(__file__).parents[1]
 RESULTS, PAGE = ROOT / "benchmarks/results/coverage.json", ROOT / "docs/results/coverage.md"
 SEARCHES = ROOT / "benchmarks/results/searched-deals.json"
 
@@ -219,7 +216,7 @@ def searched_deals(
 
 def searches(runs: int, *, source: str) -> Trials:
     """Deals that are drawn from measured searches, or from one that gains only in rare games."""
-    rng, measured = np.random.default_rng(0), json.loads(SEARCHES.read_bytes())
+    rng, measured = np.random.default_rng(0), read(SEARCHES)
     if source == "rare":
         gains = {size: rng.binomial(size, 0.01, 100_000) / size for size in TABLE_SIZES}
         pools = {size: {"estimated": 1 / size + gains[size]} for size in TABLE_SIZES}
@@ -307,25 +304,19 @@ def tables(results: dict[str, Any]) -> dict[str, str]:
         for case, found in results.items()
         for place, (name, shares) in enumerate(found["coverage"].items())
     ]
-    header = "Case", "Runs", "Interval", "Coverage", "Lowest"
-    return {"coverage": tabulate(rows, header, "github", disable_numparse=True)}
+    return {"coverage": pages.table(rows, ["Case", "Runs", "Interval", "Coverage", "Lowest"])}
 
 
-@click.command(help=__doc__)
-@click.option("--measure", is_flag=True)
-def main(measure: bool) -> None:
-    if measure and not SEARCHES.exists():
+def measure() -> dict[str, Any]:
+    if not SEARCHES.exists():
         pools = {f"ppo-v1 {size}": searched_deals("ppo-v1", size) for size in TABLE_SIZES}
         pools["small deck"] = searched_deals("heuristic", 3, 3000, "small", seed=1)
         write_atomic(SEARCHES, json.dumps(pools) + "\n")
-    if measure:
-        results = {
-            case: {"runs": runs, "coverage": coverage(simulate(runs))}
-            for case, (simulate, runs) in CASES.items()
-        }
-        write_atomic(RESULTS, json.dumps(results, indent=1) + "\n")
-    fill(PAGE, tables(json.loads(RESULTS.read_bytes())))
+    return {
+        case: {"runs": runs, "coverage": coverage(simulate(runs))}
+        for case, (simulate, runs) in CASES.items()
+    }
 
 
 if __name__ == "__main__":
-    main()
+    script(__doc__, PAGE, RESULTS, measure, tables)
