@@ -67,6 +67,7 @@ nav:
       - docs/studies.md
   - Measuring:
       - docs/evaluation.md
+      - docs/tournaments.md
       - docs/watching.md
   - Results:
       - docs/leaderboard.md

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from cascade_env import Rules, View
+from cascade_env import Population, Rules, View
 from cascade_env.engine.sampling import sample_rows
 from cascade_env.engine.scoring import points_by_source
 from cascade_env.exact.plays import list_plays
@@ -61,11 +61,13 @@ def brute_force(policy, deck, players=3, reward="win", seat=1, **variant):
     for turn in reversed(range(size - 1)):
         hands[:, turn] |= np.roll(hands[:, turn + 1], -1, axis=1)
 
+    mixture = policy if isinstance(policy, Population) else Population([policy])
     states = []
     own = np.ones(len(picks))
     others = np.full(len(picks), math.factorial(size) ** players / len(picks))
     for asked in range(players):
         state = np.zeros(len(picks), np.int64)
+        by_member = np.outer(mixture.weights, np.ones(len(picks)))  # the draw is a chance move
         for turn in range(size - 1):
             held = np.unique(hands[:, turn, asked], return_inverse=True)[1]
             key = state * (held.max() + 1) + held
@@ -73,14 +75,13 @@ def brute_force(policy, deck, players=3, reward="win", seat=1, **variant):
             table = np.roll(picks[rows, :turn], -asked, axis=2)
             own_history = hands[rows, : turn + 1, asked], table[..., 0]
             view = View.first_round(rules, *own_history, table if rules.face_up else ())
-            chance = policy.probabilities(view)[state, picks[:, turn, asked]]
+            for chances, member in zip(by_member, mixture.policies, strict=True):
+                chances *= member.probabilities(view)[state, picks[:, turn, asked]]
             if asked == seat:
-                own *= chance
                 states.append(state)
-            else:
-                others *= chance
             for shown in range(players) if rules.face_up else [asked]:
                 state = 52 * state + picks[:, turn, shown]
+        (own if asked == seat else others)[:] *= by_member.sum(axis=0)
 
     scores = points_by_source((1 << picks).sum(axis=1)).sum(axis=2)
     top = scores == scores.max(axis=1, keepdims=True)

@@ -2,7 +2,7 @@
 
 from cascade_env.arena.benchmarks import benchmark
 from cascade_env.arena.comparing import compare
-from cascade_env.arena.contests import cross_play, play_table
+from cascade_env.arena.contests import cross_play, payoffs, play_table
 from cascade_env.arena.exploitability import exploit_by_search
 from cascade_env.arena.intervals import Estimate
 from cascade_env.arena.loading import load
@@ -11,7 +11,10 @@ from cascade_env.arena.results.base import Result
 from cascade_env.arena.results.benchmarks import BenchmarkResult, CardResult
 from cascade_env.arena.results.bound import SearchBound
 from cascade_env.arena.results.comparisons import Comparison, JointResult
+from cascade_env.arena.results.payoffs import Payoffs
 from cascade_env.arena.results.tables import CrossPlayResult, TableResult
+from cascade_env.arena.results.tournament import TournamentResult
+from cascade_env.arena.tournaments import tournament
 
 __all__ = [
     "BenchmarkResult",
@@ -21,13 +24,17 @@ __all__ = [
     "Estimate",
     "JointResult",
     "Options",
+    "Payoffs",
     "Result",
     "SearchBound",
     "TableResult",
+    "TournamentResult",
     "benchmark",
     "compare",
     "cross_play",
     "exploit_by_search",
     "load",
+    "payoffs",
     "play_table",
+    "tournament",
 ]

@@ -63,6 +63,10 @@ class Matchup:
     withheld: bool = False
     #: Whether that member's outcome in each deal is kept, to be paired with another table's.
     keeps_deals: bool = False
+    #: Whether the resampled wins that ratings need are kept, which are most of a table's sums.
+    rated: bool = True
+    #: Where a search exploits a population: the member whose picks it improves on.
+    guide: int = 0
 
     def blocks(self, start: int = 0, stop: int | None = None) -> Iterator["Block"]:
         """The blocks whose first deal is in `range(start, stop)`."""

@@ -1,15 +1,21 @@
-"""Playing one line-up, and cross-play."""
+"""Playing one line-up, cross-play, and every line-up."""
 
+import math
 from collections.abc import Sequence
-from itertools import permutations
+from dataclasses import replace
+from itertools import permutations, product
 from typing import Unpack
 
 from cascade_env.arena.entrants import MAX_ENTRANTS, check_list
 from cascade_env.arena.options import Options
+from cascade_env.arena.results.payoffs import Lineup, Payoffs
 from cascade_env.arena.results.tables import CrossPlayResult, TableResult
 from cascade_env.arena.run import Run, one_among
+from cascade_env.errors import InputError, check_int
 from cascade_env.game.rules import MAX_PLAYERS, MIN_PLAYERS
-from cascade_env.policies.population import Opponent
+from cascade_env.policies.population import MAX_MEMBERS, Opponent
+
+MAX_LINEUPS = 20_000
 
 
 def play_table(lineup: Sequence[Opponent], **options: Unpack[Options]) -> TableResult:
@@ -73,3 +79,53 @@ def cross_play(
         mixed=run.sums[mixed].summary(mixed, run.names),
     )
     return run.deliver(result)
+
+
+def payoffs(
+    entrants: Sequence[Opponent], *, num_players: int = 4, **options: Unpack[Options]
+) -> Payoffs:
+    """Play every line-up of the entrants, once up to rotation, all on the same deals.
+
+    Finished line-ups are kept by what plays in them, so a call with one more entrant plays only the
+    new ones. It stops and continues as `play_table` does.
+
+    Args:
+        entrants: Populations, or anything that `load_policy` takes.
+        num_players: The seats at each table.
+        **options: The deals, the seed and the game.
+
+    Returns:
+        Each seat's win share in each line-up.
+
+    Raises:
+        InputError: There are more than 20,000 line-ups. The message says how many.
+    """
+    count = len(check_list("the entrants", entrants, 1, MAX_MEMBERS))
+    players = check_int("num_players", num_players, MIN_PLAYERS, MAX_PLAYERS)
+    seats = tuple(range(players))
+    size = sum(count ** math.gcd(shift, players) for shift in seats) // players  # Burnside's lemma
+    if size > MAX_LINEUPS:
+        raise InputError(
+            f"{count:,} entrants at {players} players make {size:,} line-ups, and the limit is "
+            f"{MAX_LINEUPS:,}. Give fewer entrants or players."
+        )
+    refuse_files(options, "A table of payoffs")
+    run = Run(entrants, options, rated=False)
+    rules = run.rules(players)
+    for lineup in product(range(count), repeat=players):
+        # Chosen by name, a line-up's rotation is the same in whatever order the entrants are given.
+        names = [run.names[one] for one in lineup]
+        if all(names <= names[shift:] + names[:shift] for shift in seats):
+            run.add(", ".join(names), rules, lineup, seats)
+    setup = replace(run.play([], lasting=True), command=None)
+    lineups = [
+        Lineup(list(table.members), sums.deals, [sums.win_share(table, seat) for seat in seats])
+        for table, sums in run.sums.items()
+    ]
+    return run.deliver(Payoffs(setup, run.interrupted, [], players, lineups))
+
+
+def refuse_files(options: Options, what: str) -> None:
+    for key in "csv", "records":
+        if options.get(key) is not None:
+            raise InputError(f"{what} does not keep its games. Leave {key} out.")

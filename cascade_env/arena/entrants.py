@@ -1,9 +1,13 @@
 """Loading the entrants, naming them apart, and noting exactly what they are."""
 
 import hashlib
+import io
+import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+
+import cloudpickle
 
 from cascade_env.agents.network import NetworkPolicy, ShippedAgent
 from cascade_env.bots import BOTS
@@ -17,6 +21,7 @@ from cascade_env.styles import envies, split_style
 MAX_ENTRANTS = 32
 #: A longer spec, such as that of a generated population, is recorded by its hash alone.
 _MOST_CHARACTERS = 10_000
+_THIS_PROCESS = secrets.token_bytes()
 
 
 @dataclass(frozen=True)
@@ -39,7 +44,7 @@ class Identity:
 class Entrant:
     name: str
     spec: Spec
-    #: A policy, or a `Population`.
+    #: A policy, or a `Population`; None where its code may not run in this process.
     policy: Any
 
     @property
@@ -80,14 +85,34 @@ class Entrant:
     def _policies(self) -> Sequence[Any]:
         return self.policy.bases if isinstance(self.policy, Population) else [self.policy]
 
+    def fingerprint(self) -> str:
+        """For a policy object, which no spec names: a name that changes with all that it holds.
+
+        A pickle only refers to a module's code, so the name holds in this process alone.
+        """
+        try:
+            _Contents(pickled := io.BytesIO()).dump(self.policy)
+        except Exception:
+            return secrets.token_hex()
+        return hashlib.sha256(_THIS_PROCESS + pickled.getvalue()).hexdigest()
+
     def identity(self, sizes: Iterable[int]) -> Identity:
         argmax = getattr(self.policy, "argmax", None)
         mode = ("argmax" if argmax else "sampled") if isinstance(argmax, bool) else None
-        text, digests = self.spec.text, self.spec.digests(list(sizes))
+        text, digests = self.spec.text, self.spec.digests(list(sizes), self.policy is not None)
         if text and len(text) > _MOST_CHARACTERS:
             digests[self.name] = hashlib.sha256(text.encode()).hexdigest()
             text = None
         return Identity(self.name, text, mode, digests, self.informed)
+
+
+class _Contents(cloudpickle.Pickler):
+    """It leaves out the caches of our networks, which play fills."""
+
+    def persistent_id(self, one: Any) -> str | None:
+        if type(one) is NetworkPolicy:
+            return f"{one.checkpoint.fingerprint} {one.checkpoint.encoding} {one.argmax}"
+        return one.name if type(one) is ShippedAgent else None
 
 
 def check_list(what: str, specs: Any, least: int, most: int) -> list[Opponent]:
@@ -99,12 +124,13 @@ def check_list(what: str, specs: Any, least: int, most: int) -> list[Opponent]:
     return list(specs)
 
 
-def load_entrants(specs: Iterable[Opponent]) -> list[Entrant]:
+def load_entrants(specs: Iterable[Opponent], loads: bool = True) -> list[Entrant]:
     """One entrant per spec. Equal specs share one policy."""
     given = [(spec, Spec.parse(spec)) for spec in specs]
     entrants: list[Entrant] = []
     labels = (s.label if len(s.label) <= _MOST_CHARACTERS else s.kind for _, s in given)
     for (one, spec), name in zip(given, distinct_names(labels), strict=True):
         twins = [other.policy for other in entrants if spec.text and other.spec.text == spec.text]
-        entrants.append(Entrant(name, spec, twins[0] if twins else load_opponent(one)))
+        policy = twins[0] if twins else load_opponent(one) if loads else None
+        entrants.append(Entrant(name, spec, policy))
     return entrants

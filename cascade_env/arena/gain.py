@@ -3,9 +3,12 @@
 By the performance difference lemma (Kakade and Langford, 2002), a player's value less a policy's
 is the expected sum, over the player's own picks, of each pick's advantage under that policy. Picks
 that the policy would have made too add exactly nothing, which is where the variance goes.
+
+Against a population, the policy is a member that is drawn by its weight, and so is worth par.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -21,24 +24,38 @@ from cascade_env.engine.worlds import draw_keys
 from cascade_env.errors import InputError, plain
 from cascade_env.game.cards import KIND_OF
 from cascade_env.game.rules import Rules
-from cascade_env.policies.seating import ask
+from cascade_env.policies.population import Member
+from cascade_env.policies.seating import Roster, Seating, ask
 from cascade_env.search.lines import Evidence, Lines
-from cascade_env.search.models import OWN, NamedModels
+from cascade_env.search.models import NamedModels
+from cascade_env.styles import Styled
+
+#: How many of a population's heaviest members are tried as the guide, and in how many games.
+_GUIDES, _GAMES = 16, 256
 
 
-def gains(played: Position, policy: Policy, playouts: int, rng: np.random.Generator) -> np.ndarray:
-    """(N,) seat 0's gain in win share over `policy`, in finished games against copies of it.
+def gains(
+    played: Position,
+    members: Sequence[Member],
+    drawn: np.ndarray,
+    playouts: int,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """(N,) seat 0's gain in win share over par, in finished games against the `drawn` members.
+
+    `drawn` is (N, players), and its first column is ignored.
 
     An advantage is the mean of `playouts` pairs of fresh playouts. They start from the true
-    hidden cards as far as the seat had evidence of them, and draw the rest anew from its exact
-    distribution. In a face-up game they start from the true deal. Nothing that the search believed
-    or played out enters.
+    members, and from the true hidden cards as far as the seat had evidence of them, and draw the
+    rest anew from its exact distribution. In a face-up game they start from the true deal. Nothing
+    that the search believed or played out enters.
     """
     rules, size = played.rules, played.rules.hand_size
     games = np.arange(len(played)).repeat(playouts)
     picks, total = played.picks[:, games].astype(np.int64), np.zeros(len(games))
-    models = NamedModels([policy], ["policy"], [1])
-    who = np.full((len(games), rules.num_players), OWN)
+    names, policies, weights = zip(*members, strict=True)
+    models, who = NamedModels(policies, names, weights), drawn[games]
+    who[:, 0] = rng.spawn(1)[0].choice(len(members), len(games), p=models.prior)
     for first in range(0, rules.length, size):
         turns = picks[first : first + size]
         deals = picked_from_deals(turns)
@@ -70,7 +87,25 @@ def searched_share(players: int, shares: Sample) -> Estimate:
     return Estimate(*np.clip([share.mean, share.low, share.high], 0, 1).tolist())
 
 
-def check_searchable(policy: Policy, name: str, rules: Rules) -> None:
+def choose_guide(members: Sequence[Member], rules: Rules) -> int:
+    """The member that does best among them all, for a search to start from. All are checked."""
+    names, policies, weights = zip(*members, strict=True)
+    for name, policy, weight in members:
+        if weight and not isinstance(policy, Styled):  # a style draws from its own probabilities
+            _check_searchable(policy, name, rules)
+    tried = np.argsort(np.negative(weights), stable=True)[: min(np.count_nonzero(weights), _GUIDES)]
+    if len(tried) == 1:
+        return int(tried[0])
+    batch, rng = BatchEnv.from_rules(rules, len(tried) * _GAMES), derive_rng(0, "guide")
+    lineup = rng.choice(len(members), (batch.num_games, rules.num_players), p=weights)
+    lineup[:, 0] = tried.repeat(_GAMES)
+    batch.start(0)
+    rngs = dict.fromkeys(range(rules.num_players), rng)
+    Seating.by_seat(Roster(policies, labels=names), lineup, rngs).play_out(batch)
+    return int(tried[win_shares(batch.scores)[:, 0].reshape(-1, _GAMES).sum(axis=1).argmax()])
+
+
+def _check_searchable(policy: Policy, name: str, rules: Rules) -> None:
     """The estimate takes the policy's picks to be drawn from its probabilities. Test that."""
     other_way = "search against an imitation of it: cascade exploit --watch 1000"
     require_probabilities(policy, name, "A search", other_way)

@@ -24,15 +24,17 @@ class Log(NamedTuple):
 class Journal:
     """It keeps each table in the store under its name, and its logs too if the run `has_files`."""
 
-    def __init__(self, store: Store, names: Mapping[Matchup, str], has_files: bool) -> None:
-        self._store, self._names, self._has_files = store, names, has_files
-        self.sums = {table: Sums.empty(table) for table in names}
+    def __init__(
+        self, store: Store, names: Mapping[Matchup, str], has_files: bool, kind: type[Sums]
+    ) -> None:
+        self._store, self._names, self._has_files, self._kind = store, names, has_files, kind
+        self.sums = {table: kind.empty(table) for table in names}
         self._unsaved: set[Matchup] = set()
 
     def earlier(self) -> dict[Matchup, Sums]:
         """The sums that the store has, of the tables whose logs are whole there too."""
         pieces = ((table, self._store.get(name)) for table, name in self._names.items())
-        found = {table: Sums(**piece) for table, piece in pieces if piece}
+        found = {table: self._kind(**piece) for table, piece in pieces if piece}
         return {table: sums for table, sums in found.items() if all(self._logs(table, sums))}
 
     def add(self, block: Block, sums: Sums, log: Log) -> None:

@@ -16,7 +16,7 @@ MAX_DEALS = 10**9
 
 
 class Options(TypedDict, total=False):
-    """The keyword arguments of `play_table`, `cross_play`, `compare` and `benchmark`.
+    """The keyword arguments of `play_table`, `benchmark` and the other contests.
 
     Attributes:
         deals: Deals at each table. The default is 1,000, or 125 where a player searches.

@@ -28,6 +28,7 @@ from cascade_env.arena.sums import Sums
 from cascade_env.engine.policy import Policy
 from cascade_env.engine.position import Position
 from cascade_env.policies import Spec, load_policy
+from cascade_env.policies.population import Population, members_of
 from cascade_env.policies.sending import Sent, workers_for
 from cascade_env.search import Guided
 
@@ -81,18 +82,20 @@ def _load_job(specs: list[Spec], setup: Setup, rounds: int, record_deals: int) -
     return Job(load_entrants(specs), setup, rounds, record_deals)
 
 
-def searcher(table: Matchup, policy: Policy) -> Guided:
+def searcher(table: Matchup, policy: Policy | Population) -> Guided:
     """The search that exploits `policy` at this table."""
     assert table.budget
-    guide = rival = policy
+    budget = table.budget._asdict()
     if table.imitation:
         model = table.imitation.model
         rival = model.policy(model.names[-1])
-        guide = load_policy(default_agent(table.rules) or rival)
-    return Guided(guide, [rival], **table.budget._asdict())
+        return Guided(load_policy(default_agent(table.rules) or rival), [rival], **budget)
+    if isinstance(policy, Population):
+        return Guided(policy.policies[table.guide], policy, independent=True, **budget)
+    return Guided(policy, [policy], **budget)
 
 
-def search(block: Block, policy: Policy, name: str) -> tuple[PlayedGames, list[float]]:
+def search(block: Block, policy: Policy | Population, name: str) -> tuple[PlayedGames, list[float]]:
     """A search's games against copies of `policy`, and its estimated win share in each deal.
 
     The estimate needs the policy's probabilities, so there is none against an imitation.
@@ -107,7 +110,8 @@ def search(block: Block, policy: Policy, name: str) -> tuple[PlayedGames, list[f
     turned = [np.roll(games.picks[:, shift], -shift, axis=1) for shift in range(players)]
     picks = np.stack(turned, axis=1).reshape(-1, players, rules.length)
     played = Position(rules, np.moveaxis(picks, 2, 0), np.zeros(picks.shape[:2], np.int64))
-    gained = gains(played, policy, _PLAYOUTS, block.rng("advantages"))
+    drawn = games.drawn[:, 0].repeat(players, axis=0)
+    gained = gains(played, members_of(policy, name), drawn, _PLAYOUTS, block.rng("advantages"))
     return games, (1 / players + gained.reshape(-1, players).mean(axis=1)).tolist()
 
 

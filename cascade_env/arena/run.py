@@ -2,7 +2,7 @@
 
 import platform
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
@@ -22,7 +22,7 @@ from cascade_env.arena.blocks import (
 )
 from cascade_env.arena.entrants import load_entrants
 from cascade_env.arena.findings import Pairing, Setup
-from cascade_env.arena.gain import check_searchable
+from cascade_env.arena.gain import choose_guide
 from cascade_env.arena.options import DEALS, SEARCH_DEALS, Options, check_options, rules_of
 from cascade_env.arena.ratings import RESAMPLES
 from cascade_env.arena.session import Session
@@ -31,7 +31,7 @@ from cascade_env.engine.policy import Replies
 from cascade_env.game.cards import FULL_DECK, set_names
 from cascade_env.game.rules import Rules
 from cascade_env.policies import check_rules
-from cascade_env.policies.population import Opponent
+from cascade_env.policies.population import Opponent, members_of
 
 R = TypeVar("R", bound=Any)
 
@@ -40,11 +40,11 @@ class Run:
     """Add tables, `play` them, make a result of the `sums`, and `deliver` it."""
 
     def __init__(
-        self, entrants: Iterable[Opponent], options: Options, *, keeps_deals: bool = False
+        self, entrants: Iterable[Opponent], options: Options, *, loads: bool = True, **kept: Any
     ) -> None:
-        """With `keeps_deals`, the tables are pairings that can be compared deal by deal."""
-        self.options, self._keeps_deals = check_options(options), keeps_deals
-        self.entrants = load_entrants(entrants)
+        """`kept` says what all tables' sums hold, as `keeps_deals` and `rated` of a `Matchup`."""
+        self.options, self._kept = check_options(options), kept
+        self.entrants = load_entrants(entrants, loads)
         self.names = [entrant.name for entrant in self.entrants]
         #: Files are hashed once, before the play, since training may replace them.
         self._identity = cache(lambda place, sizes: self.entrants[place].identity(sizes))
@@ -81,7 +81,7 @@ class Run:
         deals = deals or self.options["deals"] or usual
         seed = derive_seed(self.options["seed"], stream) if stream else self.options["seed"]
         table = Matchup(name, rules, seed, deals, size, tuple(members), lineup)
-        self.tables.append(replace(table, withheld=withheld, keeps_deals=self._keeps_deals))
+        self.tables.append(replace(table, withheld=withheld, **self._kept))
         return self.tables[-1]
 
     def add_search(
@@ -89,14 +89,19 @@ class Run:
     ) -> Matchup:
         """Plan the table at which a search exploits one entrant."""
         check_rules(policy := self.entrants[place].policy, rules)
-        if not imitation:
-            check_searchable(policy, self.names[place], rules)
+        guide = 0 if imitation else choose_guide(members_of(policy, self.names[place]), rules)
         seats, seed = ((place, place), one_among(rules)), self.options["seed"]
         table = Matchup("", rules, seed, deals, SEARCH_BLOCK_SIZE, *seats, budget, imitation)
-        self.tables.append(table)
-        return table
+        self.tables.append(replace(table, guide=guide))
+        return self.tables[-1]
 
-    def play(self, arguments: Sequence[object], *, lasting: bool = False) -> Setup:
+    def play(
+        self,
+        arguments: Sequence[object],
+        *,
+        lasting: bool = False,
+        session: Callable[..., Session] = Session,
+    ) -> Setup:
         """Play every table, and write the CSV and the records.
 
         `arguments` are those of `cascade arena` for this run, less the seed and the rules. After
@@ -104,8 +109,8 @@ class Run:
         `deliver` raises. With `lasting`, later such runs do not play the same tables again.
         """
         setup = self.setup(arguments)
-        session = Session(self.entrants, self.tables, setup, self.options, lasting)
-        self.sums, self.stop = session.play()
+        sitting = session(self.entrants, self.tables, setup, self.options, lasting)
+        self.sums, self.stop = sitting.play()
         return setup
 
     def wins(self, tables: Iterable[Matchup]) -> np.ndarray:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing
 from dataclasses import replace
+from typing import Any
 
 from tqdm import tqdm
 
@@ -23,6 +24,9 @@ _BAR = "Playing {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 
 class Session:
     """One try at a run's tables. Making it checks the files to write."""
+
+    #: The class of what is kept of a table's blocks.
+    _sums: Any = Sums
 
     def __init__(
         self,
@@ -50,14 +54,17 @@ class Session:
             self._files.append(RecordFolder(records, key, logged, record_deals))
         self._lasting = lasting
         question = "finished tables" if lasting else (setup, tables, rounds, record_deals)
-        is_named = all(entrant.spec.text for entrant in entrants) and not self._stream
+        is_named = (lasting or all(entrant.spec.text for entrant in entrants)) and not self._stream
         self._store = Store(question if is_named else None, lasting=lasting)
-        players = [digest(replace(one, name="") if lasting else one) for one in setup.entrants]
+        players = [
+            digest(replace(identity, name=""), one.spec.text or one.fingerprint()) if lasting else n
+            for n, (one, identity) in enumerate(zip(entrants, setup.entrants, strict=True))
+        ]
         names = {
             table: digest(replace(table, name="", members=()), [players[m] for m in table.members])
             for table in tables
         }
-        self._journal = Journal(self._store, names, bool(self._files))
+        self._journal = Journal(self._store, names, bool(self._files), self._sums)
 
     def play(self) -> tuple[dict[Matchup, Sums], BaseException | None]:
         """Each table's sums, and the stop or failure after which they hold only some deals."""

@@ -63,7 +63,7 @@ class Sums:
     searched: np.ndarray
     #: (n, hand_size, groups) picks.
     picks: np.ndarray
-    #: (1 + resamples, n, n) wins of row with column at the table.
+    #: (1 + resamples, n, n) wins of row with column at the table. It is empty unless rated.
     wins: np.ndarray
     #: (n, 3) the counts of each member's `Replies`.
     replies: np.ndarray
@@ -89,7 +89,7 @@ class Sums:
         """The sums over no deals."""
         n, rules = len(table.members), table.rules
         moments = (3, n, _ROUNDS + rules.rounds + 1), (3, n, n, _POINTS), (3,)
-        picks, wins = (n, rules.hand_size, len(PICK_GROUPS)), (1 + RESAMPLES, n, n)
+        picks, wins = (n, rules.hand_size, len(PICK_GROUPS)), ((1 + RESAMPLES) * table.rated, n, n)
         by_deal = 0, (rules.num_players + 1) * table.keeps_deals
         return cls(*map(np.zeros, (*moments, picks, wins, (n, 3), (2,), by_deal)))
 
@@ -97,7 +97,8 @@ class Sums:
     def of(cls, block: Block, games: PlayedGames, searched: Sequence[float] = ()) -> "Sums":
         members, players = len(block.table.members), block.table.rules.num_players
         scores = games.scores
-        shares, rounds = _shares(scores), _shares(games.round_scores.swapaxes(2, 3)).swapaxes(2, 3)
+        shares = shares_in_parts(scores)
+        rounds = shares_in_parts(games.round_scores.swapaxes(2, 3)).swapaxes(2, 3)
         rise = rounds.sum(-1, keepdims=True) - rounds.shape[-1] * rounds[..., :1]
         leads = scores * players - scores.sum(-1, keepdims=True)
         by_seat = np.concatenate(
@@ -121,7 +122,7 @@ class Sums:
             paired=_moments(figures[:, :, None] - figures[:, None], both),
             searched=np.array(Sample.of(searched)[:3]),
             picks=np.bincount(cells.ravel(), minlength=np.prod(shape)).reshape(shape),
-            wins=resample(wins, block.rng("resample")),
+            wins=resample(wins, block.rng("resample")) if block.table.rated else wins[:0],
             replies=games.replies,
             counts=np.array([block.size, 0 if block.first else zlib.crc32(games.picks.tobytes())]),
             by_deal=by_deal if block.table.keeps_deals else by_deal[:, :0],
@@ -190,7 +191,7 @@ class Sums:
         )
 
 
-def _shares(scores: np.ndarray) -> np.ndarray:
+def shares_in_parts(scores: np.ndarray) -> np.ndarray:
     """(..., players) scores -> shares of the win, in `PARTS`."""
     return np.rint(PARTS * win_shares(scores.reshape(-1, scores.shape[-1]))).reshape(scores.shape)
 

@@ -27,6 +27,8 @@ from cascade_env.errors import plain
 if TYPE_CHECKING:
     from cascade_env.arena import Result
 
+_LIMITS = "time_limit", "load_limit", "memory_limit"
+
 
 @click.command("arena")
 @click.argument("entrants", nargs=-1)
@@ -45,6 +47,15 @@ if TYPE_CHECKING:
     help="Of benchmark 1: bots, challengers, strangers, adaptation, exploitability, or standard "
     "for the first four. Repeatable.  [default: standard]",
 )
+@click.option(
+    "--tournament",
+    is_flag=True,
+    help="Seat the entrants at mixed tables, each in a process of its own. One that fails forfeits "
+    "those games. --deals counts each one's games, and the seed is drawn afresh unless given.",
+)
+@click.option("--time-limit", type=float, help="Tournament: seconds for one pick.  [default: 1]")
+@click.option("--load-limit", type=float, help="Tournament: seconds to load.  [default: 30]")
+@click.option("--memory-limit", type=int, help="Tournament: MiB for each entrant.  [default: 2048]")
 @click.option(
     "--players",
     type=int,
@@ -77,6 +88,7 @@ def command(
     benchmark: int | None,
     among: str | None,
     scenarios: tuple[str, ...],
+    tournament: bool,
     players: tuple[int, ...],
     details: bool,
     as_json: bool,
@@ -96,13 +108,14 @@ def command(
     cascade arena STUDY --benchmark 2  a study's folder: each variant, over its seeds
     cascade arena A B [C ...]          cross-play, and ratings from mixed tables
     cascade arena --table A,B,C,D      one exact line-up
+    cascade arena *.py --tournament    standings, which no bad entrant can stop
 
     With --benchmark, several entrants play the same deals, and their differences are paired.
 
-    An entrant is a bot, ppo-v1, a checkpoint, module:attribute, file.py:attribute or sb3:model.zip.
-    It can also be a population, such as train-v1. LABEL=ENTRANT gives it a name. After Ctrl-C or a
-    player's failure, the finished deals are reported. After those or a kill, the same command
-    continues from them.
+    An entrant is a bot, ppo-v1, a checkpoint, file.py, file.py:attribute, module:attribute or
+    sb3:model.zip. It can also be a population, such as train-v1. LABEL=ENTRANT gives it a name.
+    After Ctrl-C or a player's failure, the finished deals are reported. After those or a kill, the
+    same command continues from them.
     """
     if csv == "-" and (as_json or details):
         flag = "--json" if as_json else "--details"
@@ -113,12 +126,15 @@ def command(
         if options["records"] is None:
             raise click.UsageError("--record-deals needs a folder to write to. Add --records DIR.")
         options["record_deals"] = record_deals
-    if click.get_current_context().get_parameter_source("rounds") is ParameterSource.DEFAULT:
-        del options["rounds"]  # benchmark 2 has a default of its own
+    for name in "rounds", "seed", *_LIMITS:  # some contests have defaults of their own
+        if click.get_current_context().get_parameter_source(name) is ParameterSource.DEFAULT:
+            del options[name]
+        elif name in _LIMITS and not tournament:
+            raise click.UsageError(f"--{name.replace('_', '-')} needs --tournament. Add it.")
     if benchmark is not None or scenarios:
         names = ",".join(scenarios) if scenarios else None
         options |= {"version": benchmark or 0, "scenarios": names}
-    contest = _contest(entrants, table, players, among, is_benchmark="version" in options)
+    contest = _contest(entrants, table, players, among, "version" in options, tournament)
     play = functools.partial(contest, progress=sys.stderr.isatty())
     outputs = {"--report": report, "--csv": csv, "--latex": latex, "--records": options["records"]}
     check_outputs(outputs, _inputs(entrants, table, among))
@@ -165,6 +181,7 @@ def _contest(
     players: tuple[int, ...],
     among: str | None,
     is_benchmark: bool,
+    is_tournament: bool,
 ) -> Callable[..., "Result"]:
     if (table is None) == (not entrants):
         raise click.UsageError("Give either entrants (cascade arena A B) or --table A,B,C,D.")
@@ -172,6 +189,8 @@ def _contest(
     from cascade_env.arena.seeds import Study
     from cascade_env.policies.spec import split_specs
 
+    if is_tournament and (is_benchmark or table is not None or among is not None):
+        raise click.UsageError("--tournament goes without --table, --benchmark and --among.")
     if table is not None:
         if is_benchmark or among is not None:
             raise click.UsageError("--table names every seat. Leave --benchmark and --among out.")
@@ -181,11 +200,12 @@ def _contest(
         return functools.partial(arena.play_table, lineup)
     if among is not None and not is_benchmark:
         return functools.partial(arena.compare, entrants, among=among, num_players=players or 4)
-    if is_benchmark or len(entrants) == 1:
+    if is_benchmark or (len(entrants) == 1 and not is_tournament):
         given = entrants if len(entrants) > 1 else entrants[0]
         return functools.partial(arena.benchmark, given, among=among, num_players=players or None)
     if any(map(Study.named_by, entrants)):
         raise click.UsageError("A study's folder has no cross-play. Add --benchmark or --among.")
     if len(set(players)) > 1:
         raise click.UsageError("Cross-play has one table size. Give --players once.")
-    return functools.partial(arena.cross_play, entrants, num_players=players[0] if players else 4)
+    mixed = arena.tournament if is_tournament else arena.cross_play
+    return functools.partial(mixed, entrants, num_players=players[0] if players else 4)

@@ -1,4 +1,4 @@
-"""The exact best response to a table of one policy."""
+"""The exact best response to a table of one policy, or of one population."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +8,6 @@ from tqdm import tqdm
 
 from cascade_env.engine.asking import require_probabilities
 from cascade_env.engine.batch import REWARDS
-from cascade_env.engine.policy import Policy
 from cascade_env.errors import InputError, check_choice, plain
 from cascade_env.exact import size
 from cascade_env.exact.plays import list_plays
@@ -16,7 +15,8 @@ from cascade_env.exact.reading import merge_strategy, read_strategy
 from cascade_env.exact.tabular import TablePolicy
 from cascade_env.exact.tree import Tree
 from cascade_env.game.rules import MAX_TURNS, Rules
-from cascade_env.policies import PolicySpec, check_rules, load_policy, policy_name
+from cascade_env.policies import check_rules, policy_name
+from cascade_env.policies.population import Member, Opponent, load_opponent, members_of
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class NashConv:
 
 
 def nash_conv(
-    policy: PolicySpec,
+    policy: Opponent,
     deck: Any = "small",
     *,
     num_players: int | None = None,
@@ -49,8 +49,11 @@ def nash_conv(
 ) -> NashConv:
     """The exact NashConv of a policy in every seat, for one round with a small deck.
 
+    Of a population, each seat draws a member for the round. The best response knows the members and
+    their weights, but not the draws.
+
     Args:
-        policy: Anything that `load_policy` takes. It needs `probabilities`.
+        policy: A `Population`, or anything that `load_policy` takes. It needs `probabilities`.
         deck: The name of a small deck, or a list of cards.
         num_players: The number of players. The default is 3, or 2 for the deck "duel".
         max_hand: The most cards in a hand.
@@ -67,14 +70,15 @@ def nash_conv(
     rules = size.small_game(deck, num_players, max_hand=max_hand, face_up=face_up)
     reward = check_choice("reward", reward, REWARDS)
     size.check_size(rules)
-    name, loaded = policy_name(policy), load_policy(policy)
-    require_probabilities(
-        loaded, name, "An exact best response", "train one: cascade exploit without --exact"
-    )
+    name, loaded = policy_name(policy), load_opponent(policy)
+    members = [member for member in members_of(loaded, name) if member.weight]
+    for member in members:
+        other_way = "train one: cascade exploit without --exact"
+        require_probabilities(member.policy, member.name, "An exact best response", other_way)
     check_rules(loaded, rules)
 
-    tree, strategy = _smallest_form(loaded, name, rules, progress)
-    reach, payoffs = tree.reach(strategy), np.zeros(tree.num_sequences)
+    tree, reach = _smallest_form(members, rules, progress)
+    payoffs = np.zeros(tree.num_sequences)
     layout, hidden = "{l_bar}{bar}| {elapsed}<{remaining}", None if progress else True
     with tqdm(desc="Solving", total=1.0, leave=False, disable=hidden, bar_format=layout) as bar:
         for plays in list_plays(tree, reward, reach > 0):
@@ -94,18 +98,25 @@ def nash_conv(
     )
 
 
-def _smallest_form(
-    policy: Policy, name: str, rules: Rules, progress: bool
-) -> tuple[Tree, np.ndarray]:
-    """The policy as a strategy of the merged tree if it is one, and else of the whole tree."""
+def _smallest_form(members: list[Member], rules: Rules, progress: bool) -> tuple[Tree, np.ndarray]:
+    """The merged tree if every member is a strategy of it, or else the whole; and a seat's reach.
+
+    A member is kept for the round, so it is the reaches that mix, and not the chances of each pick.
+    """
     whole, merged = Tree(rules, merged=False), Tree(rules, merged=True)
-    strategy = read_strategy(policy, name, whole, progress)
-    if (shorter := merge_strategy(strategy, whole, merged)) is not None:
-        return merged, shorter
-    if (plays := size.count_plays(rules, merged=False)) > size.MAX_PLAYS:
-        raise InputError(
-            f"The policy {plain(name)} tells numbered cards of a suit apart, so they cannot be "
-            f"merged, and the game is then too large to solve exactly: {size.about(plays)} "
-            f"terminal histories (the limit is {size.MAX_PLAYS:,}). {size.USE_A_SMALL_DECK}"
-        )
-    return whole, strategy
+    reaches = {tree: np.zeros(tree.num_sequences) for tree in (whole, merged)}
+    for name, policy, weight in members:
+        strategy = read_strategy(policy, name, whole, progress)
+        reaches[whole] += weight * whole.reach(strategy)
+        if merged in reaches and (shorter := merge_strategy(strategy, whole, merged)) is not None:
+            reaches[merged] += weight * merged.reach(shorter)
+            continue
+        reaches.pop(merged, None)
+        if (plays := size.count_plays(rules, merged=False)) > size.MAX_PLAYS:
+            raise InputError(
+                f"The policy {plain(name)} tells numbered cards of a suit apart, so they cannot be "
+                f"merged, and the game is then too large to solve exactly: {size.about(plays)} "
+                f"terminal histories (the limit is {size.MAX_PLAYS:,}). {size.USE_A_SMALL_DECK}"
+            )
+    tree = merged if merged in reaches else whole
+    return tree, reaches[tree]

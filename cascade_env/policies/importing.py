@@ -57,7 +57,7 @@ def load_attribute(source: str, attribute: str, what: str = "policy") -> object:
     failure = f"Cannot load the {what} {plain(source)}:{attribute}"
     importlib.invalidate_caches()
     try:
-        module = _import_file(source) if source.endswith(".py") else _import_module(source)
+        module = _import_file(source) if _is_path(source) else _import_module(source)
     except SystemExit as error:
         raise InputError(
             f"{failure}: the module exits while it is imported. Put its script under "
@@ -81,7 +81,7 @@ def code_files(source: str) -> dict[str, Path]:
 
     No code is run. A module outside the current folder is found only once it has been imported.
     """
-    if source.endswith(".py"):
+    if _is_path(source):
         file = user_path(source).resolve()
         root = file.parent
     else:
@@ -94,6 +94,10 @@ def code_files(source: str) -> dict[str, Path]:
     neighbours = imported_files(file, root)[1:]
     names = (Path(source).parent / os.path.relpath(one, root) for one in neighbours)
     return {source: file} | dict(zip(map(Path.as_posix, names), neighbours, strict=True))
+
+
+def _is_path(source: str) -> bool:
+    return source.lower().endswith(".py")
 
 
 def _import_module(name: str) -> ModuleType:

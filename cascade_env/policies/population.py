@@ -4,7 +4,7 @@ import glob
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -251,6 +251,20 @@ def load_opponent(spec: Opponent) -> Policy | Population:
     """`load_policy`, where a population may be named too."""
     loaded = spec if isinstance(spec, Population) else Spec.parse(spec).load()
     return cast(Policy | Population, loaded)
+
+
+class Member(NamedTuple):
+    name: str
+    policy: Policy
+    #: Its chance of a seat.
+    weight: float
+
+
+def members_of(opponent: Policy | Population, name: str) -> list[Member]:
+    """All of a population's members. A policy is its own one member, under this `name`."""
+    if not isinstance(opponent, Population):
+        return [Member(name, opponent, 1.0)]
+    return list(map(Member, opponent.names, opponent.policies, opponent.weights))
 
 
 def distinct_names(labels: Iterable[str]) -> list[str]:

@@ -88,8 +88,8 @@ class Spec(ABC):
             raise InputError(f"A policy is a name, a path or a callable, not {quoted(spec)}.")
         text = os.fspath(spec).strip()
         if not isinstance(spec, str) and not text.lower().endswith(".toml"):
-            return replace(_located(text), text=text, label=text)
-        label, rest = split_label(text)
+            return replace(_located(text), text=text, label=policy_name(spec))
+        label, rest = policy_name(text), split_label(text)[1]
         named = filter(None, (form.read(rest) for form in _forms()))
         return replace(next(named, None) or _located(rest), text=text, label=label)
 
@@ -124,16 +124,18 @@ class Spec(ABC):
         """
         return {k: v for one in self.walk() for k, v in one._files(table_sizes).items()}
 
-    def digests(self, table_sizes: Collection[int]) -> dict[str, str]:
-        """What tells later whether it is still the same player. A user's module is imported first.
+    def digests(self, table_sizes: Collection[int], imports: bool = True) -> dict[str, str]:
+        """What tells later whether it is still the same player.
 
         Args:
             table_sizes: As in `files`.
+            imports: Whether a user's module is run first, which can reveal more of its files.
 
         Returns:
             The SHA-256 of each of its files, by the name to record.
         """
-        found = {k: v for one in self.walk() for k, v in one._contents(table_sizes).items()}
+        owned = (one._contents if imports else one._files for one in self.walk())
+        found = {k: v for own in owned for k, v in own(table_sizes).items()}
         return {
             name: hashlib.sha256(one.read_bytes() if isinstance(one, Path) else one).hexdigest()
             for name, one in found.items()
@@ -184,7 +186,7 @@ class Spec(ABC):
     @property
     def unlabelled(self) -> str | None:
         """Its text without the label."""
-        if self.text in (None, self.label):
+        if self.text is None or self.label in (self.text, _file_name(self.text)):
             return self.text
         return str(self.text)[len(self.label) :].partition("=")[2].strip()
 
@@ -334,7 +336,7 @@ class SB3Spec(Spec):
 
 @dataclass(frozen=True)
 class CodeSpec(Spec):
-    """`module:attribute` or `file.py:attribute`, with `:key=value` arguments."""
+    """`module:attribute` or `file.py:attribute`, with `:key=value` arguments; or `file.py`."""
 
     kind = "code"
     source: str
@@ -399,6 +401,7 @@ def load_policy(spec: PolicySpec, **style: float) -> Policy:
               table size that was not trained.
             - `module:attribute` or `file.py:attribute`: a policy, or a class that makes one.
               Arguments follow as `:key=value`. This runs the module.
+            - `file.py`: that file's `policy`, named after the file.
             - `sb3:model.zip`: an SB3 model. This unpickles the file, so trust it first.
             - `guided:SPEC`, `guided:worlds=512:SPEC`: a `Guided` search on a policy with
               `probabilities`. In `guided:rivals=train-v1:SPEC`, the rivals are a policy, a
@@ -426,14 +429,14 @@ def policy_name(spec: object) -> str:
         spec: A spec, a policy or a population.
 
     Returns:
-        Its label if it has one, and otherwise its text or its name.
+        Its label if it has one, and otherwise its text or its name. `folder/ada.py` is `ada`.
     """
     if isinstance(spec, Spec):
         return spec.label
     if isinstance(spec, str):
-        return split_label(spec.strip())[0]
+        return _file_name(split_label(spec.strip())[0])
     if isinstance(spec, os.PathLike):
-        return os.fspath(spec).strip()
+        return _file_name(os.fspath(spec).strip())
     return str(getattr(spec, "name", None) or getattr(spec, "__name__", type(spec).__name__))
 
 
@@ -499,17 +502,24 @@ def _is_the_users_module(text: str) -> bool:
     return is_file(f"{name}.py") or bool(getattr(importlib.util.find_spec(name), "origin", None))
 
 
+def _file_name(text: str) -> str:
+    """The name of a file of Python, without its folder and suffix. Other text stays as it is."""
+    return Path(text).stem if text.lower().endswith(".py") and is_file(text) else text
+
+
 def _located(text: str) -> Spec:
     """The forms that start with a path or a module."""
     source, flags = split_flags(text)
     path = user_path(source)
-    for end in re.finditer(r"\.py(?=:)", text):  # a file that exists, whatever its path looks like
-        if is_file(file := text[: end.end()]) and (code := _CODE.fullmatch(text, end.end() - 1)):
+    for end in re.finditer(r"(?i)\.py(?=:|$)", text):  # a file that exists, whatever its path is
+        file, rest = text[: end.end()], text[end.end() :]
+        code = _CODE.fullmatch(f"file{rest}") or _CODE.fullmatch(f"file:policy{rest}")
+        if code and is_file(file):
             return CodeSpec(file, code[2], options=read_arguments(code[3] or ""))
     code = _CODE.fullmatch(text)
     if is_file(path) or (path.suffix.lower() == ".safetensors" and not (code and code[3])):
         if path.suffix.lower() == ".py":
-            raise InputError(f"Name the policy inside the file too: {plain(path)}:attribute.")
+            raise InputError(f"{plain(path)} is code, and has no flags. Leave them out.")
         return CheckpointSpec(source, options=flags)
     if code:
         return CodeSpec(code[1], code[2], options=read_arguments(code[3] or ""))
@@ -517,14 +527,16 @@ def _located(text: str) -> Spec:
         raise InputError(
             f"{plain(path)} is a folder. Name a checkpoint in it, such as final.safetensors."
         )
+    if path.suffix.lower() == ".py":
+        raise InputError(f"There is no file {plain(path)}. Check the path.")
     if option := re.search(r":\s*(\w+)\s*=", text):  # a network takes no options but a style's
         Style.of({option[1]: 0})
     names = [*BOTS, *AGENTS, *SEARCHES]
     close = suggestion(text, [*names, *MEMBERS, *POPULATION_NAMES])
     raise InputError(
         f"Unknown policy {quoted(text)}.{close} Use one of {', '.join(names)}; a .safetensors "
-        "checkpoint; module:attribute or file.py:attribute; sb3:model.zip; or guided: before one "
-        "of these."
+        "checkpoint; file.py, file.py:attribute or module:attribute; sb3:model.zip; or guided: "
+        "before one of these."
     )
 
 

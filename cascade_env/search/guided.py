@@ -14,7 +14,7 @@ from cascade_env.engine.sampling import cards_at
 from cascade_env.engine.view import View
 from cascade_env.engine.winning import match_temperature
 from cascade_env.engine.worlds import draw_keys
-from cascade_env.errors import InputError, check_int
+from cascade_env.errors import InputError, check_flag, check_int
 from cascade_env.game.cards import KIND_CARDS, KIND_OF, NUM_CARDS, NUM_KINDS, TASTES
 from cascade_env.game.rules import Rules
 from cascade_env.policies.spec import PolicySpec
@@ -72,6 +72,8 @@ class Guided:
             alike to the seat.
         informed: Be shown each opponent's style, and model it as the one policy `rivals` in that
             style. This is a reference for adaptation, and results mark it.
+        independent: Know that each seat draws its rival by itself. Otherwise the search allows for
+            a table of copies.
     """
 
     def __init__(
@@ -83,9 +85,10 @@ class Guided:
         options: int = OPTIONS,
         depth: int = DEPTH,
         informed: bool = False,
+        independent: bool = False,
     ) -> None:
         self.worlds, self.options, self.depth = check_budget(worlds, options, depth)
-        self._rivals = Rivals(policy, rivals)
+        self._rivals = Rivals(policy, rivals, check_flag("independent", independent))
         if informed and (self._rivals.fitted or len(self._rivals.others) > 1):
             raise InputError("An informed search needs one policy as its rivals, such as ppo-v0.")
         players = self._rivals.policy, *(model for _, model in self._rivals.others)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,13 @@ from cascade_env.engine.asking import require_probabilities
 from cascade_env.engine.policy import Policy, check_rules, traits_of
 from cascade_env.errors import InputError, check_weight, plain, quoted
 from cascade_env.game.rules import Rules
-from cascade_env.policies.population import Opponent, Population, distinct_names, load_opponent
+from cascade_env.policies.population import (
+    Member,
+    Opponent,
+    Population,
+    distinct_names,
+    load_opponent,
+)
 from cascade_env.policies.spec import PolicySpec, Spec, load_policy
 from cascade_env.search.models import OWN, FittedModels, Models, NamedModels
 from cascade_env.search.reading import Reader
@@ -32,12 +38,6 @@ DOUBT = 2
 Named = OpponentModel | Opponent | Sequence[PolicySpec] | Mapping[Any, float]
 
 
-class _Rival(NamedTuple):
-    name: str
-    policy: Policy
-    weight: float
-
-
 @functools.cache
 def default_model() -> OpponentModel:
     return OpponentModel.load(DEFAULT_MODEL)
@@ -46,7 +46,8 @@ def default_model() -> OpponentModel:
 class Rivals:
     """The own policy and what the others may be, loaded once."""
 
-    def __init__(self, policy: PolicySpec, rivals: Named | None) -> None:
+    def __init__(self, policy: PolicySpec, rivals: Named | None, independent: bool = False) -> None:
+        self._alike = 0 if independent else _ALIKE
         self._own, self._is_default = Spec.parse(policy), rivals is None
         self.name, self.policy = self._own.label, load_policy(self._own)
         require_probabilities(
@@ -59,7 +60,7 @@ class Rivals:
             )
         #: The opponent model, or else the own policy and the named rivals.
         self.fitted: OpponentModel | None = None
-        self._listed: list[_Rival] = []
+        self._listed: list[Member] = []
         if rivals is None or isinstance(rivals, OpponentModel):
             self.fitted = rivals or default_model()
         elif names_a_model(rivals):
@@ -68,7 +69,7 @@ class Rivals:
             self._listed = self._list(rivals)
         self._readers: dict[Rules, Reader] = {}
 
-    def _list(self, rivals: Any) -> list[_Rival]:
+    def _list(self, rivals: Any) -> list[Member]:
         own_weight, others = 0.0, []
         for spec, model, weight in _loaded(rivals):
             if spec == self._own or model is self.policy:
@@ -77,8 +78,8 @@ class Rivals:
             if type(model) is SearchBot:  # which has no probabilities
                 model = default_model().policy("search")
             require_probabilities(model, spec.label, "A model of a rival", "name another model")
-            others.append(_Rival(spec.label, model, weight))
-        listed = [_Rival(self.name, self.policy, own_weight), *others]
+            others.append(Member(spec.label, model, weight))
+        listed = [Member(self.name, self.policy, own_weight), *others]
         names = distinct_names(one.name for one in listed)
         return [one._replace(name=name) for one, name in zip(listed, names, strict=True)]
 
@@ -98,7 +99,7 @@ class Rivals:
         listed = self._listed
         if self.fitted and (self.fitted.covers(rules) or not self._is_default):
             self.fitted.check_rules(rules)
-            return FittedModels(self.policy, self.name, self.fitted, _ALIKE)
+            return FittedModels(self.policy, self.name, self.fitted, self._alike)
         if self.fitted:  # in another game, the bots that it knows play for themselves
             known = zip(self.fitted.names, self.fitted.prior, strict=True)
             bots = {name: chance for name, chance in known if name in BOTS and name != "search"}
@@ -107,7 +108,7 @@ class Rivals:
         for one in listed:
             check_rules(one.policy, rules)
         names, policies, weights = zip(*listed, strict=True)
-        alike = 0 if any(isinstance(one, Styled) for one in policies[1:]) else _ALIKE
+        alike = 0 if any(isinstance(one, Styled) for one in policies[1:]) else self._alike
         return NamedModels(policies, names, weights, alike)
 
     def in_styles(self, styles: np.ndarray) -> Reader:

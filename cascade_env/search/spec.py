@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from cascade_env.agents.opponent_model import names_a_model
 from cascade_env.agents.shipped import AGENTS, DEFAULT_MODEL, MEMBERS, MODELS, SEARCHES, model_path
@@ -62,7 +63,7 @@ class GuidedSpec(Spec):
         }
         if not isinstance(informed := self.options.get("informed", False), bool):
             raise InputError(f"informed must be true or false, not {quoted(informed)}.")
-        checked = counts("guided", budget, ["worlds", "options", "depth"])
+        checked: dict[str, Any] = counts("guided", budget, ["worlds", "options", "depth"])
         rivals = (self._model or self.children[1]) if "rivals" in self.options else None
         return Guided(self.source, rivals, informed=informed, **checked)
 

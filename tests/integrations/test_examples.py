@@ -16,8 +16,8 @@ from recorded import random_batch
 from reference import TABLE_SIZES
 
 EXAMPLES = ROOT / "examples"
-#: These run in tests/training and tests/jax, but for the last, which needs a download.
-ELSEWHERE = "own_network", "own_loss", "jax_ppo", "adapting", "language_model"
+#: These run in other folders of tests, but for the last, which needs a download.
+ELSEWHERE = "own_network", "own_loss", "jax_ppo", "adapting", "psro", "language_model"
 #: Each trainer's library and extra, and the entrant that it leaves.
 TRAINERS = {
     "batch_ppo": ("torch", "train", f"{EXAMPLES}/batch_ppo.py:Trained"),

@@ -8,6 +8,7 @@ from cascade_env import Rules, load_policy
 from cascade_env.arena.gain import gains
 from cascade_env.engine.scoring import win_shares
 from cascade_env.exact import nash_conv
+from cascade_env.policies.population import members_of
 from cascade_env.search import Guided
 from exact_helpers import arbitrary, exact_value
 
@@ -15,7 +16,8 @@ from exact_helpers import arbitrary, exact_value
 def estimated(player, policy, games, playouts=4, **options):
     """The mean and standard error of the gain, and the games' own wins."""
     batch = played([player, policy, policy], games, **options)
-    found = gains(batch.position(), policy, playouts, np.random.default_rng(1))
+    members, drawn = members_of(policy, "policy"), np.zeros((games, 3), np.int64)
+    found = gains(batch.position(), members, drawn, playouts, np.random.default_rng(1))
     return found.mean(), found.std() / games**0.5, win_shares(batch.scores)[:, 0]
 
 

@@ -18,7 +18,8 @@ def test_the_default_recipe_is_the_dataclass():
 def test_shipped_recipes_load_by_name_and_survive_a_round_trip(path):
     recipe = load_recipe(path.stem)
     assert recipe == load_recipe(path) == Recipe.from_dict(recipe.as_dict())
-    assert not replace(recipe, opponents=recipe.opponents or "greedy").unused()
+    given = "greedy,random" if path.stem == "best-response" else "greedy"  # it takes several
+    assert not replace(recipe, opponents=recipe.opponents or given).unused()
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -37,6 +37,7 @@ class Result(Tabular):
     kind: ClassVar[str]
     #: The tables that its ratings come from, if it has any.
     _rated_on: ClassVar[str] = ""
+    _dealing: ClassVar[str] = "Every deal is played in every rotation."
     #: All that is needed to repeat the run.
     setup: Setup
     #: Whether the run was stopped early. Each table then gives the deals that it had finished.
@@ -131,7 +132,7 @@ class Result(Tabular):
         if self.by_seed:
             yield f"Each figure is the mean of {len(self.by_seed)} training seeds."
         over = "seeds and deals" if self.by_seed else "deals"
-        yield f"Every deal is played in every rotation. Brackets hold 95% intervals over {over}."
+        yield f"{self._dealing} Brackets hold 95% intervals over {over}."
 
     def _notes(self) -> list[str]:
         names = ", ".join(one.name for one in self.setup.entrants if one.mode == "argmax")

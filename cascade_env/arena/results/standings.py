@@ -9,7 +9,7 @@ from cascade_env.arena.report.text import MEAN_ONLY
 
 DEALS = {"deals": "{deals:,}"}
 WIN_SHARE, X_PAR = Column("win_share", "win share %", ".1f", 100), Column("times_par", "x par")
-SCORE = Column("score", "score", ".1f")
+SCORE, RATING = Column("score", "score", ".1f"), Column("rating", "rating", "+.0f")
 #: The columns of a `Standing`.
 FIGURES = WIN_SHARE, X_PAR._replace(style=MEAN_ONLY), SCORE, Column("margin", "margin", "+.1f")
 

@@ -16,6 +16,7 @@ from cascade_env.arena.results.base import Result
 from cascade_env.arena.results.standings import (
     DEALS,
     FIGURES,
+    RATING,
     SCORE,
     WIN_SHARE,
     X_PAR,
@@ -26,7 +27,6 @@ from cascade_env.arena.results.standings import (
 from cascade_env.arena.results.views import PAR, Part
 
 _PASSING = "Each passes to the next, and the last to the first"
-_RATING = Column("rating", "rating", "+.0f")
 _MOST_UPSETS = 3
 
 
@@ -93,13 +93,13 @@ class CrossPlayResult(Result):
 
     def _answer(self) -> Iterator[Part]:
         mixed = (row for row in self._rows() if not row.against)
-        yield Sheet("At mixed tables", mixed, "{entrant}", _RATING, X_PAR)
+        yield Sheet("At mixed tables", mixed, "{entrant}", RATING, X_PAR)
         yield f"400 more points mean ten times the wins. {PAR}"
         yield from (f"{_upset(upper, lower)}." for upper, lower in self._upsets())
 
     def _summary(self) -> Iterator[Part]:
         title = "Ratings from the mixed tables (400 points: ten times the wins)"
-        yield Sheet(title, self._rows(), {"entrant": "{entrant}"}, _RATING)
+        yield Sheet(title, self._rows(), {"entrant": "{entrant}"}, RATING)
         for pair in self._upsets():
             yield from textwrap.wrap(self._explained(*pair), 100, break_on_hyphens=False)
 
