@@ -2,6 +2,7 @@ from . import arena as arena
 from . import search as search
 from . import text as text
 from .agents.encoders import feature_sections as feature_sections
+from .agents.inputs import encode as encode
 from .agents.opponent_model import OpponentModel as OpponentModel
 from .datasets.collecting import collect as collect
 from .datasets.games import Games as Games
@@ -27,6 +28,7 @@ from .game.rules import Rules as Rules
 from .policies import Population as Population
 from .policies import Spec as Spec
 from .policies import from_function as from_function
+from .policies import from_recurrent as from_recurrent
 from .policies import from_sb3 as from_sb3
 from .policies import load_policy as load_policy
 from .styles import Style as Style

@@ -1,78 +1,76 @@
-"""Two networks that adapt to their opponents. `cascade study examples/adapting.toml` trains them.
+"""A whole method: learn to guess opponents' tastes from games, then learn to use the guess.
 
-Both have the layers of the shipped `mlp`, so `init` can give them its weights. What they learn of
-their opponents is added to the first layer's sums, through weights that start at zero.
+It needs the `train` extra. `adapting.toml` compares it with its controls over five seeds.
 """
 
+import argparse
+from pathlib import Path
+from typing import Any
+
+import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from cascade_training import PPO, Batch
+from cascade_env import arena, collect, feature_sections
+from cascade_training import export, load_network, load_recipe, train
 
-#: The most opponents, and the numbers in `batch.rival_styles` for each.
-RIVALS, STYLE = 5, 10
+PLAYERS, TASTES, AT = 4, 6, feature_sections("kinds", "choices")
 
 
-class Hinted(nn.Module):
-    def __init__(self, features: int, choices: int, width: int, hints: int) -> None:
+class Grafted(nn.Module):
+    """`ppo-v1`, with the guess added to each layer through weights that start at zero."""
+
+    def __init__(self, features: int = 0, choices: int = 0) -> None:
         super().__init__()
-        self.hidden = nn.ModuleList(nn.Linear(size, width) for size in (features, width, width))
-        self.head = nn.Linear(width, choices + 2)
-        self.hint = nn.Linear(hints, width, bias=False)
-        nn.init.zeros_(self.hint.weight)
+        base: Any = load_network("ppo-v1", PLAYERS)
+        self.base, widths = base, [layer.out_features for layer in base.hidden]
+        self.guess = nn.Sequential(nn.Linear(64 + 8 + 8, 64), nn.ReLU(), nn.Linear(64, TASTES))
+        self.grafts = nn.ModuleList(nn.Linear((PLAYERS - 1) * TASTES, n, False) for n in widths)
+        for weight in self.grafts.parameters():
+            nn.init.zeros_(weight)
 
-    def play(self, x: Tensor, hints: Tensor) -> tuple[Tensor, Tensor]:
-        """The logits and the value."""
-        x = (self.hidden[0](x) + self.hint(hints)).relu()
-        outputs = self.head(self.hidden[2](self.hidden[1](x).relu()).relu())
+    def tastes(self, x: Tensor) -> Tensor:
+        """(..., opponents, 6), each from that opponent's choices, piles and openings."""
+        chose = x[..., AT["preferences"]].unflatten(-1, (5, 64))
+        took = [x[..., AT[name]].unflatten(-1, (6, 8)) for name in ("mean_piles", "mean_openings")]
+        seen = torch.cat([chose, *(means[..., 1:, :] for means in took)], -1)
+        return self.guess(seen[..., : PLAYERS - 1, :])
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        hint = 3 * self.tastes(x).flatten(-2).detach()  # so that PPO leaves the guess as it is
+        x = x[..., : self.base.hidden[0].in_features]
+        for layer, graft in zip(self.base.hidden, self.grafts, strict=True):
+            x = (layer(x) + graft(hint)).relu()
+        outputs = self.base.head(x)
         return outputs[..., :-2], outputs[..., -1]
 
 
-class PredictsStyles(Hinted):
-    """It estimates each opponent's style from the finished rounds, and plays on the estimate."""
-
-    def __init__(self, features: int, choices: int, width: int = 160) -> None:
-        super().__init__(features, choices, width, RIVALS * STYLE)
-        self.guess = nn.Linear(features, RIVALS * STYLE)
-        nn.init.zeros_(self.guess.weight)
-
-    def forward(self, x: Tensor) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
-        guess = self.guess(x)
-        return *self.play(x, guess.detach()), {"styles": guess.unflatten(-1, (RIVALS, STYLE))}
-
-
-class StylesFirst(PPO):
-    """For `PredictsStyles`. The policy stays as it is until the estimates are worth something."""
-
-    def loss(self, batch: Batch) -> Tensor:
-        truth = functional.pad(batch.rival_styles, (0, 0, 0, RIVALS - batch.rival_styles.shape[2]))
-        error = functional.mse_loss(batch.extras["styles"], truth)
-        batch.log("style_error", error)
-        return error + (super().loss(batch) if batch.progress > 0.05 else self.value_loss(batch))
+def pretrain(path: Path, num_games: int) -> None:
+    games, network = collect(["train-v2"] * PLAYERS, num_games, rounds=5), Grafted()
+    optimizer = torch.optim.Adam(network.guess.parameters(), 5e-3)
+    starts = slice(None, None, games.rules.hand_size)  # the guess changes only between rounds
+    for epoch in range(3):
+        for batch in games.matches(64, observation="choices", seed=epoch):
+            truth = torch.from_numpy(batch.rival_styles[:, starts, :, :TASTES])
+            error = (network.tastes(torch.from_numpy(batch.features[:, starts])) - truth).square()
+            optimizer.zero_grad()
+            error.mean().backward()
+            optimizer.step()
+    print("R² after 0 to 4 rounds:", (1 - error.mean((0, 2, 3)) / truth.var()).detach().numpy())
+    export(network, path, observation="choices", encoder="kinds", table_sizes=[PLAYERS])
 
 
-class PredictsPicks(Hinted):
-    """A GRU follows the match, and is trained to foresee each opponent's next pick."""
-
-    def __init__(self, features: int, choices: int, width: int = 160, memory: int = 48) -> None:
-        super().__init__(features, choices, width, memory)
-        self.memory = nn.GRU(features, memory, batch_first=True)
-        self.guess = nn.Linear(memory, RIVALS * choices)
-
-    def initial_state(self, batch: int) -> Tensor:
-        return self.guess.weight.new_zeros(batch, self.memory.hidden_size)
-
-    def unroll(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor, Tensor, dict[str, Tensor]]:
-        remembered, last = self.memory(x, state[None])
-        picks = self.guess(remembered).unflatten(-1, (RIVALS, -1))
-        return *self.play(x, remembered), last[0], {"picks": picks}
-
-    def forward(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor, Tensor, dict[str, Tensor]]:
-        logits, value, state, extras = self.unroll(x[:, None], state)
-        return logits[:, 0], value[:, 0], state, {"picks": extras["picks"][:, 0]}
-
-
-def pick_loss(batch: Batch, weight: float = 0.1) -> Tensor:
-    """For `PredictsPicks`."""
-    logits = batch.extras["picks"][:, :, : batch.rival_actions.shape[2]]
-    return weight * functional.cross_entropy(logits.flatten(0, 2), batch.rival_actions.flatten())
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--games", type=int, default=1500, help="matches to fit the guess to")
+    parser.add_argument("--steps", type=int, default=2_000_000, help="of PPO; 0 stops before it")
+    parser.add_argument("--deals", type=int, help="of benchmark 2; by default, the standard number")
+    parser.add_argument("--out", type=Path, default="runs/grafted", help="a new folder")
+    args = parser.parse_args()
+    if args.out.exists():
+        parser.error(f"{args.out} holds an earlier result. Give --out a new folder.")
+    torch.manual_seed(0)
+    pretrain(start := args.out / "pretrained.safetensors", args.games)
+    if args.steps:
+        recipe = load_recipe("adapt", network=Grafted, init=start, steps=args.steps)
+        run = train(recipe, args.out / "run", progress=True)
+        print(arena.benchmark(run.folder / "final.safetensors", version=2, deals=args.deals))

@@ -6,7 +6,6 @@ cascade arena runs/clone.safetensors ppo-v1 greedy
 """
 
 import argparse
-from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -54,7 +53,5 @@ if __name__ == "__main__":
     network = clone(games, args.player or games.lineup[0, 0], args.epochs)
     rules = games.rules
     game = {"table_sizes": [rules.num_players], "deck": rules.deck, **rules.variant}
-    checkpoint = export(network, args.out, observation=OBSERVATION, **game)
-    # The clone has met whom its data met, which decides whether its benchmark results are standard.
-    replace(checkpoint, met=games.met).save(args.out)
+    export(network, args.out, observation=OBSERVATION, met=games.met, **game)
     print(f"Saved {args.out}.")

@@ -170,7 +170,7 @@ class Match:
         }
 
     def shown_sections(self, at, seat):
-        """The sections that "match" adds. It reads the true order of everyone's picks."""
+        """The sections that "match" and "choices" add. It reads the true order of all picks."""
         own, finished = self.rotated(-seat), range(at // self.hand_size)
 
         def means(turns):
@@ -187,7 +187,38 @@ class Match:
             "last_piles": _planes(own.piles(finished[-1]) if finished else [], 6),
             "mean_piles": means(None),
             "mean_openings": means(self.players),
+            **own._choices(finished),
         }
+
+    def deduced(self, round_index):
+        """Seat 0's knowledge of a round's picks: None for those made before it held their hand.
+
+        Where a player made just one such pick, its pile gives that away too.
+        """
+
+        def is_known(turn, place):
+            return self.face_up or turn >= place or min(place, self.hand_size) == 1
+
+        return [
+            [card if is_known(turn, place) else None for place, card in enumerate(cards)]
+            for turn, cards in enumerate(self.picks[round_index])
+        ]
+
+    def _choices(self, finished):
+        last, counts = [0] * (17 * 6), [0] * (5 * 8 * 8)
+        for index in finished:
+            deduced, last = self.deduced(index), [0] * (17 * 6)
+            placed = {card for cards in deduced for card in cards}
+            for turn, cards in enumerate(deduced):
+                for place, (card, hand) in enumerate(
+                    zip(cards, self.hands(index, turn), strict=True)
+                ):
+                    last[6 * turn + place] = DECK.index(card) + 1 if card else 0
+                    if card and place:
+                        first = 64 * (place - 1) + 8 * groups([card]).index(1)
+                        for group, held in enumerate(groups(placed.intersection(hand))):
+                            counts[first + group] += held > 0
+        return {"last_picks": last, "preferences": [min(count, 127) for count in counts]}
 
     def face_up_sections(self, at, seat):
         return {"rival_piles": _planes(self.rotated(-seat).piles(*self.clock(at))[1:], 5)}

@@ -67,7 +67,7 @@ def test_the_rules_of_the_variants():
 @pytest.mark.parametrize("make", DRIVERS)
 def test_every_interface_equals_the_reference(make, variant):
     match = Match.random(0, rounds=2, **variant)
-    kinds = ["minimal", "memory", "history", "match"] if make is Batch else ["match"]
+    kinds = ["minimal", "memory", "history", "match", "choices"] if make is Batch else ["choices"]
     for kind in kinds:
         names = observation_sections(kind, face_up=match.face_up)
         driver = make(match, observation=kind, reward="margin")

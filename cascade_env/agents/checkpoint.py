@@ -2,25 +2,24 @@
 
 import functools
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from cascade_env._support.files import PathLike
-from cascade_env.agents.encoders import ENCODERS, Encoding
+from cascade_env.agents.encoders import Encoding
 from cascade_env.agents.graph import check_graph
 from cascade_env.agents.tensor_files import checksum, read_tensors, write_tensors
 from cascade_env.errors import (
     CheckpointError,
     InputError,
     check_choice,
-    check_flag,
     check_int,
     plain,
     quoted,
 )
 from cascade_env.game.cards import FULL_DECK, card_set, set_names
-from cascade_env.game.layouts import check_kind
 from cascade_env.game.rules import MAX_TURNS, STANDARD, Rules
 
 #: Format 2 added graphs and the checksum, and format 3 `met`, `informed` and the variants.
@@ -80,10 +79,7 @@ class Checkpoint:
         for players in self.table_sizes:
             self.rules(players)
         check_int("steps", self.steps, 0)
-        self.__dict__["observation"] = check_kind(self.observation)
-        self.__dict__["informed"] = check_flag("informed", self.informed)
-        self.__dict__["face_up"] = check_flag("face_up", self.face_up)
-        self.__dict__["encoder"] = check_choice("encoder", self.encoder, ENCODERS)
+        self.__dict__.update(Encoding.checked(*attrgetter(*Encoding._fields)(self))._asdict())
         if self.graph:
             check_graph(self.graph, self.weights, recurrent=self.initial_state is not None)
         else:

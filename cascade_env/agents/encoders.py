@@ -7,7 +7,7 @@ import numpy as np
 
 from cascade_env.errors import check_choice, check_flag
 from cascade_env.game.cards import GROUPS, NUM_CARDS, NUM_KINDS, TASTES
-from cascade_env.game.layouts import LAYOUTS, Section, check_kind, layout_of, slices
+from cascade_env.game.layouts import LAYOUTS, WITH_PAST, Section, check_kind, layout_of, slices
 from cascade_env.game.rules import MAX_PLAYERS, MAX_TURNS
 
 #: The observation itself, with a choice for each card.
@@ -31,7 +31,7 @@ GROUP_SHARES = np.array([cards.bit_count() / NUM_CARDS for cards in GROUPS.value
 #: The sections that are zero in a game of one round against players without a style.
 OFTEN_BLANK = (
     *("round", "totals", "rounds_left", "leads"),
-    *("last_piles", "mean_piles", "mean_openings", "styles"),
+    *("last_piles", "mean_piles", "mean_openings", "last_picks", "preferences", "styles"),
 )
 
 
@@ -42,6 +42,11 @@ class Encoding(NamedTuple):
     observation: str = "memory"
     informed: bool = False
     face_up: bool = False
+
+    @classmethod
+    def checked(cls, encoder: str, observation: str, informed: bool, face_up: bool) -> "Encoding":
+        flags = check_flag("informed", informed), check_flag("face_up", face_up)
+        return cls(check_choice("encoder", encoder, ENCODERS), check_kind(observation), *flags)
 
     @property
     def choices(self) -> int:
@@ -82,9 +87,11 @@ def _encoded(encoding: Encoding) -> list[Section]:
     layout += planes(held=MAX_TURNS, picked=MAX_TURNS) * (kind == "history")
     layout += [*planes(gains=1), *_FLAGS, Section("points", (1,))]
     layout += [Section("rounds_left", (1,)), Section("leads", (RIVALS,))]
-    if kind == "match":
-        means = (one for one in LAYOUTS[kind] if one.name.startswith("mean_"))
-        layout += [*planes(last_piles=MAX_PLAYERS), *means]
+    seen = {section.name: section for section in LAYOUTS[kind]}
+    if kind in WITH_PAST:
+        layout += [*planes(last_piles=MAX_PLAYERS), seen["mean_piles"], seen["mean_openings"]]
+    if kind == "choices":
+        layout += [*planes(last_picks=MAX_PLAYERS), seen["preferences"]]
     return layout + planes(rival_piles=RIVALS) * encoding.face_up
 
 
@@ -99,13 +106,11 @@ def feature_sections(
 
     Args:
         encoder: "kinds", "cards" or "raw".
-        observation: "minimal", "memory", "history" or "match".
+        observation: "minimal", "memory", "history", "match" or "choices".
         informed: Whether the network is shown its opponents' styles.
         face_up: Whether it is shown their piles.
 
     Returns:
         The slice of each section, by name.
     """
-    encoder = check_choice("encoder", encoder, ENCODERS)
-    flags = check_flag("informed", informed), check_flag("face_up", face_up)
-    return dict(Encoding(encoder, check_kind(observation), *flags).sections)
+    return dict(Encoding.checked(encoder, observation, informed, face_up).sections)

@@ -34,12 +34,15 @@ from cascade_env.game.cards import (
 )
 from cascade_env.game.layouts import (
     HAND_AT,
+    HAND_SIZE_AT,
     HELD_AT,
+    LAST_PICKS_AT,
     LAST_PILES_AT,
     MEANS_AT,
     PASSED_AT,
     PILE_AT,
     PLAYERS_AT,
+    PREFERENCES_AT,
     ROUND_AT,
     ROUNDS_AT,
     TAKEN_AT,
@@ -47,12 +50,18 @@ from cascade_env.game.layouts import (
     TOTAL_BASE,
     TOTALS_AT,
     UNSEEN_AT,
+    WITH_PAST,
 )
-from cascade_env.game.rules import MAX_PLAYERS
+from cascade_env.game.rules import MAX_PLAYERS, MAX_TURNS
 from cascade_env.styles import style_features
+
+#: For every byte, so that no observation can point outside it.
+_LOG_COUNTS = np.log1p(np.arange(256, dtype=np.float32))
 
 
 class Encoded(NamedTuple):
+    """A network's inputs for N games, and what its outputs stand for."""
+
     #: (N, size) float32.
     features: np.ndarray
     #: (N, choices) the card set that each choice stands for.
@@ -74,8 +83,10 @@ def encode(encoding: Encoding, rows: np.ndarray, spare: int = 0) -> Encoded:
         out.choices[:], out.legal[:] = 1 << np.arange(NUM_CARDS), rows[:, HAND_AT:PILE_AT]
         return out
     _encode(rows, encoding.planes - 1, *out)
-    if encoding.observation == "match":
+    if encoding.observation in WITH_PAST:
         _encode_past(rows, out.features, encoding.sections["last_piles"].start, out.choices)
+    if encoding.observation == "choices":
+        _encode_picks(rows, out.features, encoding.sections["last_picks"].start, out.choices)
     if encoding.face_up:
         _encode_piles(rows, out.features, encoding.sections["rival_piles"].start, out.choices)
     return out
@@ -277,6 +288,39 @@ def _encode_past(rows: np.ndarray, out: np.ndarray, first: int, choices: np.ndar
             for group in range(groups):
                 excess = rows[row, MEANS_AT + start + group] - total * GROUP_SHARES[group]
                 out[row, at + start + group] = excess / (2 * TENTHS)
+
+
+@kernel
+def _encode_picks(rows: np.ndarray, out: np.ndarray, first: int, choices: np.ndarray) -> None:
+    """From column `first` on: the last round's picks, and the preferences as smoothed log-odds.
+
+    A pick counts as in a pile, times the share of the round that was left. The diagonal of the
+    preferences, whose odds are even, has the logarithm of the count instead.
+    """
+    width, groups = choices.shape[1], len(GROUP_SHARES)
+    choice_of = np.empty(NUM_CARDS, np.int64)
+    for row in range(len(rows)):
+        for choice in range(width):
+            cards = choices[row, choice]
+            while cards:
+                choice_of[lowest(cards)] = choice
+                cards &= cards - 1
+        at, size = first + MAX_PLAYERS * width, rows[row, HAND_SIZE_AT]
+        out[row, first:at] = 0
+        for turn in range(min(size, MAX_TURNS)):
+            for place in range(MAX_PLAYERS):
+                card = rows[row, LAST_PICKS_AT + turn * MAX_PLAYERS + place] - 1
+                if 0 <= card < NUM_CARDS:
+                    choice = choice_of[card]
+                    worth = 1 / 3 if width == NUM_KINDS and choice < 4 else 1.0
+                    out[row, first + place * width + choice] += worth * (size - turn) / size
+        counts, odds = rows[row, PREFERENCES_AT:].view(np.uint8), out[row, at:]
+        for start in range(0, (MAX_PLAYERS - 1) * groups * groups, groups * groups):
+            for taken in range(groups):
+                for held in range(groups):
+                    cell = np.uint64(start + taken * groups + held)
+                    against = counts[np.uint64(start + held * groups + taken)] * (held != taken)
+                    odds[cell] = (_LOG_COUNTS[counts[cell]] - _LOG_COUNTS[np.uint64(against)]) / 4
 
 
 @kernel

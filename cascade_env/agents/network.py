@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from cascade_env.engine.policy import Traits
 from cascade_env.engine.sampling import less_highest, normalised, sample_rows
 from cascade_env.engine.view import View
 from cascade_env.errors import CheckpointError, plain
+from cascade_env.game.layouts import WITH_PAST
 from cascade_env.game.rules import Rules
 
 ValueKind = Literal["win_share", "return"] | None
@@ -79,7 +80,7 @@ class NetworkPolicy(Valued):
         return Traits(
             mixes_seats=True,
             merges_kinds=self.checkpoint.encoder == "kinds",
-            ignores_past=self._first is None and self.checkpoint.observation != "match",
+            ignores_past=self._first is None and self.checkpoint.observation not in WITH_PAST,
             informed=self.checkpoint.informed,
         )
 
@@ -162,15 +163,15 @@ class NetworkPolicy(Valued):
         if not len(view):
             return np.empty((0, encoded.legal.shape[1] + 1), np.float32)
 
-        def advance(earlier: View, state: np.ndarray) -> np.ndarray:
-            return run_graph(graph, self._weights, self._encode(earlier).features, state)[2]
+        def step(seen: View, state: np.ndarray | None) -> tuple[list[np.ndarray], Any]:
+            features = (encoded if seen is view else self._encode(seen)).features
+            outputs = run_graph(graph, self._weights, features, state)
+            return outputs[:2], outputs[-1]
 
-        state = None
-        if self._first is not None:
-            state = self._states.before(view, self._first.repeat(len(view), axis=0), advance)
-        logits, value, *after = run_graph(graph, self._weights, encoded.features, state)
-        if after:
-            self._states.keep(view, after[0])
+        if (first := self._first) is None:
+            logits, value = step(view, None)[0]
+        else:
+            logits, value = self._states.answer(view, lambda games: first.repeat(games, 0), step)
         fits = logits.shape == encoded.legal.shape and value.shape == (len(view),)
         if not (fits and np.isfinite(logits[encoded.legal]).all()):
             raise self._diverged()

@@ -1,9 +1,10 @@
 """A recurrent network as an ordinary policy: its state is worked out again from the view."""
 
+import copy
 import hashlib
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from cachetools import FIFOCache
 
@@ -11,13 +12,16 @@ from cascade_env.engine.view import View
 
 #: How many earlier turns are searched for a kept state, and how many bytes of states are kept.
 _LOOK_BACK, _BYTES_KEPT = 3, 64 << 20
+Answer = TypeVar("Answer")
+#: A view and the state before its turn -> an answer, and the state after.
+Step = Callable[[View, Any], tuple[Answer, Any]]
 
 
 class States:
     """The states that recent calls ended in, so that a match played in order costs a step a turn.
 
-    A state is an array of any library. It is found by a digest of the whole batch's history, so
-    keeping it changes no result.
+    A state is an array of any library, or a tuple of them. It is found by a digest of the whole
+    batch's history, so keeping it changes no result.
     """
 
     def __init__(self) -> None:
@@ -35,30 +39,49 @@ class States:
                 self._kept.clear()
             self._version = version
 
-    def before(self, view: View, state: Any, advance: Callable[[View, Any], Any]) -> Any:
-        """The first `state`, after `advance(view, state)` at every turn but the view's own."""
-        now = view.round * view.rules.hand_size + view.turn
-        first = now - view.turn if view.withheld else 0
-        for step in range(now - 1, max(now - _LOOK_BACK, first) - 1, -1):
-            with self._lock:
-                kept = self._kept.get(_digest(view, step))
-            if kept is not None:
-                first, state = step + 1, kept
-                break
-        for step in range(first, now):
-            state = advance(view.earlier(step), state)
-        return state
+    def answer(self, view: View, first: Callable[[int], Any], step: Step[Answer]) -> Answer:
+        """What `step` gives at the view's turn, once it has been through the turns before.
 
-    def keep(self, view: View, state: Any) -> None:
-        """Note the state after the view's own turn. The end of a match has no turn to follow."""
-        if view.turn < view.rules.hand_size:
+        `first(games)` is the state at the start of a match, or of a round whose past is withheld.
+        """
+        now = view.round * view.rules.hand_size + view.turn
+        start = now - view.turn if view.withheld else 0
+        for turn in range(now - 1, max(now - _LOOK_BACK, start) - 1, -1):
             with self._lock:
-                self._kept[_digest(view, view.round * view.rules.hand_size + view.turn)] = state
+                state = self._kept.get(_digest(view, turn), self)
+            if state is not self:
+                start = turn + 1
+                break
+        else:
+            state = first(len(view))
+        for turn in range(start, now):
+            state = step(view.earlier(turn), _copied(state))[1]
+        name = _digest(view, now) if view.turn < view.rules.hand_size else None
+        answer, state = step(view, _copied(state))
+        if name:  # the end of a match has no turn to follow
+            with self._lock:
+                self._kept[name] = _copied(state)
+        return answer
+
+
+def _copied(state: Any) -> Any:
+    """A step may write into the state that it is given, or into one that it has returned."""
+    if isinstance(state, tuple | list):
+        return getattr(state, "_make", type(state))(map(_copied, state))
+    if type(state) is dict:
+        return {key: _copied(part) for key, part in state.items()}
+    return state.detach().clone() if hasattr(state, "detach") else copy.deepcopy(state)
+
+
+def _bytes(state: Any) -> int:
+    if isinstance(state, tuple | list | dict):
+        return sum(map(_bytes, state.values() if isinstance(state, dict) else state))
+    return getattr(state, "nbytes", 0)
 
 
 def _room(state: Any) -> int:
     """Its bytes, counted so that at most 256 states are kept, and the newest always is."""
-    return min(max(state.nbytes, _BYTES_KEPT // 256), _BYTES_KEPT)
+    return min(max(_bytes(state), _BYTES_KEPT // 256), _BYTES_KEPT)
 
 
 def _digest(view: View, step: int) -> bytes:

@@ -101,16 +101,7 @@ def command(
         if allow_changes:
             raise InputError("--allow-changes is for a run that has begun. Add --resume DIR.")
         settings = training.load_recipe(recipe or "default", **changes)
-        train = training.train  # says which extra is missing, before a checkpoint is read
-        if changes.get("init"):
-            from cascade_training.recipe import NETWORKS
-            from cascade_training.run.inputs import inherited, load_init
-
-            network = inherited(load_init(settings.init, settings.players))
-            if settings.network not in NETWORKS:
-                network = {k: v for k, v in network.items() if k not in ("network", "hidden")}
-            settings = training.load_recipe(recipe or "default", **network | changes)
-        run = functools.partial(train, settings, out or _new_folder())
+        run = functools.partial(training.train, settings, out or _new_folder())
     elif out or recipe:
         raise InputError("A resumed run keeps its folder and recipe. Drop --out and --recipe.")
     else:

@@ -21,14 +21,14 @@ from cascade_env._support.workers import (
     check_workers,
     map_in_workers,
 )
-from cascade_env.datasets.games import Games, check_size
+from cascade_env.datasets.games import Games, check_size, identities
 from cascade_env.engine.batch import BatchEnv
 from cascade_env.engine.policy import traits_of
 from cascade_env.engine.position import Position
 from cascade_env.errors import InputError, as_stop, check_flag, check_int, quoted
 from cascade_env.game.rules import MAX_PLAYERS, MAX_TURNS, MIN_PLAYERS, Rules
 from cascade_env.policies import Population, Spec
-from cascade_env.policies.population import Opponent, distinct_names
+from cascade_env.policies.population import Opponent
 from cascade_env.policies.provenance import populations_met
 from cascade_env.policies.seating import Roster, Seating
 from cascade_env.policies.sending import Sent, workers_for
@@ -120,7 +120,8 @@ class Collection:
 
     def __init__(self, lineup: Sequence[Opponent], rules: Rules, counts: Mapping[int, int]) -> None:
         self._table = table = _Table.of(lineup, rules)
-        self._names, self._numbers = _identities(table)
+        self._names, firsts, self._numbers = _identities(table)
+        self._styles = table.roster.styles[firsts]
         check_size(rules, sum(counts.values()), self._names)
         self._met = populations_met(*table.roster.opponents, *table.specs)
         is_slow = any(traits_of(opponent).slow for opponent in table.roster.opponents)
@@ -146,7 +147,7 @@ class Collection:
         position = Position(
             self._table.rules, np.concatenate(picks, axis=1), np.zeros_like(players)
         )
-        return Games(position, players, self._names, self._met)
+        return Games(position, players, self._names, self._met, self._styles)
 
     def play(self, store: Store, workers: Workers, progress: bool, vouched: bool) -> int:
         """Play the games that the store does not have, keep them there, and tell their number."""
@@ -221,17 +222,10 @@ class _Table:
         return _Table.of, ([portable[place] for place in self.places], self.rules)
 
 
-def _identities(table: _Table) -> tuple[tuple[str, ...], np.ndarray]:
-    """The players' names, and an index into them for each of the roster's.
-
-    One player in several populations has one name, and two players of one name are told apart.
-    """
+def _identities(table: _Table) -> tuple[tuple[str, ...], list[int], np.ndarray]:
+    """The roster's `identities`. One player in several populations has one name."""
     specs: list[Spec] = []
     for spec, opponent in zip(table.specs, table.roster.opponents, strict=True):
         specs += opponent.spec.source if isinstance(opponent, Population) else [spec]
-    found: dict[tuple[str, str | int], int] = {}
-    numbers = [
-        found.setdefault((name, spec.text or id(policy)), len(found))
-        for name, spec, policy in zip(table.roster.names, specs, table.roster.policies, strict=True)
-    ]
-    return tuple(distinct_names(name for name, _ in found)), np.array(numbers)
+    players = zip(specs, table.roster.policies, strict=True)
+    return identities(table.roster.names, (spec.text or id(policy) for spec, policy in players))

@@ -1,15 +1,17 @@
 """Batches of transitions, rebuilt from finished games' picks by the engine's own writers."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from cascade_env._support.resources import check_memory, keep_freed_memory
 from cascade_env._support.seeding import derive_seed
-from cascade_env.engine._kernels import pile_of, recall_round, score_round
+from cascade_env.engine._kernels import pile_of, score_round
 from cascade_env.engine._observing import SETS, write_observations, write_totals
-from cascade_env.engine._shown import count_shown, write_rival_piles, write_shown
+from cascade_env.engine._shown import Shown, write_rival_piles
+from cascade_env.engine.batch import read_round
 from cascade_env.engine.bits import highest, int64
 from cascade_env.engine.dealing import substream
 from cascade_env.engine.jit import kernel
@@ -17,9 +19,19 @@ from cascade_env.engine.passing import follow_hand, left_of
 from cascade_env.engine.position import Position
 from cascade_env.engine.scoring import returns_of
 from cascade_env.errors import check_choice, check_int
-from cascade_env.game.cards import GROUPS, NUM_CARDS
-from cascade_env.game.layouts import HAND_AT, LAST_PILES_AT, Clock, check_kind, make_clock, size_of
+from cascade_env.game.cards import NUM_CARDS
+from cascade_env.game.layouts import (
+    HAND_AT,
+    LAST_PILES_AT,
+    WITH_PAST,
+    Clock,
+    check_kind,
+    make_clock,
+    size_of,
+)
 from cascade_env.game.rules import REWARDS
+
+Batch = TypeVar("Batch")
 
 
 class Transitions(NamedTuple):
@@ -49,12 +61,41 @@ class Transitions(NamedTuple):
     turn: np.ndarray
 
 
-class Batches:
-    """What `Games.batches` returns: a sequence of `Transitions`, each built when it is read.
+class Epoch(ABC, Generic[Batch]):
+    """A sequence of batches that hold `count` items once, each batch built when it is read.
 
     It has a length and takes an index, so a torch `DataLoader` with `batch_size=None` shares its
     batches among any number of workers.
     """
+
+    def __init__(self, count: int, size: int, seed: int | None, shuffle: bool) -> None:
+        self._count, self._size = count, check_int("size", size, 1)
+        self._key, self._shuffle = derive_seed(seed, "batches") >> 65, shuffle
+
+    def __len__(self) -> int:
+        return -(-self._count // self._size)
+
+    def __iter__(self) -> Iterator[Batch]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, index: int) -> Batch:
+        first = self._size * (check_int("index", index, -len(self), len(self) - 1) % len(self))
+        places = np.arange(first, min(first + self._size, self._count))
+        if self._shuffle:
+            _permute(places, self._count, self._key)
+        return self._build(places)
+
+    @abstractmethod
+    def _build(self, places: np.ndarray) -> Batch: ...
+
+    def _make_room(self, item_bytes: int, items: str) -> None:
+        needed = item_bytes * min(self._size, self._count)
+        check_memory(needed, f"A batch of {self._size:,} {items}", "Lower its size.")
+        keep_freed_memory(needed)
+
+
+class Batches(Epoch[Transitions]):
+    """What `Games.batches` returns."""
 
     def __init__(
         self,
@@ -68,16 +109,13 @@ class Batches:
         shuffle: bool,
     ) -> None:
         self._rules = rules = position.rules
-        self._size, self._kind = check_int("size", size, 1), check_kind(observation)
+        self._kind = check_kind(observation)
         self._width = size_of(self._kind, rules.face_up)
         self._reward = check_choice("reward", reward, REWARDS)
-        self._key, self._shuffle = derive_seed(seed, "batches") >> 65, shuffle
         #: The seats to read, as the engine numbers its rows: `game * players + seat`.
         self._rows, self._players = np.flatnonzero(taken), players.ravel()
-        self._count = len(self._rows) * rules.length
-        needed = 4 * self._width * min(self._size, self._count)
-        check_memory(needed, f"A batch of {self._size:,} transitions", "Lower its size.")
-        keep_freed_memory(needed)
+        super().__init__(len(self._rows) * rules.length, size, seed, shuffle)
+        self._make_room(4 * self._width, "transitions")
         self._picks = position.picks.reshape(rules.rounds, rules.hand_size, players.size)
         #: (rounds + 1, games, players) the totals after each number of finished rounds.
         self._totals = np.zeros((rules.rounds + 1, *players.shape), np.int16)
@@ -85,18 +123,8 @@ class Batches:
             score_round(0, len(players), played, self._totals[index + 1])
             self._totals[index + 1] += self._totals[index]
 
-    def __len__(self) -> int:
-        return -(-self._count // self._size)
-
-    def __iter__(self) -> Iterator[Transitions]:
-        return map(self.__getitem__, range(len(self)))
-
-    def __getitem__(self, index: int) -> Transitions:
+    def _build(self, places: np.ndarray) -> Transitions:
         rules = self._rules
-        first = self._size * (check_int("index", index, -len(self), len(self) - 1) % len(self))
-        places = np.arange(first, min(first + self._size, self._count))
-        if self._shuffle:
-            _permute(places, self._count, self._key)
         rows, times = self._rows[places // rules.length], places % rules.length
         games, seats = np.divmod(rows, rules.num_players)
         rounds, turns = np.divmod(times, rules.hand_size)
@@ -124,7 +152,7 @@ class Batches:
         """What these seats observed after `times` turns of the match."""
         out = np.empty((len(rows), self._width), np.int8)
         _write_rows(out, self._picks, self._totals, rows, times, make_clock(self._rules, 0, 0))
-        if self._kind == "match":
+        if self._kind in WITH_PAST:
             self._add_shown(out, rows, times // self._rules.hand_size)
         if self._rules.face_up:
             write_rival_piles(out, _piles_at(self._picks, rows, times, self._rules.num_players))
@@ -132,15 +160,16 @@ class Batches:
 
     def _add_shown(self, out: np.ndarray, rows: np.ndarray, finished: np.ndarray) -> None:
         out[:, LAST_PILES_AT:] = 0
-        counts = np.zeros((len(rows), 2, self._rules.num_players, len(GROUPS)), np.int16)
+        shown, later = Shown(), np.arange(len(rows))
         for index in range(finished.max()):
-            later = np.flatnonzero(finished > index)
-            hands, _, piles, _ = recall_round(self._picks[index], self._totals[index], rows[later])
-            counts[later] += count_shown(hands, piles)
+            goes_on = finished[later] > index
+            shown, later = shown.select(goes_on), later[goes_on]
+            past = read_round(self._rules, self._picks[index], self._totals[index], rows[later])
+            shown = shown.after(self._kind, *past[:3], past.table_picks)
             is_last = finished[later] == index + 1
-            shown = out[complete := later[is_last]]
-            write_shown(shown, counts[complete], piles[is_last], index + 1)
-            out[complete] = shown
+            complete = out[later[is_last]]
+            shown.select(is_last).write(complete)
+            out[later[is_last]] = complete
 
 
 @kernel

@@ -68,7 +68,8 @@ def write_observations(
     width, plane, now, entries = out.shape[1], plane_size(out), uint64(clock.turn), 0
     for entry in range(_CLOCK_SIZE):
         entries |= clock[entry] << (8 * entry)
-    is_history = width >= memory_size(out) + 2 * MAX_TURNS * plane
+    beyond_history = width - memory_size(out) - 2 * MAX_TURNS * plane
+    is_history = beyond_history in (0, _RIVALS * plane)  # face down, or face up
     for index in range(uint64(last - first)):
         row = uint64(first) + index  # unsigned indices need no wrap-around check
         at, hand, pile = int64(row) * width, hands[now, row], sets[_PILE, index]

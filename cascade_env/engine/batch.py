@@ -9,11 +9,11 @@ from cascade_env._support.options import Fixed, HasOptions
 from cascade_env._support.resources import check_memory, keep_freed_memory, run_split
 from cascade_env._support.seeding import derive_seed
 from cascade_env.engine import _kernels as loops
-from cascade_env.engine._shown import count_shown, write_rival_piles, write_shown
+from cascade_env.engine._shown import Shown, write_rival_piles
 from cascade_env.engine.arguments import check_deals, check_indices, check_out
 from cascade_env.engine.passing import load_hands, picked_from_deals
 from cascade_env.engine.position import Position
-from cascade_env.engine.recall import NOTHING, Past, Recalls, Round
+from cascade_env.engine.recall import NO_PICKS, NOTHING, Recalls, Round
 from cascade_env.engine.scoring import margins, win_shares
 from cascade_env.engine.state import encode_state
 from cascade_env.engine.view import View
@@ -27,7 +27,7 @@ from cascade_env.errors import (
     quoted,
 )
 from cascade_env.game.cards import CARD_NAMES, NUM_CARDS, as_cards, held_cards, set_names
-from cascade_env.game.layouts import check_kind, clock_fields, make_clock, size_of
+from cascade_env.game.layouts import WITH_PAST, check_kind, clock_fields, make_clock, size_of
 from cascade_env.game.packing import packed_size
 from cascade_env.game.rules import MAX_TURNS, REWARDS, Rules
 
@@ -65,7 +65,7 @@ class BatchEnv(HasOptions):
         deck: None for all 52 cards, the name of a small deck, or a list of cards.
         reward: "win" pays each seat's share of the win when the match ends. "score" pays each
             round's points, and "margin" those points less the mean of the other seats'.
-        observation: "minimal", "memory", "history" or "match".
+        observation: "minimal", "memory", "history", "match" or "choices".
         version: The version of the rules.
         threads: How many threads share the work. It changes no result.
         max_hand: The most cards in a hand, from 1 to 17.
@@ -85,8 +85,8 @@ class BatchEnv(HasOptions):
 
     #: Made when a view first needs a finished round. Copies leave it behind.
     _recalls: Recalls | None = None
-    #: For "match": every seat's `count_shown` over the finished rounds, and the last one's piles.
-    _shown: tuple[np.ndarray, np.ndarray] | None = None
+    #: For every seat, if its observation tells of the finished rounds.
+    _shown = Shown()
 
     def __init__(
         self,
@@ -185,7 +185,7 @@ class BatchEnv(HasOptions):
         #: Where the sections start that "match" adds.
         self._memory_size = size("memory", False)
         #: Whether observations have sections that `_add_shown` writes.
-        self._shows = rules.face_up or self._observation == "match"
+        self._shows = rules.face_up or self._observation in WITH_PAST
         self._threads = min(check_int("threads", threads, 1, MAX_THREADS), games)
         rows, turns = games * rules.num_players, rules.hand_size
         state_bytes = 8 * (turns + 2) + rules.rounds * (turns + 2)
@@ -251,9 +251,8 @@ class BatchEnv(HasOptions):
     def nbytes(self) -> int:
         """The size of the engine's own state."""
         history = self._held.nbytes + self._played.nbytes + self._round_scores.nbytes
-        return history + sum(
-            array.nbytes for array in (self._totals, *self._fixed_deals, *(self._shown or ()))
-        )
+        arrays = self._totals, *self._fixed_deals, *self._shown
+        return history + sum(getattr(array, "nbytes", 0) for array in arrays)
 
     def reset(
         self,
@@ -340,7 +339,7 @@ class BatchEnv(HasOptions):
             self._match += 1
         else:
             self._key, self._match = _deal_key(seed), 0
-        self._fixed_deals, self._recalls, self._shown = fixed_deals, None, None
+        self._fixed_deals, self._recalls, self._shown = fixed_deals, None, Shown()
         self._totals.fill(0)
         self._scores_given = False
         self._deal(0)
@@ -479,11 +478,10 @@ class BatchEnv(HasOptions):
         scores = self._round_scores[round_index]
         self._run(loops.score_round, self._played[round_index], scores)
         self._totals += scores
-        if self._observation == "match":
+        if self._observation in WITH_PAST:
             rows = np.arange(self._totals.size)
-            past = Past(*loops.recall_round(self._played[round_index], scores, rows))
-            earlier = self._shown[0] if self._shown else 0
-            self._shown = count_shown(past.hands, past.piles) + earlier, past.piles
+            past = read_round(self._rules, self._played[round_index], scores, rows)
+            self._shown = self._shown.after(self._observation, *past[:3], past.table_picks)
         return scores
 
     def _deal(self, round_index: int) -> None:
@@ -525,10 +523,9 @@ class BatchEnv(HasOptions):
         return Step(rows.reshape(shape), masks.reshape(shape), reward, scores, self.done)
 
     def _add_shown(self, rows: np.ndarray) -> None:
-        if self._observation == "match":
+        if self._observation in WITH_PAST:
             rows[:, self._memory_size :] = 0
-        if self._shown:
-            write_shown(rows, *self._shown, self._round + self.done)
+            self._shown.write(rows)
         if self._rules.face_up:
             seats = np.arange(self.num_players)
             piles = self.piles.take(seats[:, None] + seats, axis=1, mode="wrap")
@@ -562,13 +559,16 @@ def view_of(batch: BatchEnv, rows: np.ndarray) -> View:
         batch._recalls = batch._recalls or Recalls(2 * batch._totals.size)
 
         def read(old: int) -> Round:
-            played = batch._played[old]
-            past = loops.recall_round(played, batch._round_scores[old], rows)
-            table = loops.copy_table(played, rows, rules.num_players) if rules.face_up else ()
-            return Round._make([*past, np.array(table, np.int8)])
+            return read_round(rules, batch._played[old], batch._round_scores[old], rows)
 
         recall = batch._recalls.of(rows, finished, read)
     return View._unchecked(rules, batch._round, recall, **this_round(batch, rows))
+
+
+def read_round(rules: Rules, played: np.ndarray, scores: np.ndarray, rows: np.ndarray) -> Round:
+    """What these seats know of a finished round with (turns, all seats) picks."""
+    table = loops.copy_table(played, rows, rules.num_players) if rules.face_up else NO_PICKS
+    return Round._make([*loops.recall_round(played, scores, rows), table.astype(np.int8)])
 
 
 def branch(batch: BatchEnv) -> BatchEnv:

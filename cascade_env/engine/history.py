@@ -8,7 +8,8 @@ import numpy as np
 
 from cascade_env.engine.bits import count
 from cascade_env.engine.dealing import holds
-from cascade_env.engine.jit import inline, kernel
+from cascade_env.engine.jit import kernel
+from cascade_env.engine.passing import lost_from, passed_on, seen_cards
 from cascade_env.engine.scoring import points_by_source
 from cascade_env.engine.view import View
 from cascade_env.errors import InputError, quoted
@@ -24,27 +25,6 @@ _FAULTS = (
     "the shown piles do not match the hand and the pick",
     "the picks that were shown cannot have come from the hands",
 )
-
-
-@inline
-def passed_on(hands: np.ndarray, picks: np.ndarray, row: int, turn: int) -> int:
-    """What the seat handed to its neighbour after its pick at `turn`."""
-    return hands[row, turn] & ~(1 << picks[row, turn])
-
-
-@inline
-def seen_cards(hands: np.ndarray, row: int) -> int:
-    seen = 0
-    for turn in range(hands.shape[1]):
-        seen |= hands[row, turn]
-    return seen
-
-
-@inline
-def lost_from(hands: np.ndarray, picks: np.ndarray, row: int, turn: int, players: int) -> int:
-    """The cards passed on at `turn` that have not come back."""
-    back = hands[row, turn + players] if turn + players < hands.shape[1] else 0
-    return passed_on(hands, picks, row, turn) & ~back
 
 
 @kernel

@@ -1,7 +1,8 @@
 """The rule of passing, for kernels and for arrays: each hand goes one seat to the left.
 
 A row is one seat of one game, `game * players + seat`. Histories hold each turn's rows side by
-side: `hands` is (hand_size + 1, rows) card sets and `picks` (hand_size, rows) cards.
+side: `hands` is (hand_size + 1, rows) card sets and `picks` (hand_size, rows) cards. The
+helpers that take a `row` take a view's arrays, which have the rows first.
 """
 
 import numpy as np
@@ -52,6 +53,27 @@ def follow_hand(
         cards |= 1 << int64(picks[uint64(later), uint64(game * players + seat)])
         seat = left_of(seat, players)
     return cards, seat
+
+
+@inline
+def passed_on(hands: np.ndarray, picks: np.ndarray, row: int, turn: int) -> int:
+    """What the seat handed to its neighbour after its pick at `turn`."""
+    return hands[row, turn] & ~(1 << picks[row, turn])
+
+
+@inline
+def seen_cards(hands: np.ndarray, row: int) -> int:
+    seen = 0
+    for turn in range(hands.shape[1]):
+        seen |= hands[row, turn]
+    return seen
+
+
+@inline
+def lost_from(hands: np.ndarray, picks: np.ndarray, row: int, turn: int, players: int) -> int:
+    """The cards passed on at `turn` that have not come back."""
+    back = hands[row, turn + players] if turn + players < hands.shape[1] else 0
+    return passed_on(hands, picks, row, turn) & ~back
 
 
 @kernel

@@ -7,8 +7,9 @@ import numpy as np
 
 from cascade_env.engine.bits import count, int64
 from cascade_env.engine.jit import kernel
+from cascade_env.engine.passing import picked_from_deals
 from cascade_env.engine.recall import frozen
-from cascade_env.errors import InputError, quoted
+from cascade_env.errors import InputError, check_int, quoted
 from cascade_env.game.cards import NUM_CARDS, set_names
 from cascade_env.game.rules import Rules
 
@@ -92,6 +93,25 @@ class Position:
         """(N, players) card sets picked this round."""
         played = self.picks[len(self.picks) - self.turn :].astype(np.int64)
         return np.bitwise_or.reduce(1 << played, axis=0)
+
+    def earlier(self, turns: int) -> "Position":
+        """The games as they stood earlier.
+
+        Args:
+            turns: The number of turns played until then, over all rounds.
+
+        Returns:
+            That position.
+        """
+        if check_int("turns", turns, 0, len(self.picks)) == len(self.picks):
+            return self
+        size = self.rules.hand_size
+        since = self.picks[turns : (turns // size + 1) * size]
+        hands = picked_from_deals(since)
+        if turns // size == self.round:
+            hands |= np.roll(self.hands, -len(since), axis=1)
+        scores = None if self.scores is None else self.scores[:, : turns // size]
+        return Position(self.rules, self.picks[:turns], hands, scores)
 
     def __len__(self) -> int:
         return len(self.hands)

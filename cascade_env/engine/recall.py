@@ -11,8 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from cachetools import LRUCache
 
-from cascade_env.engine._shown import count_shown
+from cascade_env.engine._shown import Shown
 from cascade_env.game.rules import Rules
+
+#: The table's picks in a face-down game.
+NO_PICKS = np.empty(0, np.int64)
 
 
 class Past(NamedTuple):
@@ -49,8 +52,8 @@ class Recall(NamedTuple):
     totals: np.ndarray | None = None
     #: The rows of these arrays that are the view's games.
     rows: np.ndarray | slice = slice(None)
-    #: The sum of `count_shown` over these rounds, if there are any.
-    shown: np.ndarray | None = None
+    #: What `shown` has worked out, for these rounds or for the first of them.
+    worked_out: dict[tuple[str, bool], Shown] | None = None
 
     def read(self, field: str, rules: Rules, games: int, last: int) -> np.ndarray:
         """A new int64 array of one field of `Round`, for the `last` rounds."""
@@ -59,14 +62,23 @@ class Recall(NamedTuple):
             out[:, index] = getattr(past, field)[self.rows]
         return out
 
+    def shown(self, kind: str, face_up: bool) -> Shown:
+        """What an observation holds of these rounds. Each is read once for all views."""
+        assert self.worked_out is not None
+        shown = self.worked_out.get((kind, face_up), Shown())
+        for past in self.rounds[shown.finished :]:
+            shown = shown.after(kind, *past[:3], past.table_picks if face_up else NO_PICKS)
+            shown = Shown._make(frozen(a) if isinstance(a, np.ndarray) else a for a in shown)
+            self.worked_out[kind, face_up] = shown
+        return shown.select(self.rows)
+
     def select(self, rows: np.ndarray) -> "Recall":
         return self._replace(rows=rows if isinstance(self.rows, slice) else self.rows[rows])
 
     def extended(self, past: Round) -> "Recall":
         totals = past.scores.astype(np.int64) + (0 if self.totals is None else self.totals)
-        shown = count_shown(past.hands, past.piles) + (0 if self.shown is None else self.shown)
         rounds = *self.rounds, Round(*map(frozen, past))
-        return Recall(rounds, frozen(totals), shown=frozen(shown))
+        return Recall(rounds, frozen(totals), worked_out=dict(self.worked_out or {}))
 
 
 NOTHING = Recall()

@@ -1,20 +1,19 @@
 """What one seat knows."""
 
 import functools
+from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from cascade_env.engine._observing import observe_rows
-from cascade_env.engine._shown import count_shown, write_rival_piles, write_shown
+from cascade_env.engine._shown import Shown, deduce, write_rival_piles
 from cascade_env.engine.bits import first_without_cards, to_planes, to_sets
-from cascade_env.engine.recall import NOTHING, Past, Recall, Round, shape_of
+from cascade_env.engine.recall import NO_PICKS, NOTHING, Past, Recall, Round, shape_of
 from cascade_env.errors import InputError, StateError, check_int, quoted
-from cascade_env.game.layouts import LAST_PILES_AT, check_kind, clock_fields, size_of
+from cascade_env.game.layouts import LAST_PILES_AT, WITH_PAST, check_kind, clock_fields, size_of
 from cascade_env.game.rules import Rules
-
-_NO_PICKS = np.empty(0, np.int64)
 
 
 class _HiddenError(InputError, AttributeError):
@@ -53,9 +52,9 @@ class View:
     past_scores: np.ndarray
     #: (B, turn, players) everyone's picks this round. In a face-down game it has no columns, and
     #: may be left out. A plain default would keep `__getattr__` from supplying it.
-    table_picks: np.ndarray = field(default_factory=lambda: _NO_PICKS)
+    table_picks: np.ndarray = field(default_factory=lambda: NO_PICKS)
     #: (B, R, hand_size, players) the same for finished rounds.
-    past_table_picks: np.ndarray = field(default_factory=lambda: _NO_PICKS)
+    past_table_picks: np.ndarray = field(default_factory=lambda: NO_PICKS)
 
     #: Whether the finished rounds' cards are withheld, as by `without_past`.
     withheld: ClassVar[bool] = False
@@ -188,6 +187,19 @@ class View:
         return np.bitwise_or.reduce(1 << self.table_picks, axis=1)
 
     @property
+    def deduced_picks(self) -> np.ndarray:
+        """(B, R, hand_size, players) everyone's picks in finished rounds, or -1 where unknown.
+
+        Face down, the seat can tell all but the first `j` picks of the player `j` places to its
+        left, whose order is hidden where there are several.
+        """
+        shape = len(self), self.finished, self.rules.hand_size, self.num_players
+        out = np.empty(shape, np.int64)
+        for index, known in enumerate(self._rounds(self.rules.face_up)):
+            out[:, index] = deduce(*known)
+        return out
+
+    @property
     def action_mask(self) -> np.ndarray:
         """(B, 52) int8: 1 for the cards in hand."""
         return to_planes(self.hand)
@@ -196,7 +208,7 @@ class View:
         """The observation that an environment gives this seat.
 
         Args:
-            kind: "minimal", "memory", "history" or "match".
+            kind: "minimal", "memory", "history", "match" or "choices".
 
         Returns:
             (B, features) int8.
@@ -207,10 +219,10 @@ class View:
         """Without `face_up`, it is what the same seat would observe in a face-down game."""
         clock = clock_fields(self.rules, self.round, self.turn)
         out = observe_rows(self.hands, self.picks, self.totals, clock, size_of(kind, face_up))
-        if kind == "match":
+        if kind in WITH_PAST:
             out[:, LAST_PILES_AT:] = 0
-            if self.finished:
-                write_shown(out, self._shown(), self._last("past_piles", 1)[:, 0], self.finished)
+            if self.finished and not self.withheld:
+                self._shown(kind, face_up).write(out)
         if face_up:
             write_rival_piles(out, self.piles)
         return out
@@ -288,16 +300,21 @@ class View:
             name.removeprefix("past_"), self.rules, len(self), rounds
         )
 
-    def _shown(self) -> np.ndarray:
-        """`count_shown` over the finished rounds: the engine's, unless they may have changed."""
-        recall = self.__dict__.get("_recall", NOTHING)
-        if recall.shown is not None and not self.__dict__.keys() & _PAST:
-            return recall.shown[recall.rows].copy()
-        hands, piles = (
-            past.reshape(-1, past.shape[2]) for past in (self.past_hands, self.past_piles)
-        )
-        counts = count_shown(hands, piles)
-        return counts.reshape(len(self), self.finished, *counts.shape[1:]).sum(1, np.int16)
+    def _rounds(self, face_up: bool) -> Iterator[list[np.ndarray]]:
+        """Each finished round, as `deduce` takes it."""
+        names = "past_hands", "past_picks", "past_piles", *["past_table_picks"] * face_up
+        arrays = [self._last(name, self.finished) for name in names if self.finished]
+        for index in range(self.finished):
+            yield [array[:, index].copy() for array in arrays] + [NO_PICKS] * (not face_up)
+
+    def _shown(self, kind: str, face_up: bool) -> Shown:
+        """The engine's running counts, unless a finished round may have been changed."""
+        if "_recall" in self.__dict__ and not self.__dict__.keys() & _PAST:
+            return self.__dict__["_recall"].shown(kind, face_up)
+        shown = Shown()
+        for known in self._rounds(face_up):
+            shown = shown.after(kind, *known)
+        return shown
 
     def _engines_totals(self) -> np.ndarray | None:
         """The totals as the engine recorded them, if nobody can have changed a finished round."""

@@ -8,9 +8,9 @@ from cascade_env._support.resources import check_memory
 from cascade_env._support.seeding import check_rng
 from cascade_env.engine.bits import count, nth, to_planes
 from cascade_env.engine.dealing import list_cards, random_below, substream
-from cascade_env.engine.history import check_view, game_of, lost_from, seen_cards
+from cascade_env.engine.history import check_view, game_of
 from cascade_env.engine.jit import inline, kernel
-from cascade_env.engine.passing import left_of, picked_from_deals
+from cascade_env.engine.passing import left_of, lost_from, picked_from_deals, seen_cards
 from cascade_env.engine.position import Position
 from cascade_env.engine.view import View
 from cascade_env.errors import check_int

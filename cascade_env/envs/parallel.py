@@ -26,7 +26,7 @@ class CascadeParallelEnv(PettingZooBase, ParallelEnv):
         rounds: The rounds of a match.
         deck: None for all 52 cards, a list of cards, or the name of a small deck.
         reward: "win", "score" or "margin".
-        observation: "minimal", "memory", "history" or "match".
+        observation: "minimal", "memory", "history", "match" or "choices".
         on_illegal: What follows a card that is not in the hand. "penalize" plays the lowest card
             and charges 1 under the reward "win", or 30 under the others. "substitute" plays it
             at no charge. "raise" raises `IllegalPickError`.

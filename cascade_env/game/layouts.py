@@ -1,8 +1,8 @@
 """The layouts of observations and of the state: int8, the same shape at every table size.
 
-An observation is seat-relative. "memory" extends "minimal", and "history" and "match" each extend
-"memory", so a section stands at the same place in every kind that has it. In a face-up game the
-opponents' piles follow the last section of any kind.
+An observation is seat-relative. "memory" extends "minimal", "history" and "match" each extend
+"memory", and "choices" extends "match". So a section stands at the same place in every kind that
+has it. In a face-up game the opponents' piles follow the last section of any kind.
 """
 
 import math
@@ -62,12 +62,22 @@ _MATCH = (
     Section("mean_piles", (MAX_PLAYERS, len(GROUPS)), 0, 9 * TENTHS),
     Section("mean_openings", (MAX_PLAYERS, len(GROUPS)), 0, MAX_PLAYERS * TENTHS),
 )
+#: The counts of "preferences" stop here.
+MOST_COUNTED = 127
+_CHOICES = (
+    *_MATCH,
+    Section("last_picks", (MAX_TURNS, MAX_PLAYERS), 0, NUM_CARDS),
+    Section("preferences", (MAX_PLAYERS - 1, len(GROUPS), len(GROUPS)), 0, MOST_COUNTED),
+)
 LAYOUTS: dict[str, tuple[Section, ...]] = {
     "minimal": _MINIMAL,
     "memory": _MEMORY,
     "history": _HISTORY,
     "match": _MATCH,
+    "choices": _CHOICES,
 }
+#: The kinds that tell of the finished rounds' cards.
+WITH_PAST = "match", "choices"
 RIVAL_PILES = Section("rival_piles", (MAX_PLAYERS - 1, NUM_CARDS))
 #: The whole position, in absolute seat order.
 STATE_LAYOUT = (
@@ -110,7 +120,7 @@ def observation_sections(kind: str = "memory", *, face_up: bool = False) -> dict
     """Where each part of an observation is, as in `obs[..., observation_sections()["hand"]]`.
 
     Args:
-        kind: "minimal", "memory", "history" or "match".
+        kind: "minimal", "memory", "history", "match" or "choices".
         face_up: Whether the game's picks are face up, which adds "rival_piles" at the end.
 
     Returns:
@@ -125,12 +135,13 @@ def state_sections() -> dict[str, slice]:
 
 
 SIZES = {kind: sum(section.size for section in layout) for kind, layout in LAYOUTS.items()}
-_START = {name: place.start for name, place in (slices(_HISTORY) | slices(_MATCH)).items()}
+_START = {name: place.start for name, place in (slices(_HISTORY) | slices(_CHOICES)).items()}
 HAND_AT, PILE_AT = _START["hand"], _START["pile"]
 TOTALS_AT, PASSED_AT, TAKEN_AT = _START["totals"], _START["passed"], _START["taken"]
 PLAYERS_AT, ROUND_AT, ROUNDS_AT = _START["num_players"], _START["round"], _START["rounds"]
-UNSEEN_AT, HELD_AT = _START["unseen"], _START["held"]
+HAND_SIZE_AT, UNSEEN_AT, HELD_AT = _START["hand_size"], _START["unseen"], _START["held"]
 LAST_PILES_AT, MEANS_AT = _START["last_piles"], _START["mean_piles"]
+LAST_PICKS_AT, PREFERENCES_AT = _START["last_picks"], _START["preferences"]
 
 
 class Clock(NamedTuple):

@@ -16,6 +16,7 @@ from cascade_env.game.layouts import (
     SIZES,
     TENTHS,
     TOTAL_BASE,
+    WITH_PAST,
     check_kind,
     layout_of,
     size_of,
@@ -82,12 +83,14 @@ def narrowed(observation: Array, kind: str, face_up: bool = False) -> Array:
     """The part of (..., features) observations that makes up this `kind`."""
     rows, layout = jnp.asarray(observation), LAYOUTS[kind]
     kinds = [name for name, other in LAYOUTS.items() if other[: len(layout)] == layout]
-    widths = [size_of(name, shown) for name in kinds for shown in (True, face_up)]
+    must_match = face_up or kind == "choices"  # which has more picks where they were shown
+    games = [face_up] if must_match else [False, True]
+    widths = [size_of(name, shown) for name in kinds for shown in games]
     if not rows.ndim or rows.shape[-1] not in widths:
         raise InputError(
             f"Observations of shape {rows.shape} do not hold the {size_of(kind, face_up)} features "
             f"of {kind!r}. Give step.observation, from a game with observation={kind!r}"
-            f"{' and face_up=True' * face_up}."
+            f"{f' and face_up={face_up}' * must_match}."
         )
     if face_up:
         return jnp.concatenate([rows[..., : SIZES[kind]], rows[..., -RIVAL_PILES.size :]], -1)
@@ -122,10 +125,16 @@ def _encode(row: Array, kind: str, face_up: bool, merges: bool) -> Encoded:
     else:
         added, choice_of = join_suits(more, better) * hand, jnp.asarray(_CARDS)
     features = [counts(planes), added * np.float32(0.2), *_extras(part, numbered, courts)]
-    if kind == "match":
+    if kind in WITH_PAST:
         means = jnp.concatenate([part["mean_piles"], part["mean_openings"]])
         excess = means - means.sum(1, keepdims=True) * GROUP_SHARES
         features += [counts(part["last_piles"]), excess / (2 * TENTHS)]
+    if kind == "choices":
+        left = part["hand_size"] - np.arange(MAX_TURNS)[:, None, None]
+        picks = ((part["last_picks"][..., None] == _CARDS + 1) * left).sum(0)
+        logs = jnp.log1p(part["preferences"])
+        against = logs.swapaxes(1, 2) * (1 - np.eye(len(GROUP_SHARES)))
+        features += [counts(picks) / part["hand_size"], (logs - against) / 4]
     if face_up:
         features.append(counts(part["rival_piles"]))
     flat = jnp.concatenate([one.astype(jnp.float32).ravel() for one in features])

@@ -10,11 +10,22 @@ import jax
 from cascade_env._support.options import ILLEGAL_PICK_COST
 from cascade_env.errors import InputError, check_choice, quoted
 from cascade_env.game.cards import NUM_CARDS
-from cascade_env.game.layouts import TENTHS, TOTAL_BASE, check_kind, layout_of, size_of
-from cascade_env.game.rules import MAX_TURNS, REWARDS, Rules
+from cascade_env.game.layouts import (
+    MOST_COUNTED,
+    TENTHS,
+    TOTAL_BASE,
+    WITH_PAST,
+    check_kind,
+    layout_of,
+    size_of,
+)
+from cascade_env.game.rules import MAX_PLAYERS, MAX_TURNS, REWARDS, Rules
 from cascade_env.jax import scoring, sets
 from cascade_env.jax.meshes import placed_like, when
 from jax import Array
+
+#: What a seat knows that outlasts a round.
+_KEPT = "last_piles", "shown", "last_picks", "preferences"
 
 
 class State(NamedTuple):
@@ -60,7 +71,7 @@ class Cascade:
         num_players: The table size, from 2 to 6.
         rounds: The rounds of a match.
         deck: None for all 52 cards, a list of cards, or the name of a small deck.
-        observation: "minimal", "memory", "history" or "match".
+        observation: "minimal", "memory", "history", "match" or "choices".
         reward: "win", "score" or "margin".
         version: The version of the game.
         on_illegal: "penalize" charges an illegal pick 1 under the reward "win" and 30 under the
@@ -178,6 +189,9 @@ class Cascade:
             known["held"] |= (ago == -1) * hands[:, None]
         if "opening" in known:
             known["opening"] |= picked * (state.turn < self.num_players)
+        if "order" in known:
+            is_now = state.turn == np.arange(self.rules.hand_size)
+            known["order"] += is_now * jnp.where(illegal, lowest, cards)[:, None]
         state = state._replace(turn=state.turn + is_live, hands=hands, piles=piles, known=known)
         no_reward = jnp.zeros(self.num_players, jnp.float32)
         state, reward = when(
@@ -263,10 +277,11 @@ class Cascade:
     def _end_round(self, state: State) -> tuple[State, Array]:
         scores, known = scoring.score(sets.flags(state.piles)), dict(state.known)
         if "shown" in known:
-            both = jnp.stack([state.piles, known["opening"]], 1)
-            counts, courts = scoring.split_suits(sets.flags(both))
-            known["shown"] += jnp.concatenate([counts, courts.sum(-2, dtype=jnp.int32)], -1)
+            known["shown"] += _by_group(jnp.stack([state.piles, known["opening"]], 1))
             known["last_piles"] = state.piles
+        if "order" in known:
+            known["last_picks"], counts = _choices(known["order"], self.rules.face_up)
+            known["preferences"] = jnp.minimum(known["preferences"] + counts, MOST_COUNTED)
         state = state._replace(totals=state.totals + scores, known=known)
         is_last = state.round == self.rules.rounds - 1
         if self.reward == "win":
@@ -301,7 +316,7 @@ class Cascade:
 
     def _deal(self, state: State, hands: Array) -> State:
         known = {
-            name: value if name in ("last_piles", "shown") else jnp.zeros_like(value)
+            name: value if name in _KEPT else jnp.zeros_like(value)
             for name, value in state.known.items()
         }
         if "unseen" in known:
@@ -318,8 +333,12 @@ class Cascade:
             shapes |= {"passed": (self.num_players - 1, 2), "taken": (2,), "unseen": (2,)}
         if self.observation == "history":
             shapes |= {"held": (MAX_TURNS, 2), "picked": (MAX_TURNS, 2)}
-        if self.observation == "match":
+        if self.observation in WITH_PAST:
             shapes |= {"opening": (2,), "last_piles": (2,), "shown": (2, 8)}
+        if self.observation == "choices":
+            size = self.rules.hand_size
+            shapes |= {"order": (size,), "last_picks": (size, MAX_PLAYERS)}
+            shapes["preferences"] = self.num_players - 1, 8, 8
         return {name: (self.num_players, *shape) for name, shape in shapes.items()}
 
     def _check_state(self, state: Any) -> None:
@@ -367,6 +386,27 @@ def _as_cards(value: Any, what: str, *shapes: tuple[int, ...]) -> Array:
             "For several games, use jax.vmap."
         )
     return cards.astype(jnp.int32)
+
+
+def _by_group(cards: Array) -> Array:
+    """(..., 2) sets -> (..., 8) counts."""
+    numbered, courts = scoring.split_suits(sets.flags(cards))
+    return jnp.concatenate([numbered, courts.sum(-2, dtype=jnp.int32)], -1)
+
+
+def _choices(order: Array, face_up: bool) -> tuple[Array, Array]:
+    """From a round's (players, turns) cards: each seat's "last_picks", and its new preferences."""
+    players, size = order.shape
+    place, turn = np.ogrid[:players, :size]
+    is_known = (turn >= place) | (np.minimum(place, size) == 1) | face_up
+    seen = _from_each_seat(order + 1) * is_known
+    taken = _by_group(sets.single(seen - 1))
+    held = [taken[:, :, -1]]
+    for earlier in reversed(range(size - 1)):
+        held.insert(0, taken[:, :, earlier] | jnp.roll(held[0], -1, axis=1))
+    pairs = taken[..., :, None] * jnp.stack(held, 2)[..., None, :]
+    padded = jnp.pad(seen.swapaxes(1, 2), ((0, 0), (0, 0), (0, MAX_PLAYERS - players)))
+    return padded, pairs[:, 1:].sum(2, dtype=jnp.int32)
 
 
 def _from_each_seat(rows: Array) -> Array:

@@ -116,7 +116,7 @@ def _checked(
     if checkpoint.graph or checkpoint.informed:
         raise _cannot_play(name)
     checkpoint.check_rules(env.rules, name, any_size)
-    narrowed(jnp.zeros(env.num_features, np.int8), checkpoint.observation)
+    narrowed(jnp.zeros(env.num_features, np.int8), checkpoint.observation, checkpoint.face_up)
     return _network(checkpoint, argmax or checkpoint.argmax)
 
 

@@ -15,7 +15,7 @@ from cascade_env._support.neighbours import is_library
 #: The nearest objects are searched first, so a huge table costs little time and hides little.
 _MOST_OBJECTS = 200_000
 #: Code with one of these names may load a player as it plays, from any text that the policy holds.
-_LOADERS = {"load_policy", "load_checkpoint", "Guided", "Population"}
+_LOADERS = {"load_policy", "load_checkpoint", "load_network", "Guided", "Population"}
 #: Shipped players have a version in their names, and files of players have these suffixes.
 _NAMES_A_PLAYER = re.compile(r"-v\d|\.safetensors|\.toml", re.IGNORECASE)
 

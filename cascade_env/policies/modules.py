@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves, tree_map
 
 from cascade_env.agents.encoders import Encoding
 from cascade_env.agents.features import encode_view
@@ -18,9 +19,9 @@ from cascade_env.game.rules import Rules
 from cascade_env.styles import random_style
 
 CONTRACT = (
-    "A network's forward(x) returns logits and a value. With initial_state(batch), which gives one "
-    "tensor, its forward(x, state) returns logits, a value and the next state. A dict of extras "
-    "may follow."
+    "A network's forward(x) returns logits and a value. With initial_state(batch), which gives a "
+    "tensor or a tuple of them, its forward(x, state) returns logits, a value and the next state. "
+    "A dict of extras may follow."
 )
 #: Weights below this size would hide a fault from the check.
 _FAINT = 0.02
@@ -35,7 +36,7 @@ class Passed(NamedTuple):
     latent: Tensor | None
     #: The dict that it returned last, if it did.
     extras: dict[str, Tensor]
-    state: Tensor | None = None
+    state: Any = None
 
 
 class Player(nn.Module):
@@ -52,7 +53,7 @@ class Player(nn.Module):
         if is_recurrent(inner):
             self.initial_state = inner.initial_state
 
-    def forward(self, x: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
+    def forward(self, x: Tensor, *state: Any) -> tuple[Any, ...]:
         outputs, wanted = split_extras(self.inner(x, *state))[0], (x.shape[0], self.choices)
         first, *more = outputs or [None]
         if wanted[0] == 1 and _shapes(first) == wanted[1:]:  # it ends in `squeeze()`
@@ -117,7 +118,7 @@ def as_input(network: nn.Module, features: np.ndarray) -> Tensor:
     return torch.from_numpy(features).to(next(network.parameters(), torch.empty(0)))
 
 
-def step(network: Any, features: Tensor, state: Tensor | None = None) -> Passed:
+def step(network: Any, features: Tensor, state: Any = None) -> Passed:
     """One turn, or a recurrent network's whole matches as (B, T, features).
 
     A recurrent network without a `state` starts a match.
@@ -125,7 +126,7 @@ def step(network: Any, features: Tensor, state: Tensor | None = None) -> Passed:
     if features.ndim == 3 and not hasattr(network, "unroll"):
         return _turn_by_turn(network, features)
     if is_recurrent(network) and state is None:
-        state = network.initial_state(len(features)).to(features.device)
+        state = _first_state(network, features)
     forward = network.unroll if features.ndim == 3 else network
     seen: list[Any] = [None]
     with ExitStack() as hooks:
@@ -136,6 +137,17 @@ def step(network: Any, features: Tensor, state: Tensor | None = None) -> Passed:
     axes, latent = features.shape[:-1], seen[-1]
     fits = torch.is_tensor(latent) and latent.shape[: len(axes)] == axes
     return Passed(logits, value, latent if fits else None, extras, *after)
+
+
+def _first_state(network: Any, features: Tensor) -> Any:
+    return tree_map(lambda part: part.to(features.device), network.initial_state(len(features)))
+
+
+def batch_axes(network: Any) -> list[int]:
+    """The axis of games in each part of a state: -1 unless there is just one."""
+    sizes = (map(np.shape, tree_leaves(network.initial_state(games))) for games in (1, 2))
+    grown = (np.flatnonzero(np.subtract(two, one)) for one, two in zip(*sizes, strict=True))
+    return [int(axes[0]) if len(axes) == 1 else -1 for axes in grown]
 
 
 def _turn_by_turn(network: Any, features: Tensor) -> Passed:
@@ -189,9 +201,14 @@ def check_module(network: Any, name: str, encoding: Encoding, rules: Rules) -> P
 def _check_shapes(network: Any, name: str, x: Tensor, choices: int) -> None:
     batch = len(x)
     state = [network.initial_state(batch)] if is_recurrent(network) else []
-    if not all(map(torch.is_tensor, state)):
-        raise InputError(f"The state of {plain(name)} is {_shapes(state)[0]}. {CONTRACT}")
-    outputs, extras = split_extras(network(x, *(one.to(x.device) for one in state)))
+    for one in state:
+        is_tensors = not isinstance(one, Mapping) and all(map(torch.is_tensor, tree_leaves(one)))
+        if not is_tensors or min(batch_axes(network), default=-1) < 0:
+            raise InputError(
+                f"For a batch of {batch}, the state of {plain(name)} is {_shapes(one)}. Each of "
+                f"its tensors needs one axis of games. {CONTRACT}"
+            )
+    outputs, extras = split_extras(network(x, *(_first_state(network, x) for _ in state)))
     for key, extra in extras.items():
         if not torch.is_tensor(extra) or extra.shape[:1] not in ((), (batch,)):
             raise InputError(
@@ -199,9 +216,8 @@ def _check_shapes(network: Any, name: str, x: Tensor, choices: int) -> None:
                 f"a batch of {batch}. Give a tensor with a row for each game, or with no axis. "
                 "A loss finds weights in batch.network."
             )
-    found, kept = _shapes(outputs), [(batch, *one.shape[1:]) for one in state]
-    wanted = [(batch, choices), (batch,), *kept]
-    if found != wanted or _shapes(state) != kept:
+    found, wanted = _shapes(outputs), [(batch, choices), (batch,), *_shapes(state)]
+    if found != wanted:
         raise InputError(
             f"For a batch of {batch}, the network {plain(name)} returned {found}"
             + (f" from the state {_shapes(state)[0]}" if state else "")

@@ -1,8 +1,10 @@
 """The one way from a torch model to a player. SB3's models go through it too."""
 
+from typing import Any
+
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from cascade_env.agents.encoders import RAW, Encoding
 from cascade_env.agents.network import Valued, ValueKind
@@ -31,7 +33,8 @@ class TorchPolicy(Valued):
     Args:
         network: Maps (B, features) float observations to (B, 52) logits, probabilities or
             Q-values, or to a pair of those and (B,) values. With `initial_state(batch)` it is
-            recurrent: it also takes its state, and returns the next one last.
+            recurrent: it also takes its state, which is a tensor or a tuple of them, and returns
+            the next one last.
         observation: The kind of observation that the network takes.
         argmax: Take the highest output among the cards in hand, as Q-values need. Otherwise the
             policy samples among those cards with the caller's generator.
@@ -103,13 +106,14 @@ class TorchPolicy(Valued):
 
     def _outputs(self, view: View) -> Passed:
         self.check_rules(view.rules)
-        player, state = Player(self.network, NUM_CARDS), None
+        player = Player(self.network, NUM_CARDS)
         encoding = Encoding(RAW, self.observation, face_up=self.face_up)
         recurrent = is_recurrent(player)
 
-        def run(seen: View, state: Tensor | None) -> Passed:
+        def run(seen: View, state: Any) -> tuple[Passed, Any]:
             features = as_input(player, seen._observe(self.observation, self.face_up))
-            return step(player, features, None if state is None else state.clone())
+            passed = step(player, features, state)
+            return passed, passed.state
 
         try:
             with evaluating(player):
@@ -121,8 +125,8 @@ class TorchPolicy(Valued):
                 if recurrent:
                     weights = *player.parameters(), *player.buffers()
                     self._states.follow([one.double().sum().item() for one in weights])
-                    state = self._states.before(view, None, lambda *now: run(*now).state)
-                passed = run(view, state)
+                    return self._states.answer(view, lambda _: None, run)
+                return run(view, None)[0]
         except ValueError as error:
             if "constraint" not in str(error):  # how torch's distributions report NaN
                 raise
@@ -135,9 +139,6 @@ class TorchPolicy(Valued):
                 f"features ({error}). Give TorchPolicy the kind that it was trained on, and "
                 "face_up=True if its game was face up."
             ) from error
-        if recurrent:
-            self._states.keep(view, passed.state)
-        return passed
 
     def _diverged(self) -> PolicyError:
         return PolicyError(

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cascade_env._support.seeding import check_rng
+from cascade_env.agents.features import spread
 from cascade_env.engine.bits import choose_from
 from cascade_env.engine.history import check_view
 from cascade_env.engine.policy import Policy, Traits, traits_of
@@ -20,7 +21,7 @@ from cascade_env.game.rules import Rules
 from cascade_env.policies.spec import PolicySpec
 from cascade_env.search.belief import Belief, Inference
 from cascade_env.search.keys import likeliest_kinds
-from cascade_env.search.lookahead import Lookahead, log_chances
+from cascade_env.search.lookahead import Lookahead, log_chances, softmax
 from cascade_env.search.models import OWN, FittedModels
 from cascade_env.search.reading import Reader
 from cascade_env.search.rivals import Named, Rivals
@@ -44,6 +45,9 @@ class Analysis:
     options: np.ndarray
     #: (B, options) the mean smoothed chance of the match after each; NaN where none was played.
     wins: np.ndarray
+    #: (B, 52) the distribution that each pick was drawn from, given the playouts: the policy's
+    #: chances of the options, tilted towards those that won more.
+    probabilities: np.ndarray
 
 
 def check_budget(worlds: int | None, options: int, depth: int) -> tuple[int | None, int, int]:
@@ -134,10 +138,12 @@ class Guided:
         check_rng(rng)
         streams, uniforms = draw_keys(rng, len(view)), rng.random(len(view))
         noise = rng.gumbel(size=(shape := (len(view), self.options)))
-        found = Analysis(view.hand, np.full(shape, -1), np.full(shape, np.nan))
+        by_option = np.full(shape, -1), np.full(shape, np.nan)
+        found = Analysis(view.hand, *by_option, np.empty((len(view), NUM_CARDS)))
         for part in self._parts(view, self._particles(view)):
             arrays = self._search(view[part], streams[part], noise[part], uniforms[part])
-            found.cards[part], found.options[part], found.wins[part] = arrays
+            for whole, array in zip(vars(found).values(), arrays, strict=True):
+                whole[part] = array
         return found
 
     def belief(self, view: View, rng: np.random.Generator | None = None) -> Belief:
@@ -201,15 +207,16 @@ class Guided:
         models, games, hands = reader.models, np.arange(len(view)), view.hand
         own = models.chances(np.full(len(view), OWN), games, view.__getitem__)
         places, chances = likeliest_kinds(own, hands, self.options)
-        leanings = log_chances(places, chances) + noise  # whose highest is a draw from the policy
-        best, wins = leanings.argmax(axis=1), np.full(places.shape, np.nan)
+        logs = log_chances(places, chances)
+        best, wins = (logs + noise).argmax(axis=1), np.full(places.shape, np.nan)
+        chances = softmax(logs)
         # A match's first pick costs the most to search, and gains nothing against unseen opponents.
         is_blind = isinstance(models, FittedModels) and view.round == view.turn == 0
         if (places[:, 1:] >= 0).any() and not is_blind:
             inference = Inference(view, reader, self._particles(view), streams)
-            best, wins = self._lookahead(view).race(places, leanings, inference.worlds)
-        cards = cards_at(hands, places[games, best])
-        if models.merged:
-            cards = choose_from(hands & KIND_CARDS[KIND_OF[cards]], uniforms)
+            best, wins, chances = self._lookahead(view).race(places, logs, noise, inference.worlds)
         options = cards_at(hands.repeat(self.options), places.ravel().clip(0)).reshape(places.shape)
-        return cards, np.where(places >= 0, options, -1), wins
+        sets = KIND_CARDS[KIND_OF[options]] if models.merged else 1 << options
+        cards = choose_from(hands & sets[games, best], uniforms)
+        sets[places < 0] = 0
+        return cards, np.where(places >= 0, options, -1), wins, spread(chances, sets, hands)

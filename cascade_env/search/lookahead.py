@@ -30,13 +30,19 @@ class Lookahead:
     temperature: float
 
     def race(
-        self, places: np.ndarray, leanings: np.ndarray, draw: Callable[[np.ndarray, int], Lines]
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Each game's best of its (games, options) `places`, and each option's mean smoothed win.
+        self,
+        places: np.ndarray,
+        logs: np.ndarray,
+        noise: np.ndarray,
+        draw: Callable[[np.ndarray, int], Lines],
+    ) -> tuple[np.ndarray, ...]:
+        """Each game's best of its (games, options) `places`, their mean wins, and their chances.
 
-        `leanings` favour options, in nats. `draw(games, worlds)` gives that many new worlds for
-        each of some games.
+        `logs` favour options, in nats, and the Gumbel `noise` makes the best one a draw. An option
+        that drops out keeps the chance that it then had. `draw(games, worlds)` gives that many new
+        worlds for each of some games.
         """
+        leanings, chances = logs + noise, softmax(logs)
         racing, best, done = places >= 0, leanings.argmax(axis=1), 0
         wins, counts = np.zeros((*places.shape, self.worlds)), np.zeros(places.shape)
         while done < self.worlds and len(games := np.flatnonzero(racing.sum(axis=1) > 1)):
@@ -47,15 +53,18 @@ class Lookahead:
             wins[games, :, done : done + worlds] = found.reshape(len(games), worlds, -1).mT
             counts[games] += worlds * racing[games]
             done += worlds
-            best[games], racing[games] = self._judge(
-                wins[games, :, :done], racing[games], leanings[games]
+            ran, before = racing[games], chances[games]
+            best[games], racing[games], nats = self._judge(
+                wins[games, :, :done], ran, leanings[games]
             )
-        return best, wins.sum(axis=2) / np.where(counts > 0, counts, np.nan)
+            share = (before * ran).sum(axis=1, keepdims=True)
+            chances[games] = np.where(ran, share * softmax(nats + logs[games]), before)
+        return best, wins.sum(axis=2) / np.where(counts > 0, counts, np.nan), chances
 
     def _judge(
         self, wins: np.ndarray, racing: np.ndarray, leanings: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """From (games, options, worlds) wins: the best options, and those that might yet be."""
+    ) -> tuple[np.ndarray, ...]:
+        """From (games, options, worlds) wins: the best, those that might yet be, means in nats."""
         games, worlds = np.arange(len(wins)), wins.shape[2]
         means = np.where(racing, wins.mean(axis=2), -np.inf)
 
@@ -63,13 +72,14 @@ class Lookahead:
             return (wins - wins[games, others, None]).var(axis=2) * racing / worlds
 
         usual = variances(means.argmax(axis=1)).sum(axis=1) / (racing.sum(axis=1) - 1)
-        merits = means + _ANCHOR * np.sqrt(usual + 1e-12)[:, None] * leanings
+        nat = _ANCHOR * np.sqrt(usual + 1e-12)[:, None]
+        merits = means + nat * leanings
         best = merits.argmax(axis=1)
         unseen = 0.5 / (1 + self.temperature / 3) / worlds  # a few equal results prove little
         hopes = merits + _DOUBT * np.sqrt(variances(best) + unseen**2)
         in_reach = hopes > merits[games, best, None] + _TRIFLE
         in_reach[games, best] = True
-        return best, in_reach
+        return best, in_reach, means / nat
 
     def _try(
         self, lines: Lines, turn: Turn, groups: np.ndarray, places: np.ndarray, depth: int
@@ -107,6 +117,10 @@ class Lookahead:
             turn.cards[:, 0] = cards_at(hands, places.ravel())
             lines.play(turn.cards)
         return smoothed_wins(batch.scores, self.temperature)
+
+
+def softmax(logs: np.ndarray) -> np.ndarray:
+    return np.exp(logs - np.logaddexp.reduce(logs, axis=1, keepdims=True))
 
 
 def log_chances(places: np.ndarray, chances: np.ndarray) -> np.ndarray:

@@ -38,7 +38,7 @@ def view_at(turns, players=4, games=50, **options):
 
 
 @pytest.mark.parametrize("encoder", ["kinds", "cards"])
-@pytest.mark.parametrize("observation", ["minimal", "memory", "history", "match"])
+@pytest.mark.parametrize("observation", ["minimal", "memory", "history", "match", "choices"])
 def test_a_saved_agent_plays_as_it_did(tmp_path, encoder, observation):
     agent = random_agent(encoder, observation, recipe={"steps": 7}, seed=3, steps=9)
     agent.save(tmp_path / "a.safetensors")
@@ -52,7 +52,7 @@ def test_a_saved_agent_plays_as_it_did(tmp_path, encoder, observation):
 
 
 @pytest.mark.parametrize("encoder", ["kinds", "cards"])
-@pytest.mark.parametrize("observation", ["minimal", "memory", "history", "match"])
+@pytest.mark.parametrize("observation", ["minimal", "memory", "history", "match", "choices"])
 def test_an_encoder_writes_its_columns_and_no_others(encoder, observation, monkeypatch):
     rows = view_at(20, rounds=3).observe(observation)
     encoding = Encoding(encoder, observation)

@@ -16,7 +16,7 @@ def same(first, second):
 
 
 @pytest.mark.parametrize(
-    ("players", "kind"), list(enumerate(["minimal", "memory", "history", "match"], 3))
+    ("players", "kind"), [*enumerate(["minimal", "memory", "history", "match"], 3), (4, "choices")]
 )
 def test_every_byte_is_written_and_none_beyond(players, kind):
     options = {"rounds": 2, "observation": kind, "reward": "margin"}

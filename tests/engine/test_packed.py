@@ -7,7 +7,7 @@ from cascade_env import BatchEnv, unpack
 from cascade_env.errors import InputError
 
 
-@pytest.mark.parametrize("kind", ["minimal", "memory", "history", "match"])
+@pytest.mark.parametrize("kind", ["minimal", "memory", "history", "match", "choices"])
 @pytest.mark.parametrize(
     "game",
     [

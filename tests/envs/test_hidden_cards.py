@@ -40,7 +40,7 @@ every_pair = pytest.mark.parametrize(
 @every_pair
 @pytest.mark.parametrize("make", DRIVERS)
 @pytest.mark.parametrize(
-    ("reward", "kind"), [("win", "match"), ("score", "history"), ("margin", "history")]
+    ("reward", "kind"), [("win", "choices"), ("score", "history"), ("margin", "history")]
 )
 def test_views_observations_rewards_and_infos(make, reward, kind, players, swap):
     *matches, at = twins(players, swap)

@@ -59,7 +59,7 @@ def knowledge(state, seat):
     [
         *({"players": players} for players in range(3, 7)),
         TINY | {"rounds": 3, "observation": "history"},
-        TINY | {"rounds": 2, "observation": "match"},
+        TINY | {"rounds": 2, "observation": "choices"},
         TINY | {"rounds": 2, "reward": "score", "observation": "minimal"},
         {"players": 5, "deck": "small", "rounds": 2, "reward": "margin"},
         {"players": 6, "deck": "2c,3c;2D 3D KH AH 10♠"},

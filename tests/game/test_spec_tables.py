@@ -85,7 +85,9 @@ def test_options(maker, places):
 
 
 def test_observation_sections():
-    places = cascade_env.observation_sections("history") | cascade_env.observation_sections("match")
+    places = cascade_env.observation_sections("history") | cascade_env.observation_sections(
+        "choices"
+    )
     expected = [
         [
             section.name,
@@ -93,7 +95,7 @@ def test_observation_sections():
             *described(section, places),
             f"{section.low} to {section.high}",
         ]
-        for section in dict.fromkeys(LAYOUTS["history"] + LAYOUTS["match"])
+        for section in dict.fromkeys(LAYOUTS["history"] + LAYOUTS["choices"])
     ]
     assert [row[:5] for row in table("environment.md", "| Section | First kind")] == expected
 

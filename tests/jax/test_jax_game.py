@@ -26,12 +26,14 @@ def drawn_options(case):
     rng = np.random.default_rng(case)
     deck = rng.choice(52, rng.integers(6, 40), replace=False).tolist()
     return {
-        "face_up": case in (1, 4, 6, 7),
+        "face_up": case in (1, 4, 6, 7, 9),
         "max_hand": 3 if case in (2, 4) else 17,
         "num_players": 2 if case in (1, 5) else 3 + (case + case // 4) % 4,
-        "observation": ["minimal", "memory", "history", "match"][case % 4],
+        "observation": ["minimal", "memory", "history", "match"][case % 4]
+        if case < 8
+        else "choices",
         "reward": ["win", "score", "margin"][case % 3],
-        "rounds": [1, 3, 2, 7][(case + case // 4) % 4] if case < 7 else 100,
+        "rounds": [1, 3, 2, 7][(case + case // 4) % 4] if case != 7 else 100,
         "deck": deck[:13] if case == 7 else None if case < 4 else deck,
     }
 
@@ -44,7 +46,7 @@ def cards_of(hands):
     return np.nonzero((hands[..., None] >> np.arange(52)) & 1)[-1].reshape(*hands.shape, -1)
 
 
-@pytest.mark.parametrize("case", range(8))
+@pytest.mark.parametrize("case", [*range(8), 9, 11])
 def test_every_array_equals_the_batchs(case):
     options = drawn_options(case)
     env, rng = Cascade(**options), np.random.default_rng(case)

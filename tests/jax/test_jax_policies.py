@@ -39,7 +39,9 @@ def untrained(observation, encoder, players):
 
 
 @pytest.mark.parametrize("encoder", ["kinds", "cards"])
-@pytest.mark.parametrize(("players", "kind"), list(enumerate(["history", "minimal", "match"], 3)))
+@pytest.mark.parametrize(
+    ("players", "kind"), list(enumerate(["history", "minimal", "match", "choices"], 3))
+)
 def test_features_equal_numpys(players, kind, encoder):
     face_up = players % 2 == (encoder == "kinds")
     rows = np.concatenate([view.observe(kind) for view in views(players, face_up=face_up)])
@@ -157,3 +159,12 @@ def test_the_example_learns_on_four_devices_and_the_arena_seats_it(tmp_path):
     assert json.loads(run.stdout.splitlines()[0].partition(": ")[2]) == [64] * 4
     table = cascade_env.arena.play_table([out, *["random"] * 3], deals=50, workers=1)
     assert table.entrants[0].times_par.low > 2
+
+
+def test_choices_extend_match_but_differ_where_picks_are_shown(tmp_path):
+    rows = list(views(4))[-1].observe("choices")
+    assert np.array_equal(encode(rows, "match").features, encode(rows[:, :893], "match").features)
+    untrained("choices", "kinds", 4).save(path := tmp_path / "a.safetensors")
+    assert load_policy(path, Cascade(4, observation="choices"))
+    with pytest.raises(InputError, match="face_up=False"):
+        load_policy(path, Cascade(4, observation="choices", face_up=True))

@@ -59,9 +59,9 @@ class BatchAsTime(nn.Module):
         return self.head(self.memory(x)[0])
 
 
-class PairOfStates(Recurrent):
+class SharedState(Recurrent):
     def initial_state(self, batch):
-        return torch.zeros(batch, 8), torch.zeros(batch, 8)
+        return torch.zeros(batch, 8), torch.zeros(8)
 
 
 def with_one_hot(logits, x):
@@ -105,7 +105,7 @@ def test_export_takes_what_a_torch_policy_takes(make, has_value, tmp_path):
         (BatchAsTime, "alone than in a batch"),
         (lambda: Outputs(lambda y, x: y - y.mean(0)), "alone than in a batch"),
         (Unannounced, "has no initial_state"),
-        (PairOfStates, "gives one tensor"),
+        (SharedState, "one axis of games"),
     ],
 )
 def test_both_refuse_alike_and_leave_the_weights_alone(make, message, tmp_path):

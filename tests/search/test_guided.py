@@ -183,3 +183,23 @@ def test_models_get_distinct_names_and_the_search_bot_is_imitated():
         Guided(arbitrary(2, alike=True), rivals, worlds=1).belief(random_batch(4, 1).view(0)).names
     )
     assert names == (*(f"WithProbabilities{n}" for n in ("", "#2", "#3")), "SearchBot")
+
+
+@pytest.mark.parametrize("worlds", [8, 64])
+def test_the_probabilities_of_an_analysis_are_those_of_its_picks(worlds):
+    view = random_batch(3, 1, max_hand=5, seed=3).view(0)[[0] * 300]
+    policy = arbitrary(0, alike=False, scale=0.2) if worlds == 8 else "random"
+    found = Guided(policy, "random", worlds=worlds).analyse(view, np.random.default_rng(0))
+    np.testing.assert_allclose((found.probabilities * view.action_mask).sum(1), 1)
+    assert found.probabilities[range(300), found.cards].all()
+    shares = np.bincount(found.cards, minlength=52) / 300
+    np.testing.assert_allclose(found.probabilities.mean(0), shares, atol=0.06)
+    prior = load_policy(policy).probabilities(view)
+    assert found.probabilities[range(300), found.cards].mean() > prior.max() + 0.1
+
+
+def test_without_a_search_an_analysis_has_the_policys_probabilities():
+    view = random_batch(4, 0, games=3).view(0)
+    found = Guided("ppo-v1", options=20).analyse(view, np.random.default_rng(0))
+    wanted = load_policy("ppo-v1").probabilities(view)
+    np.testing.assert_allclose(found.probabilities, wanted, atol=2e-3)

@@ -18,18 +18,16 @@ from cascade_env.game.layouts import LAYOUTS
 from cascade_env.search import Guided
 from cascade_env.styles import style_features
 from cascade_training import Recipe
-from places import ROOT
 from recorded import random_batch
 
 torch = pytest.importorskip("torch")
 pytest.importorskip("sb3_contrib")
 pytest.importorskip("onnxscript")
 
+from cascade_env.policies.weights import load_weights
 from cascade_training import train
 from cascade_training.algorithms.learner import Learner
-from cascade_training.run.inputs import load_init
 
-EXAMPLE = ROOT / "examples/adapting.py"
 STYLED = "greedy:epsilon=0.5:clubs=6"
 TINY = Recipe(
     steps=600,
@@ -85,7 +83,7 @@ def test_a_raw_network_sees_the_observation_and_exports(network, tmp_path):
     model.checkpoint().save(path := tmp_path / "raw.safetensors")
     view = random_batch(4, 3).view(0)
     chances = load_policy(path).probabilities(view)
-    again = learner(load_init(str(path), 4), encoder="raw", network=network).checkpoint()
+    again = learner(load_weights(str(path), 4), encoder="raw", network=network).checkpoint()
     np.testing.assert_allclose(NetworkPolicy(again).probabilities(view), chances, atol=1e-6)
 
 
@@ -198,16 +196,30 @@ def test_an_informed_network_is_shown_the_styles_and_every_result_says_so(tmp_pa
         train(replace(TINY, hidden=(8,), init=str(path)), tmp_path / "blind")
 
 
+class Hinted(torch.nn.Module):
+    """The layers of an `mlp`, and one beside them."""
+
+    def __init__(self, features, choices):
+        super().__init__()
+        self.hidden = torch.nn.ModuleList(torch.nn.Linear(n, 160) for n in (features, 160, 160))
+        self.head, self.hint = torch.nn.Linear(160, choices + 2), torch.nn.Linear(160, 1)
+
+    def forward(self, x):
+        for layer in self.hidden:
+            x = layer(x).relu()
+        return self.head(x)[:, :-2], self.hint(x)[:, 0]
+
+
 @pytest.mark.parametrize(
     "changes",
     [
         {"informed": True, "observation": "match"},
-        {"network": f"{EXAMPLE}:PredictsStyles", "algorithm": f"{EXAMPLE}:StylesFirst"},
-        {"network": f"{EXAMPLE}:PredictsPicks", "loss": f"{EXAMPLE}:pick_loss"},
+        {"observation": "choices"},
+        {"network": Hinted},
     ],
 )
 def test_a_baseline_starts_as_its_init_plays_and_then_learns(changes):
-    start = load_init("train-v1-base", 4)
+    start = load_weights("train-v1-base", 4)
     model = learner(
         start, **{"hidden": start.hidden, "observation": "match", "rounds": 2} | changes
     )

@@ -6,6 +6,7 @@ from .algorithms.methods import Algorithm as Algorithm
 from .modelling.fitting import fit as fit
 from .modelling.imitating import exploit_by_imitation as exploit_by_imitation
 from .networks.foreign import export as export
+from .networks.loading import load_network as load_network
 from .recipe import Recipe as Recipe
 from .recipe import load_recipe as load_recipe
 from .rollout.pettingzoo_vec_env import PettingZooVecEnv as PettingZooVecEnv

@@ -1,6 +1,7 @@
 """Recipes: every setting of a training run, as a dataclass and as a TOML file."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -9,13 +10,15 @@ from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter
 
 from cascade_env._support.files import PathLike
 from cascade_env._support.toml_files import by_key, plain_keys, read_toml
+from cascade_env.agents.checkpoint import Checkpoint
 from cascade_env.agents.encoders import ENCODERS, Encoding
-from cascade_env.errors import InputError, check_choice, check_int, quoted, suggestion
+from cascade_env.errors import CascadeError, InputError, check_choice, check_int, quoted, suggestion
 from cascade_env.game.cards import GROUPS, NUM_CARDS, card_set, set_names
 from cascade_env.game.layouts import LAYOUTS
 from cascade_env.game.rules import MAX_PLAYERS, MAX_ROUNDS, MAX_TURNS, MIN_PLAYERS, Rules
 from cascade_env.policies.population import Population
 from cascade_env.policies.spec import Spec, split_specs
+from cascade_env.policies.weights import load_weights
 from cascade_training.settings import (
     Real,
     Several,
@@ -406,7 +409,8 @@ def load_recipe(source: PathLike = "default", **overrides: Any) -> Recipe:
 
     Args:
         source: A TOML file, or the name of a shipped recipe.
-        **overrides: Keys to change. One that can have no effect is refused.
+        **overrides: Keys to change. One that can have no effect is refused. With `init`, the
+            network and its inputs are those of the checkpoint, unless they are given too.
 
     Returns:
         The checked recipe.
@@ -414,11 +418,30 @@ def load_recipe(source: PathLike = "default", **overrides: Any) -> Recipe:
     path = find_toml(source, Path(__file__).parent / "recipes", "training/recipes", "recipe")
     stored = {"format_version": 1} | plain_keys(read_toml(path, "recipe"))
     recipe = Recipe.from_dict(stored, overrides)
+    if overrides.get("init"):
+        with suppress(CascadeError):  # a run says what is wrong with it
+            network = inherited(load_weights(recipe.init, recipe.players))
+            if recipe.network not in NETWORKS:
+                network = {k: v for k, v in network.items() if k not in ("network", "hidden")}
+            recipe = Recipe.from_dict(stored, network | overrides)
     recipe.check_used(overrides)
     for key, cause in ("players", "table_sizes"), ("rounds", "match_lengths"):
         if key in overrides and getattr(Recipe(**{key: overrides[key]}), key) != vars(recipe)[key]:
             raise InputError(f"{key} is not among the {cause}. Leave it out, or change {cause}.")
     return recipe
+
+
+def architecture(checkpoint: Checkpoint) -> dict[str, object]:
+    """The recipe settings that a run must share with the checkpoint that it starts from."""
+    keys = list(Encoding._fields)
+    if checkpoint.network in NETWORKS:  # a file's word for any other must not make code run
+        keys += ["network", "hidden"]
+    return {key: getattr(checkpoint, key) for key in keys}
+
+
+def inherited(checkpoint: Checkpoint) -> dict[str, object]:
+    """The `architecture` to impose on a recipe, which may still add the piles or the styles."""
+    return {key: value for key, value in architecture(checkpoint).items() if value is not False}
 
 
 def _as_data(value: object) -> object:

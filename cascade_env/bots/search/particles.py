@@ -19,8 +19,8 @@ from cascade_env.bots.search.tallies import (
 )
 from cascade_env.engine.bits import lowest, tally
 from cascade_env.engine.dealing import random_unit
-from cascade_env.engine.history import lost_from, passed_on, seen_cards
 from cascade_env.engine.jit import inline, kernel
+from cascade_env.engine.passing import lost_from, passed_on, seen_cards
 from cascade_env.game.rules import MAX_PLAYERS, Game
 
 #: A particle's tallies: each seat's pile, then what is yet to be taken from the hand on its way to

@@ -12,8 +12,8 @@ from cascade_env.bots.search.styles import EXPERT, NOISE_SIZE, PRIOR, RANK_SHIFT
 from cascade_env.bots.search.tallies import ENTRIES, GROUPS, some_cards, suit_states
 from cascade_env.engine.bits import tally
 from cascade_env.engine.dealing import draw_hand, list_cards, next_random
-from cascade_env.engine.history import passed_on
 from cascade_env.engine.jit import inline, kernel
+from cascade_env.engine.passing import passed_on
 from cascade_env.engine.scoring import score_game
 from cascade_env.game.rules import Game
 

@@ -59,7 +59,6 @@ class Learner(SB3Model):
         self.team, device = team or Team(), find_device(recipe.device)
         recipe = settled(recipe, self.team, device)
         self.league = League(recipe, members)
-        self.met = populations_met(init, *members.values(), *others)
         #: The last update's means of all that was logged.
         self.losses: dict[str, float] = {}
         #: Set it to end `learn` after the current update.
@@ -73,6 +72,7 @@ class Learner(SB3Model):
             self._terms = load_terms(recipe)
             modules = [term.code for term in self._terms if isinstance(term.code, torch.nn.Module)]
             super().__init__(recipe, self._envs, modules, device)
+        self.met = populations_met(init, *members.values(), *others, self.policy.agent, *modules)
         recurrent = is_recurrent(self.policy.agent)
         if recurrent and recipe.keep < 1:
             raise InputError("A recurrent network learns from whole matches. Leave keep at 1.")

@@ -12,12 +12,20 @@ import torch
 from torch import nn
 from torch.distributions import Distribution
 from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 from cascade_env.agents.checkpoint import Checkpoint
 from cascade_env.agents.graph import WEIGHT, load_runtime
 from cascade_env.agents.network import NetworkPolicy
 from cascade_env.errors import InputError, plain, require
-from cascade_env.policies.modules import evaluating, is_recurrent, split_extras, step, styled_views
+from cascade_env.policies.modules import (
+    batch_axes,
+    evaluating,
+    is_recurrent,
+    split_extras,
+    step,
+    styled_views,
+)
 
 _FIX = (
     "Use tensor operations only, with no Python branch on a tensor's values, and no randomness in "
@@ -28,15 +36,34 @@ _TOLERANCE = 1e-3
 
 
 class _Named(nn.Module):
-    """Gives the weights the prefix that a graph's inputs have."""
+    """Gives the weights the prefix that a graph's inputs have, and the state one row a game."""
 
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, network: Any) -> None:
         super().__init__()
         self.network = network
+        if is_recurrent(network):
+            self._axes = batch_axes(network)
+            parts, self._form = tree_flatten(network.initial_state(1))
+            moved = (part.movedim(axis, 0) for part, axis in zip(parts, self._axes, strict=True))
+            self._parts = [(part.shape[1:], part.dtype) for part in moved]
 
     def forward(self, features: torch.Tensor, state: torch.Tensor | None = None) -> Any:
-        outputs = self.network(features) if state is None else self.network(features, state)
-        return tuple(split_extras(outputs)[0])
+        if state is None:
+            return tuple(split_extras(self.network(features))[0])
+        columns = state.split([shape.numel() for shape, _ in self._parts], 1)
+        parts = [
+            part.reshape(-1, *shape).movedim(0, axis).to(dtype).contiguous()
+            for part, (shape, dtype), axis in zip(columns, self._parts, self._axes, strict=True)
+        ]
+        *outputs, after = split_extras(self.network(features, tree_unflatten(parts, self._form)))[0]
+        return *outputs, self._rows(after)
+
+    def initial_state(self, batch: int) -> torch.Tensor:
+        return self._rows(self.network.initial_state(batch))
+
+    def _rows(self, state: Any) -> torch.Tensor:
+        parts = zip(tree_leaves(state), self._axes, strict=True)
+        return torch.cat([part.movedim(axis, 0)[..., None].flatten(1) for part, axis in parts], 1)
 
 
 class _Detaching(TorchFunctionMode):
@@ -72,7 +99,7 @@ def trace(network: nn.Module, name: str, features: int) -> bytes:
     network, inputs, names = _as_exported(network), [torch.zeros(3, features)], ["features"]
     with evaluating(network):
         if recurrent := is_recurrent(network):
-            inputs.append(network.initial_state(3).detach().clone())  # type: ignore[operator]
+            inputs.append(_Named(network).initial_state(3))
             names.append("state")
         logger = logging.getLogger("torch")
         level, validates = logger.level, Distribution._validate_args
@@ -120,13 +147,13 @@ def _with_weights_as_inputs(model: Any, weights: set[str]) -> bytes:
     return onnx_ir.to_proto(model).SerializeToString()
 
 
-def with_network(about: dict[str, Any], network: nn.Module, graph: bytes) -> Checkpoint:
+def with_network(about: dict[str, Any], network: nn.Module, graph: bytes | None) -> Checkpoint:
     """A checkpoint of the network's weights as they are now, in which `graph` agrees with it."""
     network = _as_exported(network)
     with evaluating(network):
         tensors = network.state_dict().items()
         weights = {key: _array(one) for key, one in tensors if not nn.parameter.is_lazy(one)}
-        state = _array(network.initial_state(1)) if is_recurrent(network) else None  # type: ignore[operator]
+        state = _array(_Named(network).initial_state(1)) if is_recurrent(network) else None
     try:
         checkpoint = Checkpoint(weights, graph=graph, initial_state=state, **about)
     except InputError as error:
@@ -146,9 +173,10 @@ def compare(checkpoint: Checkpoint, network: nn.Module) -> None:
             found, encoded = player.outputs(view)
             with evaluating(network):
                 passed = step(network, torch.from_numpy(encoded.features), state)
-            # The last layer of `mlp` holds its values too.
+            # The trainer's `mlp` gives its values with its logits.
             wanted = [passed.logits, passed.value] if checkpoint.graph else [passed.logits]
-            if not np.allclose(found, _array(torch.column_stack(wanted)), _TOLERANCE, _TOLERANCE):
+            own = _array(torch.column_stack(wanted))
+            if not np.allclose(found[:, : own.shape[1]], own, _TOLERANCE, _TOLERANCE):
                 raise InputError(
                     f"The export of the network {plain(checkpoint.network)} gives other outputs "
                     f"than torch does. {_FIX}"

@@ -1,6 +1,7 @@
 """`export`: a network that learned anywhere, as a checkpoint."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +11,8 @@ from torch import jit, nn
 from cascade_env._support.files import PathLike
 from cascade_env.agents.checkpoint import Checkpoint
 from cascade_env.agents.encoders import ENCODERS, RAW, Encoding
+from cascade_env.agents.shipped import POPULATION_NAMES
+from cascade_env.datasets.games import IN_MEMORY
 from cascade_env.errors import InputError, check_choice, check_flag, check_int, quoted
 from cascade_env.game.cards import FULL_DECK
 from cascade_env.game.layouts import check_kind, observation_sections
@@ -18,6 +21,7 @@ from cascade_env.policies.modules import Player, check_module
 from cascade_env.policies.provenance import populations_met
 from cascade_env.policies.sb3 import SB3Policy, of_envs
 from cascade_training.networks.exporting import compare, copy_to_cpu, trace, with_network
+from cascade_training.networks.loading import Mlp
 
 #: A module tells nothing of the game that it learned.
 _DEFAULTS = {
@@ -26,6 +30,7 @@ _DEFAULTS = {
     "hidden": (),
     "table_sizes": TABLE_SIZES,
 }
+_INHERITED = *Encoding._fields, "hidden", "table_sizes", "deck", "max_hand", "argmax"
 
 
 def export(
@@ -39,6 +44,7 @@ def export(
     argmax: bool | None = None,
     max_hand: int | None = None,
     face_up: bool | None = None,
+    met: str | Iterable[str] | None = None,
 ) -> Checkpoint:
     """Write a torch module or an SB3 model as a checkpoint that plays without torch or its code.
 
@@ -46,7 +52,7 @@ def export(
 
     Args:
         model: An SB3 model that `from_sb3` takes, the trainer's own model, or a module that
-            `TorchPolicy` takes.
+            `TorchPolicy` takes. A module from `load_network` knows what a model knows.
         path: The file to write.
         observation: The kind that a module takes; "memory" by default. A model knows its own.
         encoder: For a module that takes an encoder's features and gives its choices.
@@ -55,6 +61,8 @@ def export(
         argmax: Whether it takes its highest output, as Q-values need. A model knows its own.
         max_hand: The limit on its hands. The default is a model's own, and 17 for a module.
         face_up: Whether a module takes a face-up game's inputs. A model knows its own.
+        met: The shipped populations that its data had met, such as `games.met`. For a module, the
+            default is those of all `Games` in memory. What the model itself tells is added.
 
     Returns:
         The checkpoint that was written.
@@ -62,6 +70,10 @@ def export(
     asked = _checked(observation, encoder, table_sizes, deck, argmax, max_hand)
     if face_up is not None:
         asked["face_up"] = check_flag("face_up", face_up)
+    if met is not None:
+        listed = met if isinstance(met, Iterable) and not isinstance(met, str) else [met]
+        names = [check_choice("A population in met", one, POPULATION_NAMES) for one in listed]
+        met = populations_met(*names)
     if isinstance(model, BaseAlgorithm) and hasattr(model, "checkpoint"):  # the trainer's own
         own = model.checkpoint()
         _check_inputs(asked, observation=own.observation, encoder=own.encoder, face_up=own.face_up)
@@ -74,9 +86,12 @@ def export(
         known |= _game_of(model, policy, bool(asked.keys() & {"deck", "max_hand"}))
         checkpoint = _exported(policy.network, policy.name, known | asked)
     elif isinstance(model, nn.Module):
-        checkpoint = _exported(model, type(model).__name__, asked)
+        checkpoint = _of_module(model, asked)
+        met = populations_met(*list(IN_MEMORY.values())) if met is None else met
     else:
         raise InputError(f"Cannot export {quoted(model)}. Give a torch module or an SB3 model.")
+    if found := {*(checkpoint.met or ()), *(met or ())}:
+        checkpoint = replace(checkpoint, met=tuple(sorted(found)))
     checkpoint.save(path)
     return checkpoint
 
@@ -125,6 +140,20 @@ def _game_of(model: BaseAlgorithm, policy: SB3Policy, is_told: bool) -> dict[str
     return _checked(
         None, None, sizes or None, min(decks, default=None), None, max(limits, default=None)
     )
+
+
+def _of_module(module: nn.Module, asked: dict[str, Any]) -> Checkpoint:
+    """One from `load_network` keeps its inputs and its game, and an `mlp` stays one."""
+    asked, name = asked | {"met": populations_met(module)}, type(module).__name__
+    if not isinstance(origin := vars(module).get("from_checkpoint"), Checkpoint):
+        return _exported(module, name, asked)
+    _check_inputs(asked, **origin.encoding._asdict())
+    about = {key: getattr(origin, key) for key in _INHERITED} | asked | {"network": "mlp"}
+    if type(module) is Mlp:
+        with suppress(InputError):  # its layers were changed, so it needs a graph
+            return with_network(about, copy_to_cpu(module).float(), None)
+        about["hidden"] = ()
+    return _exported(module, origin.network if origin.graph else name, about)
 
 
 def _exported(module: nn.Module, name: str, about: dict[str, Any]) -> Checkpoint:

@@ -14,10 +14,10 @@ from torch import nn
 from cascade_env._support.seeding import derive_seed
 from cascade_env.agents.checkpoint import EXTRA_OUTPUTS, Checkpoint
 from cascade_env.agents.encoders import OFTEN_BLANK, Encoding
-from cascade_env.errors import InputError, plain
 from cascade_training.isolation import isolated
 from cascade_training.networks.contract import is_recurrent, make_network, step
 from cascade_training.networks.exporting import trace, with_network
+from cascade_training.networks.loading import fill, state_of
 from cascade_training.networks.muon import Muon
 from cascade_training.networks.shipped import Perceptron
 from cascade_training.plugins import blaming
@@ -109,7 +109,7 @@ class AgentPolicy(MaskableActorCriticPolicy):
         kinds = nn.Linear, nn.RNNBase, nn.RNNCellBase, nn.MultiheadAttention
         layers = (module for module in self.agent.modules() if isinstance(module, kinds))
         found = dict.fromkeys(p for layer in layers for p in layer.parameters(recurse=False))
-        return [p for p in found if p.ndim == 2 and len(p) not in (1, choices, choices + 1)]
+        return [p for p in found if p.ndim == 2 and len(p) not in (1, *range(choices, choices + 3))]
 
     def outputs(self, features: torch.Tensor, state: torch.Tensor | None = None) -> Outputs:
         """For (N, features) at one turn, or for whole matches as (N, T, features)."""
@@ -172,25 +172,20 @@ class AgentPolicy(MaskableActorCriticPolicy):
 
         A user's network may add layers to those of an `mlp`, and these stay as they are.
         """
-        weights = {name: torch.tensor(array) for name, array in checkpoint.weights.items()}
+        weights = state_of(checkpoint)
         known, own = checkpoint.encoding, self.agent.state_dict()
         for name in weights.keys() & own.keys():
             shapes = weights[name].shape[1:], own[name].shape[1:]
             is_input = name == "hidden.0.weight" or bool(checkpoint.graph)
             if is_input and shapes == ((known.size,), (self.own_features,)):
                 weights[name] = self._for_own_features(weights[name], known)
-            if isinstance(self.agent, Perceptron):
+            if isinstance(self.agent, Perceptron) and not checkpoint.graph:
                 given = weights[name]
                 if given.ndim == 2:
                     given = nn.functional.pad(given, (0, own[name].shape[1] - given.shape[1]))
                 weights[name] = torch.cat([given, own[name][len(given) :].cpu()])
-        try:
-            self.agent.load_state_dict(weights if checkpoint.graph else own | weights)
-        except RuntimeError as error:
-            raise InputError(
-                f"init names weights of the network {plain(checkpoint.network)}, which do not fit "
-                f"{plain(self.recipe.network)}. Give --network the one that they came from."
-            ) from error
+        weights = weights if checkpoint.graph else own | weights
+        fill(self.agent, weights, checkpoint, self.recipe.network)
 
     def _for_own_features(self, weight: torch.Tensor, known: Encoding) -> torch.Tensor:
         moved, ours = (

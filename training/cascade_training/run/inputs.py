@@ -2,68 +2,24 @@
 
 import operator
 from collections.abc import Container
-from pathlib import Path
+from itertools import combinations
 from typing import Any
 
-from cascade_env.agents.checkpoint import Checkpoint
-from cascade_env.agents.encoders import Encoding
-from cascade_env.agents.network import NetworkPolicy, ShippedAgent
-from cascade_env.agents.shipped import shipped_files
-from cascade_env.engine.policy import Policy
+from cascade_env._support.files import PathLike
 from cascade_env.errors import InputError, plain, within
-from cascade_env.policies import Spec, check_rules, load_policy
+from cascade_env.policies import Spec, check_rules
 from cascade_env.policies.population import load_opponent
 from cascade_env.policies.provenance import populations_met
 from cascade_env.policies.spec import ObjectSpec
-from cascade_training.recipe import NETWORKS, Code, Recipe
+from cascade_env.policies.weights import load_weights, weights_file
+from cascade_training.recipe import NETWORKS, Code, Recipe, architecture
 from cascade_training.rollout.league import copies_of
 from cascade_training.run.folder import Start
 
 
-def weights_of(policy: Policy, players: int) -> Checkpoint | None:
-    """The checkpoint with which `policy` plays this table size, if it is a network."""
-    if isinstance(policy, ShippedAgent):
-        policy = policy.network(players)
-    return policy.checkpoint if isinstance(policy, NetworkPolicy) else None
-
-
-def architecture(checkpoint: Checkpoint) -> dict[str, object]:
-    """The recipe settings that a run must share with the checkpoint that it starts from."""
-    keys = list(Encoding._fields)
-    if checkpoint.network in NETWORKS:  # a file's word for any other must not make code run
-        keys += ["network", "hidden"]
-    return {key: getattr(checkpoint, key) for key in keys}
-
-
-def inherited(checkpoint: Checkpoint) -> dict[str, object]:
-    """The `architecture` to impose on a recipe, which may still add the piles or the styles."""
-    return {key: value for key, value in architecture(checkpoint).items() if value is not False}
-
-
-def is_foreign(checkpoint: Checkpoint) -> bool:
-    """Whether `export` made it of a network that learned elsewhere."""
-    return bool(checkpoint.graph and not checkpoint.recipe)
-
-
-def _file(init: str) -> Path | str:
-    """`init` also takes any shipped file by its name."""
-    return shipped_files().get(init.lower(), init)
-
-
-def load_init(spec: str, players: int) -> Checkpoint:
-    checkpoint = weights_of(load_policy(_file(spec)), players)
-    if checkpoint is None:
-        raise InputError(f"init names {plain(spec)}, which has no weights. Name a checkpoint.")
-    if is_foreign(checkpoint):
-        raise InputError(
-            f"init names {plain(spec)}, which was exported. Name one that a run wrote."
-        )
-    return checkpoint
-
-
 def read_inputs(recipe: Recipe) -> Start:
     """The start of a new run."""
-    start = Start(recipe, load_init(recipe.init, recipe.players) if recipe.init else None)
+    start = Start(recipe, load_weights(recipe.init, recipe.players) if recipe.init else None)
     for key, value in architecture(start.init).items() if start.init else ():
         if getattr(recipe, key) != value and not _extends(recipe, key, value):
             raise InputError(
@@ -78,7 +34,7 @@ def read_inputs(recipe: Recipe) -> Start:
                     check_rules(opponent, one.rules)
             if Spec.parse(spec).kind != "code":  # which may do more than play its checkpoint
                 start.opponents |= copies_of({spec: opponent})
-    init = _file(recipe.init) if recipe.init else None
+    init = weights_file(recipe.init) if recipe.init else None
     start.met = populations_met(init, *recipe.bots, *recipe.opponents, *recipe.eval_against)
     return start
 
@@ -90,7 +46,7 @@ def _extends(recipe: Recipe, key: str, old: Any) -> bool:
         return True  # whether the weights fit a user's network shows when they are loaded
     if key == "hidden" and recipe.network == "mlp":
         return len(new) == len(old) and all(map(operator.ge, new, old))
-    return (old, new) in (("memory", "match"), (False, True))
+    return (old, new) in (*combinations(("memory", "match", "choices"), 2), (False, True))
 
 
 def digests(recipe: Recipe, copied: Container[str] = (), *, whole: bool = False) -> dict[str, str]:
@@ -104,9 +60,9 @@ def digests(recipe: Recipe, copied: Container[str] = (), *, whole: bool = False)
         return ObjectSpec(None, text=part.text) if part.text in copied else part
 
     code = recipe.network, recipe.algorithm, *recipe.loss
-    named: list[Path | str] = [text for text in code if ":" in text and not isinstance(text, Code)]
+    named: list[PathLike] = [text for text in code if ":" in text and not isinstance(text, Code)]
     named += *recipe.bots, *recipe.opponents, *recipe.eval_against
-    named += [_file(recipe.init)] if whole and recipe.init else []
+    named += [weights_file(recipe.init)] if whole and recipe.init else []
     specs = (Spec.parse(one).map(without_copy) for one in named if one not in copied)
     sizes = recipe.sizes if whole else ()
     return {name: digest for spec in specs for name, digest in spec.digests(sizes).items()}
