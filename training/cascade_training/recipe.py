@@ -38,8 +38,6 @@ FORMAT_VERSION = 2
 FORMAT_1 = {
     "steps": 5_000_000,
     "critic": "all",
-    "rollout": 32_768,
-    "minibatch": 4096,
     "entropy": (0.2, 0.02),
     "gae_lambda": 0.8,
     "threads": 1,
@@ -192,8 +190,8 @@ class Recipe:
     margin: Schedule[Weight] = _key((1.0, 0.5), "Reward per 30 points of lead in a round.")
     shaping: Schedule[Weight] = _key((1.0, 0.0), "Reward per 30 own points, paid as they come.")
 
-    rollout: Whole = _key(16_384, "Steps per update, rounded to whole matches.", ge=1)
-    minibatch: Whole = _key(2048, "Steps per gradient step.", ge=2)
+    rollout: Whole = _key(32_768, "Steps per update, rounded to whole matches.", ge=1)
+    minibatch: Whole = _key(4096, "Steps per gradient step.", ge=2)
     epochs: Whole = _key(1, "Passes over each rollout.", ge=1, le=1000)
     optimizer: Annotated[str, one_of(("muon", "adam"))] = _key(
         "muon", "Optimiser of the hidden layers: muon or adam."
