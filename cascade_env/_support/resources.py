@@ -26,6 +26,15 @@ def available_cores() -> int:
     return int(loky.cpu_count())
 
 
+def idle_cores() -> int:
+    """How many of the `available_cores` other programs leave idle over the next 0.1 seconds."""
+    import psutil
+
+    busy = dict(enumerate(psutil.cpu_percent(0.1, percpu=True)))
+    allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else busy
+    return min(round(sum(1 - busy.get(core, 0) / 100 for core in allowed)), available_cores())
+
+
 def available_memory() -> int:
     """Free bytes, or what this process has left of a container's limit where that is less."""
     import psutil

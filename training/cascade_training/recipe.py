@@ -213,7 +213,7 @@ class Recipe:
 
     device: str = _key("cpu", "A torch device: cpu, cuda, cuda:1, mps, auto.")
     threads: Whole = _key(
-        0, f"CPU threads; 0 takes one for each core, up to {MOST_THREADS}.", ge=0, le=1024
+        0, f"CPU threads; 0 takes one for each idle core, up to {MOST_THREADS}.", ge=0, le=1024
     )
 
     table_sizes: Sorted[Players] = _key((), "Train on these sizes, in place of players.")

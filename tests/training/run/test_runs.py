@@ -19,6 +19,7 @@ import pytest
 from click.testing import CliRunner
 
 from cascade_env import BatchEnv, load_policy
+from cascade_env._support import resources
 from cascade_env.agents.checkpoint import load_checkpoint
 from cascade_env.agents.shipped import shipped_files
 from cascade_env.cli import main
@@ -103,7 +104,7 @@ def test_a_run_resumes_exactly_in_a_new_process_after_its_files_move(tmp_path):
 
 def test_a_run_records_what_it_took_and_takes_it_again_on_another_machine(tmp_path, monkeypatch):
     def machine(cores, has_bfloat16):
-        monkeypatch.setattr(ranks, "available_cores", lambda: cores)
+        monkeypatch.setattr(ranks, "idle_cores", lambda: cores)
         monkeypatch.setattr(ranks, "own_threads", lambda: cores)
         monkeypatch.setattr(ranks, "has_bfloat16", lambda _: has_bfloat16)
 
@@ -122,10 +123,18 @@ def test_a_run_records_what_it_took_and_takes_it_again_on_another_machine(tmp_pa
     [(64, 64, 1, 4), (2, 64, 1, 2), (8, 1, 1, 1), (8, 8, 4, 2), (2, 2, 4, 1)],
 )
 def test_a_run_takes_its_share_of_the_cores(monkeypatch, cores, limit, local_ranks, threads):
-    monkeypatch.setattr(ranks, "available_cores", lambda: cores)
+    monkeypatch.setattr(ranks, "idle_cores", lambda: cores)
     monkeypatch.setenv("LOCAL_WORLD_SIZE", str(local_ranks))
     with isolated(0, limit):
         assert ranks.settled(Recipe(), ranks.Team(), ranks.find_device("cpu")).threads == threads
+
+
+def test_only_idle_cores_within_the_affinity_and_the_quota_count(monkeypatch):
+    monkeypatch.setattr(psutil, "cpu_percent", lambda *_, percpu: [100, 10, 0, 0, 0, 0])
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1, 2, 3}, raising=False)
+    for quota, idle in (4, 3), (2, 2):
+        monkeypatch.setattr(resources, "available_cores", lambda quota=quota: quota)
+        assert resources.idle_cores() == idle
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it is for GNU OpenMP")

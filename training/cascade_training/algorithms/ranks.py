@@ -12,7 +12,7 @@ import psutil
 import torch
 import torch.distributed as dist
 
-from cascade_env._support.resources import available_cores
+from cascade_env._support.resources import idle_cores
 from cascade_env.errors import CascadeError, InputError, plain, quoted
 from cascade_training.isolation import own_threads
 from cascade_training.networks.policy import has_bfloat16
@@ -124,11 +124,12 @@ def interface_towards(host: str) -> str | None:
 
 def settled(recipe: Recipe, team: Team, device: torch.device) -> Recipe:
     """With the threads and the precision that all ranks can take, where it leaves them open."""
-    share = available_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
-    threads = min(team.gather(max(min(share, own_threads(), MOST_THREADS), 1)))
+    threads = recipe.threads or min(own_threads(), MOST_THREADS)
+    if threads > 1 and not recipe.threads:
+        threads = min(threads, max(idle_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", "1")), 1))
     best = "bfloat16" if all(team.gather(has_bfloat16(device))) else "float32"
     precision = best if recipe.precision == "auto" else recipe.precision
-    return replace(recipe, threads=recipe.threads or threads, precision=precision)
+    return replace(recipe, threads=min(team.gather(threads)), precision=precision)
 
 
 def find_device(name: str) -> torch.device:
