@@ -126,14 +126,14 @@ class Run:
 
     def deliver(self, result: R, *, raises: bool = True) -> R:
         """`result`, unless the run was stopped: then what stopped it is raised, with `.result`."""
-        if replies := self._replies():
+        if replies := self.replies():
             result = replace(result, replies=replies)
         if self.stop is None or not raises:
             return result
         self.stop.result = result  # type: ignore[attr-defined]
         raise self.stop
 
-    def _replies(self) -> dict[str, Replies]:
+    def replies(self) -> dict[str, Replies]:
         counts = np.zeros((len(self.names), 3), np.int64)
         for table, sums in self.sums.items():
             np.add.at(counts, list(table.members), sums.replies.astype(np.int64))

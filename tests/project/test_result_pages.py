@@ -18,7 +18,7 @@ def tool(monkeypatch):
 
 @pytest.mark.parametrize(
     "name",
-    ["bot_tables", "small_game_table", "performance_tables", "variant_tables"],
+    ["bot_tables", "choosing_table", "small_game_table", "performance_tables", "variant_tables"],
 )
 def test_a_page_matches_its_results(tool, name):
     made = tool(name)

@@ -29,6 +29,14 @@ _HEADLINES = {
 }
 
 
+def benchmark_title(version: int, standard: bool | None = None) -> str:
+    """With whether its setting is the standard one, if that is given."""
+    name = f"{('bot', 'held-out', 'adaptation')[version]} benchmark"
+    if standard:
+        return f"Standard {name}"
+    return name.capitalize() + ", not the standard setting" * (standard is False)
+
+
 @dataclass(frozen=True, repr=False)
 class BenchmarkResult(Result):
     """What `benchmark` returns: one entrant against every bot, both ways, at each table size."""
@@ -70,9 +78,7 @@ class BenchmarkResult(Result):
         yield from pairing_rows([*self.alone, *self.challengers])
 
     def _title(self) -> str:
-        if self.standard:
-            return f"Standard benchmark v{self.benchmark_version}: {self.name}"
-        return f"Benchmark v{self.benchmark_version}, not the standard setting: {self.name}"
+        return f"{benchmark_title(self.benchmark_version, self.standard)}: {self.name}"
 
     def _conditions(self) -> Iterator[str]:
         if self.changed:

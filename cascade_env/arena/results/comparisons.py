@@ -13,7 +13,7 @@ from cascade_env.arena.intervals import Estimate, point
 from cascade_env.arena.report import charts
 from cascade_env.arena.report.sheets import Column, Row, Sheet, in_par, ranked
 from cascade_env.arena.results.base import Result, as_plain
-from cascade_env.arena.results.benchmarks import BenchmarkResult, CardResult
+from cascade_env.arena.results.benchmarks import BenchmarkResult, CardResult, benchmark_title
 from cascade_env.arena.results.standings import DEALS, FIGURES, pairing_rows, round_rows
 from cascade_env.arena.results.views import PAR, Part
 
@@ -101,8 +101,8 @@ class Comparison(_Apart):
     def _title(self) -> str:
         names = ", ".join(one.name for one in self.results)
         if self.standard:
-            return f"Standard benchmark v2: {names}"
-        kind = "Benchmark v2, not the standard setting: " * bool(self.benchmark_version)
+            return f"{benchmark_title(2, True)}: {names}"
+        kind = f"{benchmark_title(2, False)}: " * bool(self.benchmark_version)
         return f"{kind}{names} among {' and '.join(self.among)}"
 
     def _conditions(self) -> Iterator[str]:
@@ -197,7 +197,8 @@ class JointResult(_Apart):
         }
 
     def _title(self) -> str:
-        return f"Benchmark v{self.benchmark_version}: {', '.join(r.name for r in self.results)}"
+        names = ", ".join(one.name for one in self.results)
+        return f"{benchmark_title(self.benchmark_version)}: {names}"
 
     def _conditions(self) -> Iterator[str]:
         if not self.benchmark_version:

@@ -1,5 +1,6 @@
 """The figures of a study, which need no trainer to be read."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain, pairwise
@@ -50,7 +51,8 @@ class StudyViews(Tabular):
             Every table, in Markdown.
         """
         figures, chances = self._tables()
-        parts = ["\n".join(self._method()), figures.grid().markdown()]
+        notes = map(as_markdown, super()._conditions() if self._replies() else ())
+        parts = ["\n".join([*self._method(), *notes]), figures.grid().markdown()]
         parts += [chances.title, chances.grid().markdown()] if chances else []
         if self.arena:
             parts.append(as_markdown(" ".join([f"{self.arena._title()}.", *self._conditions()])))
@@ -154,7 +156,11 @@ class StudyViews(Tabular):
         return [name for name, variant in self.variants.items() if variant.informed]
 
     def _replies(self) -> Mapping[str, Replies]:
-        return self.arena.replies if self.arena else {}
+        counts = defaultdict(Replies, self.arena.replies if self.arena else {})
+        for run in (run for variant in self.variants.values() for run in variant.runs):
+            for name, replies in run.get("replies", {}).items():
+                counts[name] += Replies(**replies)
+        return counts
 
     def _label(self, variant: str) -> str:
         return variant + " (informed)" * self.variants[variant].informed

@@ -166,6 +166,25 @@ def test_an_opponent_that_became_a_copy_of_another_file_is_refused(in_this_proce
         run("seeds = [0, 1]", variants)
 
 
+def test_a_shipped_init_is_the_same_from_another_installation(in_this_process):
+    base = BASE.replace("hidden = [8]", "init = 'ppo-v0-base'")
+    first, budget = run("seeds = [0]", base=base), Path("out/a/budget.json")
+    assert str(ROOT) in budget.read_text()
+    budget.write_text(budget.read_text().replace(str(ROOT), "/elsewhere"))
+    assert run("seeds = [0]", base=base).runs == first.runs
+
+
+@pytest.mark.filterwarnings("ignore:.*picked at random")
+def test_a_judge_that_is_a_language_model_has_its_random_picks_counted(in_this_process):
+    Path("lm.py").write_text(
+        "from cascade_env.text import TextPolicy\np = TextPolicy(lambda all: [''] * len(all))\n"
+    )
+    Path("s.toml").write_text(f"against = ['lm.py:p']\nseeds = [0]\ndeals = 2\n{BASE}[variants.a]")
+    result, picks = study("s.toml", "out"), 2 * 3 * 2 * 2  # deals, rotations, seats and choices
+    for text in str(result), str(load("out/results.json")), Path("out/results.md").read_text():
+        assert f"({picks} in all)" in text
+
+
 def test_the_weights_of_the_base_apply_to_a_variants_opponents():
     variants = "[variants.a]\nopponents = ['greedy', 'faces']\n"
     variants += "[variants.b]\nopponents = ['spades', 'faces']\nopponent_weights = [1, 2]"

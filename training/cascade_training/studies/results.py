@@ -13,6 +13,7 @@ from cascade_env.arena import Estimate, Result, load
 from cascade_env.arena.over_runs import iqm, mean, with_deals
 from cascade_env.arena.results.base import as_plain
 from cascade_env.arena.results.study import StudyViews, Variant
+from cascade_env.engine.replies import Replies
 from cascade_env.errors import check_choice
 from cascade_training.run.evaluation import column_names
 from cascade_training.studies.curves import AXES, FORMATS, Curves, draw
@@ -40,6 +41,8 @@ class Judged:
     metrics: Sequence[dict[str, float]] = field(default=(), repr=False)
     #: The steps of its recipe, where they are known. A run ends with a whole update, past them.
     budget: int | None = None
+    #: For each of `against` that asks a language model: how often its replies were invalid.
+    replies: dict[str, Replies] = field(default_factory=dict)
 
     @property
     def score(self) -> float:
@@ -123,7 +126,8 @@ class StudyResult(StudyViews):
                 **self.summary(name),
                 "chance_to_beat": {o: self.chance_to_beat(name, o) for o in self.runs if o != name},
                 "runs": [
-                    {k: v for k, v in vars(run).items() if k not in _UNRECORDED} for run in runs
+                    {k: v for k, v in vars(run).items() if k not in _UNRECORDED and v != {}}
+                    for run in runs
                 ],
             }
             for name, runs in self.runs.items()

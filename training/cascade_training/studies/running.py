@@ -16,9 +16,11 @@ from cascade_env._support.files import PathLike, user_path
 from cascade_env._support.locks import claim
 from cascade_env._support.store import Store
 from cascade_env._support.workers import Outcome, Task, Workers, check_workers, map_in_workers
+from cascade_env.agents.shipped import shipped_files
 from cascade_env.arena import Options
 from cascade_env.arena.seeds import Study, folder_name
 from cascade_env.arena.sums import PARTS
+from cascade_env.engine.replies import Replies
 from cascade_env.errors import InputError, check_flag, plain
 from cascade_env.exact import nash_conv
 from cascade_env.game.rules import Rules
@@ -147,13 +149,24 @@ class _VariantRuns:
             if not run.finished:
                 raise InputError("A signal stopped the run. The same command continues it.")
             self._check_unedited()
-            by_deal = [_results_by_deal(agent, one, plan, vouched) for one in plan.against]
+            found = [_results_by_deal(agent, one, plan, vouched) for one in plan.against]
             exact = _nash_conv(agent, plan.game.rules) if plan.nash_conv else None
+        by_deal = [results for results, _ in found]
+        replies = {name: counts for _, asked in found for name, counts in asked.items()}
         scores = dict(zip(plan.against, map(fmean, by_deal), strict=True))
         par = fmean(1 / size for size in recipe.sizes)
         curve = [(row["seconds"], row["worst"] / par) for row in run.metrics]
         return Judged(
-            seed, run.steps, curve[-1][0], scores, exact, curve, by_deal, run.metrics, steps
+            seed,
+            run.steps,
+            curve[-1][0],
+            scores,
+            exact,
+            curve,
+            by_deal,
+            run.metrics,
+            steps,
+            replies,
         )
 
     def _check_settings(self, was: Recipe, now: Recipe, seconds: int, path: Path) -> None:
@@ -171,11 +184,18 @@ class _VariantRuns:
         self._check_files(self.judges, digests(self.plan.game, whole=True))
 
     def _check_files(self, was: dict[str, str], now: dict[str, str]) -> None:
-        if edited := [name for name, digest in now.items() if digest != was.get(name)]:
+        was = {_anywhere(name): digest for name, digest in was.items()}
+        if edited := [name for name, digest in now.items() if digest != was.get(_anywhere(name))]:
             raise InputError(
                 f"{plain(edited[0])} has changed since the variant's first run, so its seeds would "
                 f"differ. Put the file back, rename the variant, or delete {plain(self.path)}."
             )
+
+
+def _anywhere(name: str) -> str:
+    """A file's name, without the place of the installation if it is a shipped agent's."""
+    path = Path(name)
+    return path.name if path.is_absolute() and path.stem in shipped_files() else name
 
 
 class _Stopwatch(BaseCallback):
@@ -199,14 +219,19 @@ class _Stopwatch(BaseCallback):
         return len(self._marks) < 3 or self._marks[-1][0] - self._marks[1][0] < self._seconds
 
 
-def _results_by_deal(agent: Spec, opponent: str, plan: Plan, vouched: bool) -> list[float]:
-    """Multiples of par: a deal's win shares summed over its rotations, as a mean over sizes."""
+def _results_by_deal(
+    agent: Spec, opponent: str, plan: Plan, vouched: bool
+) -> tuple[list[float], dict[str, Replies]]:
+    """Multiples of par: a deal's win shares summed over its rotations, as a mean over sizes.
+
+    With them come the opponent's replies, if it asks a language model.
+    """
     layout = plan.lay_out(agent, opponent, Options(workers=1, continue_unchecked=vouched))
     layout.run.play([], lasting=True)
     if layout.run.stop:
         raise layout.run.stop
     wins = [one.wins for one in layout.schedules[0].outcomes("alone").values()]
-    return (np.mean(wins, axis=0) / PARTS).tolist()
+    return (np.mean(wins, axis=0) / PARTS).tolist(), layout.run.replies()
 
 
 def _nash_conv(agent: Spec, rules: Rules) -> float:
