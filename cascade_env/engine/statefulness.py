@@ -41,7 +41,7 @@ _SHARED = (
     *(types.ModuleType, types.CodeType, dataclasses.Field, type(Lock()), type(RLock())),
     *(property, functools.cached_property, staticmethod, classmethod),
 )
-_OF_EVERY_CLASS = "__dict__", "__weakref__", "_abc_impl"
+_OF_EVERY_CLASS = "__dict__", "__weakref__", "_abc_impl", "__annotate_func__"
 #: A policy and a view -> its answer.
 Asking = Callable[[Any, View], Any]
 _WATCHES: dict[int, "_Watch"] = {}

@@ -27,12 +27,17 @@ def page(tool, tmp_path, monkeypatch):
     return tool.PAGE
 
 
+def rounded(data):
+    """From Python 3.12 on, `sum` gives other last bits."""
+    return json.loads(json.dumps(data), parse_float=lambda text: round(float(text), 12))
+
+
 def test_the_page_shows_the_committed_results(tool):
     page = tool.PAGE.read_text("utf-8")
     assert importlib.import_module("pages").filled(tool.PAGE, tool.tables()) == page
     for file in (ROOT / tool.FOLDER).iterdir():
         row = json.loads(file.read_bytes())
-        assert tool.summary(row["name"], row, row["after"]) == row
+        assert rounded(tool.summary(row["name"], row, row["after"])) == rounded(row)
         assert f"/{file.name})" in page
 
 

@@ -39,7 +39,7 @@ def train(tmp_path, monkeypatch, capsys):
         pytest.importorskip(library, reason=f"needs the {extra} extra")
         monkeypatch.setattr(sys, "argv", [name, "--steps", str(steps), "--deals", "2"])
         runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
-        assert "win share" in capsys.readouterr().out
+        assert "x par" in capsys.readouterr().out
         return entrant
 
     return run

@@ -169,8 +169,9 @@ def test_an_export_works_with_tf32_off_and_changes_no_setting(tmp_path):
 import torch, cascade_training
 from torch.backends import cudnn
 torch.backends.fp32_precision = "ieee"
+before = cudnn.rnn.fp32_precision
 cascade_training.export(torch.nn.Linear(485, 52), "a.safetensors")
-assert cudnn.rnn.fp32_precision == "ieee" and cudnn.enabled
+assert cudnn.rnn.fp32_precision == before and cudnn.enabled
 torch.backends.fp32_precision = "tf32"
 assert cudnn.fp32_precision == cudnn.conv.fp32_precision == "tf32"
 """

@@ -91,6 +91,7 @@ def test_the_programs_own_module_is_shared_with_its_folder_only(folder):
     for team in "ours", "theirs":
         write(team, LAYOUTS["neighbour"])
     sys.path.insert(0, str(folder / "ours"))
+    sys.modules.pop("brain", None)  # another test's
     brain = importlib.import_module("brain")
     brain.TEAM = "set by the program"
     assert load_policy("theirs/agent.py:act")() == "theirs"
