@@ -5,6 +5,7 @@ python tools/leaderboard.py NAME result.json [--after "cascade train ..."]
 
 The second form first adds what `cascade arena SPEC --benchmark 1 --json` printed, or the same for
 benchmark 2. There the file may hold several entrants, and --entrant says which to add.
+--other-styles first measures ppo-v2's lead again, among styles that are made in another way.
 """
 
 import json
@@ -13,8 +14,9 @@ import re
 from typing import Any
 
 import click
-from pages import BULK, BY_SIZE, ROOT, SIZES, cell, fill, read, store, table, without
+from pages import BULK, BY_SIZE, PATHS, ROOT, SIZES, cell, fill, read, store, table, without
 
+from cascade_env import Population, arena
 from cascade_env.arena.benchmarks import SCORED, overall
 from cascade_env.arena.comparing import HALVES
 from cascade_env.arena.intervals import Estimate, Minimum, mean_of
@@ -23,6 +25,7 @@ FOLDER = "benchmarks/results/leaderboard"
 FOLDER_2 = f"{FOLDER}-2"
 PAGE = ROOT / "docs/leaderboard.md"
 BASELINES = "benchmarks/results/studies/adapting.json"
+OTHER_STYLES = "benchmarks/results/other-styles.json"
 INFORMED = "informed-reference"
 
 Row = dict[str, Any]
@@ -79,8 +82,28 @@ def _commands(row: Row) -> list[str]:
 
 
 def tables() -> dict[str, str]:
-    parts = _tables_1() | _tables_2() | {"baselines": _baselines()}
+    parts = _tables_1() | _tables_2() | {"baselines": _baselines(), "other-styles": _other_styles()}
     return {name: table(*part) for name, part in parts.items()}
+
+
+def among_other_styles(deals: int = 2400) -> Row:
+    """Matches among generated styles of `test-v1`, whose networks neither agent has met."""
+    pool = Population.generate(["test-v1"], 200, seed=0)
+    game: Row = {"num_players": tuple(map(int, SIZES)), "rounds": 5, "deals": deals, "seed": 1}
+    result = arena.compare(["ppo-v2", "ppo-v1"], among=pool, workers=1, **game)
+    return without(result.to_dict(), *BULK, *PATHS)
+
+
+def _other_styles() -> Table:
+    leads = {
+        "`test-v2`": read(ROOT / FOLDER_2 / "ppo-v2.json")["differences"][0],
+        "Other styles": read(ROOT / OTHER_STYLES)["differences"][0],
+    }
+    rows = [
+        [name, *map(cell, (lead["overall"], *lead["by_size"].values()))]
+        for name, lead in leads.items()
+    ]
+    return rows, ["ppo-v2 minus ppo-v1, among", "`overall`", *BY_SIZE]
 
 
 def _baselines() -> Table:
@@ -161,7 +184,10 @@ def _tables_1() -> dict[str, Table]:
 @click.argument("file", type=click.File("rb"), required=False)
 @click.option("--after", help="The command that makes the entrant, if it is not shipped.")
 @click.option("--entrant", help="Its name in a file of benchmark 2 that holds several.")
-def main(name: str | None, file: Any, after: str | None, entrant: str | None) -> None:
+@click.option("--other-styles", "again", is_flag=True, help="Measure that table again.")
+def main(name: str | None, file: Any, after: str | None, entrant: str | None, again: bool) -> None:
+    if again:
+        store(ROOT / OTHER_STYLES, among_other_styles())
     if name:
         try:
             if (result := json.load(file)).get("interrupted"):

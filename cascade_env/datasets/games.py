@@ -12,7 +12,7 @@ import numpy as np
 from cascade_env._support.files import PathLike
 from cascade_env._support.outputs import check_new
 from cascade_env.agents.encoders import Encoding
-from cascade_env.agents.shipped import AGENTS, MEMBERS, SEARCHES, STYLED_POPULATIONS
+from cascade_env.agents.shipped import AGENTS, MEMBERS, SEARCHES, STYLED_POPULATIONS, split_flags
 from cascade_env.agents.tensor_files import read_tensors, write_tensors
 from cascade_env.bots import BOTS
 from cascade_env.datasets.matches import MatchBatches, from_seats
@@ -31,8 +31,8 @@ FORMAT, FORMAT_VERSION = "games file", 1
 #: The most bytes of picks and players. It leaves room for the names in what `read_tensors` reads.
 _MAX_BYTES = 250_000_000
 _MAX_NAMES, _MAX_NAME_BYTES = 1 << 16, 16_000_000
-_UNSTYLED = {*BOTS, *AGENTS, *MEMBERS, *SEARCHES, "guided"}
-#: All games that this process holds. A network that is exported may have learned from any.
+_UNSTYLED = {*BOTS, *AGENTS, *MEMBERS, *SEARCHES}
+#: All games that this process holds. A module of the user's may have learned from any.
 IN_MEMORY: "WeakValueDictionary[int, Games]" = WeakValueDictionary()
 
 
@@ -54,9 +54,8 @@ class Games:
     #: The shipped populations that the players belong to or have met. A model that is fitted to
     #: the games has met them too.
     met: tuple[str, ...] = ()
-    #: (names, 18) each player's `Style.row`. A file has only the names, which tell the styles of
-    #: specs and of shipped players. The row of any other name is then NaN.
-    styles: np.ndarray = None  # type: ignore[assignment]
+    #: The `styles`, where they were seen at the table.
+    _styles: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         if not (isinstance(self.position, Position) and self.position.done):
@@ -76,10 +75,6 @@ class Games:
                 f"players must be integers of shape {shape} that index the {len(self.names)} names."
             )
         self.__dict__["players"] = frozen(players.astype(np.uint16))
-        styles = list(map(_style_named, self.names)) if self.styles is None else self.styles
-        if np.size(styles) != len(self.names) * len(NEUTRAL):
-            raise InputError(f"styles must have a Style.row for each of {len(self.names)} names.")
-        self.__dict__["styles"] = frozen(np.array(styles, float).reshape(-1, len(NEUTRAL)))
         IN_MEMORY[id(self)] = self
 
     @property
@@ -90,6 +85,16 @@ class Games:
     def lineup(self) -> np.ndarray:
         """(N, players) the name of who sat in each seat."""
         return np.array(self.names, object)[self.players]
+
+    @functools.cached_property
+    def styles(self) -> np.ndarray:
+        """(names, 18) each player's `Style.row`.
+
+        A file has only the names, which tell the styles of specs and of shipped players. The row of
+        any other name is then NaN.
+        """
+        rows = list(map(_style_named, self.names)) if self._styles is None else self._styles
+        return frozen(np.reshape(rows, (-1, len(NEUTRAL))))
 
     def __len__(self) -> int:
         return len(self.position)
@@ -279,7 +284,10 @@ def _style_named(name: str) -> np.ndarray:
     """The row of the style that a player's name tells, or NaN. It reads only shipped files."""
     with suppress(InputError):
         base, settings = split_arguments(name, KEYS)
-        if settings or base.partition(":")[0].lower() in _UNSTYLED:
+        word = split_flags(base.lower())[0]
+        if word.startswith("guided:"):
+            return NEUTRAL
+        if word.partition(":")[0] in _UNSTYLED or word.endswith(".safetensors"):
             return Style.of(settings).row
     population = name.rpartition("-")[0]
     members = _shipped_styles(population) if population in STYLED_POPULATIONS else {}

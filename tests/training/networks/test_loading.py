@@ -105,6 +105,9 @@ def test_the_populations_of_games_and_of_borrowed_layers_follow_unasked(tmp_path
     assert export(network, path, met=()).met == ("train-v1",)
     with pytest.raises(InputError, match="population in met"):
         export(network, path, met="valid")
+    recipe = load_recipe(loss=[lambda batch: 0 * batch.value.sum()], **QUICK)
+    assert set(Learner(recipe, {"random": "random"}).met) >= set(games.met)
+    assert not Learner(load_recipe(**QUICK), {"random": "random"}).met
     borrowed = nn.Sequential(load_network("test-v1-young").hidden[0])
     assert populations_met(borrowed) == populations_met(TorchPolicy(borrowed)) == ("test-v1",)
 

@@ -11,6 +11,7 @@ from stable_baselines3.common.utils import update_learning_rate
 
 from cascade_env._support.seeding import derive_rng, derive_seed
 from cascade_env.agents.checkpoint import Checkpoint
+from cascade_env.datasets.games import IN_MEMORY
 from cascade_env.engine.sampling import sample_rows
 from cascade_env.errors import InputError
 from cascade_env.policies.population import Opponent
@@ -24,7 +25,7 @@ from cascade_training.isolation import isolated
 from cascade_training.networks.contract import check_learns, check_parameters, is_recurrent
 from cascade_training.networks.policy import Outputs
 from cascade_training.plugins import blaming
-from cascade_training.recipe import Recipe
+from cascade_training.recipe import Code, Recipe
 from cascade_training.rollout.buffer import Rollout
 from cascade_training.rollout.league import League
 from cascade_training.rollout.learner_env import LearnerEnv, make_envs
@@ -72,7 +73,10 @@ class Learner(SB3Model):
             self._terms = load_terms(recipe)
             modules = [term.code for term in self._terms if isinstance(term.code, torch.nn.Module)]
             super().__init__(recipe, self._envs, modules, device)
-        self.met = populations_met(init, *members.values(), *others, self.policy.agent, *modules)
+        code = recipe.network, recipe.algorithm, *recipe.loss
+        data = list(IN_MEMORY.values()) if any(isinstance(one, Code) for one in code) else []
+        own = self.policy.agent, *(term.code for term in self._terms)
+        self.met = populations_met(init, *members.values(), *others, *own, *data)
         recurrent = is_recurrent(self.policy.agent)
         if recurrent and recipe.keep < 1:
             raise InputError("A recurrent network learns from whole matches. Leave keep at 1.")

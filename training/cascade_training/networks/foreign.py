@@ -147,7 +147,6 @@ def _of_module(module: nn.Module, asked: dict[str, Any]) -> Checkpoint:
     asked, name = asked | {"met": populations_met(module)}, type(module).__name__
     if not isinstance(origin := vars(module).get("from_checkpoint"), Checkpoint):
         return _exported(module, name, asked)
-    _check_inputs(asked, **origin.encoding._asdict())
     about = {key: getattr(origin, key) for key in _INHERITED} | asked | {"network": "mlp"}
     if type(module) is Mlp:
         with suppress(InputError):  # its layers were changed, so it needs a graph
