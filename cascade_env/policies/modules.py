@@ -150,6 +150,17 @@ def batch_axes(network: Any) -> list[int]:
     return [int(axes[0]) if len(axes) == 1 else -1 for axes in grown]
 
 
+def restarted(network: Any, state: Any, starts: Tensor) -> Any:
+    """A copy of the state, in which the games of the (B,) flags start a match."""
+    axes = iter(batch_axes(network))
+
+    def mixed(part: Tensor, first: Tensor) -> Tensor:
+        flags = starts.reshape(-1, *[1] * (part.ndim - 1 - next(axes)))
+        return torch.where(flags.to(part.device), first.to(part), part)
+
+    return tree_map(mixed, state, network.initial_state(len(starts)))
+
+
 def _turn_by_turn(network: Any, features: Tensor) -> Passed:
     turns, state = [], None
     for turn in features.unbind(1):

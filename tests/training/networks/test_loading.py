@@ -89,6 +89,18 @@ def test_a_state_can_be_a_tuple_in_a_torch_policy_an_export_and_a_run(tmp_path):
 
 
 @pytest.mark.slow
+def test_predict_restarts_only_the_games_that_start_in_a_tuple_state():
+    model = Learner(load_recipe(network=Lstm, **QUICK), {"random": "random"})
+    observation = {"observation": VIEW.observe()}
+    first = model.predict(observation)[1]
+    second = model.predict(observation, first)[1]
+    mixed = model.predict(observation, first, np.array([False, True, False]))[1]
+    for once, twice, found in zip(first[0], second[0], mixed[0], strict=True):
+        assert torch.equal(found[:, 1], once[:, 1]) and not torch.equal(once, twice)
+        assert torch.equal(found[:, ::2], twice[:, ::2])
+
+
+@pytest.mark.slow
 def test_a_shipped_kind_of_network_needs_no_class_and_stays_that_kind(tmp_path):
     model = Learner(load_recipe(network="gru", hidden=[8], **QUICK), {"random": "random"})
     model.update()

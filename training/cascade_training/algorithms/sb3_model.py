@@ -16,6 +16,7 @@ from stable_baselines3.common.utils import FloatSchedule
 from cascade_env.agents.features import encode
 from cascade_env.errors import InputError, quoted
 from cascade_env.game.layouts import observation_sections, size_of
+from cascade_env.policies.modules import restarted
 from cascade_env.policies.torch_policy import evaluating
 from cascade_training.algorithms.batch import mask
 from cascade_training.algorithms.ranks import Team
@@ -221,10 +222,11 @@ class SB3Model(MaskablePPO):
         features, choices, legal = encode(recipe.encoding, rows)
         features = np.pad(features, [(0, 0), (0, hidden_feature_size(recipe))])
         with evaluating(policy):
-            state = None if state is None else state[0].clone()
-            if state is not None and episode_start is not None:
-                starts = torch.as_tensor(episode_start, dtype=torch.bool, device=self.device)
-                state[starts] = policy.agent.initial_state(len(rows)).to(state)[starts]
+            if state is not None:
+                starts = np.broadcast_to(
+                    False if episode_start is None else episode_start, len(rows)
+                )
+                state = restarted(policy.agent, state[0], torch.tensor(starts, dtype=torch.bool))
             outputs = policy.outputs(torch.from_numpy(features).to(self.device), state)
         logits = mask(outputs.logits.cpu(), torch.from_numpy(legal))
         takes_best = deterministic or policy.argmax

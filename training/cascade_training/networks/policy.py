@@ -36,7 +36,7 @@ class Outputs(NamedTuple):
     win_logit: torch.Tensor | None
     latent: torch.Tensor | None
     extras: dict[str, torch.Tensor]
-    state: torch.Tensor | None
+    state: Any
 
     def map(self, change: Callable[[torch.Tensor], torch.Tensor]) -> "Outputs":
         """With a change to each tensor that has rows."""
@@ -107,11 +107,12 @@ class AgentPolicy(MaskableActorCriticPolicy):
             return [p for p in self.agent.hidden.parameters() if p.ndim == 2]
         choices = self.recipe.encoding.choices
         kinds = nn.Linear, nn.RNNBase, nn.RNNCellBase, nn.MultiheadAttention
-        layers = (module for module in self.agent.modules() if isinstance(module, kinds))
+        heads = [part.head for part in self.agent.modules() if isinstance(part, Perceptron)]
+        layers = (m for m in self.agent.modules() if isinstance(m, kinds) and m not in heads)
         found = dict.fromkeys(p for layer in layers for p in layer.parameters(recurse=False))
-        return [p for p in found if p.ndim == 2 and len(p) not in (1, *range(choices, choices + 3))]
+        return [p for p in found if p.ndim == 2 and len(p) not in (1, choices, choices + 1)]
 
-    def outputs(self, features: torch.Tensor, state: torch.Tensor | None = None) -> Outputs:
+    def outputs(self, features: torch.Tensor, state: Any = None) -> Outputs:
         """For (N, features) at one turn, or for whole matches as (N, T, features)."""
         if features.ndim == 3 and not is_recurrent(self.agent):
             flat = self.outputs(features.flatten(0, 1))
