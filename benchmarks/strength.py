@@ -4,7 +4,9 @@
     python benchmarks/strength.py ../release
 
 A point is one whole command with its own `--steps`, start-up included. Its final agent plays one
-seat against copies of each opponent. No run meets `ppo-v1` or `valid-v2`. Use a quiet machine.
+seat against copies of each opponent. No run meets `ppo-v1` or `valid-v2`. Four-player runs are
+timed, so give them a quiet machine.
+
 Finished runs are kept in the JSON file, so the same command continues. Delete it to start afresh.
 """
 
@@ -31,7 +33,7 @@ from cascade_env.bench.timing import machine
 
 ROOT = Path(__file__).resolve().parents[1]
 OPPONENTS = "ppo-v1", "heuristic", "valid-v2"
-GAMES, TARGET = 24_000, 0.75
+GAMES, TARGET, TIMED_PLAYERS = 24_000, 0.75, 4
 OURS, FLOAT32, RELEASE, STOCK = "cascade train", "in float32", "the release", "stock MaskablePPO"
 Row = dict[str, Any]
 
@@ -46,7 +48,7 @@ class Point(NamedTuple):
 PARTS = {
     "default": [Point(RELEASE), Point(OURS)],
     "curve": [*(Point(OURS, n * 500_000) for n in (2, 4, 7)), Point(RELEASE, 1_500_000)],
-    "stock": [Point(STOCK, 100_000), Point(STOCK, 400_000)],
+    "stock": [Point(STOCK, 100_000), Point(STOCK, 300_000)],
     "float32": [Point(FLOAT32, n * 500_000) for n in (3, 5, 13)],
     "sizes": [Point(trainer, 0, players) for players in (3, 5, 6) for trainer in (RELEASE, OURS)],
 }
@@ -84,17 +86,21 @@ def means(runs: list[Row]) -> list[Row]:
         by_point[Point(*(run[key] for key in Point._fields))].append(run)
     rows = [
         {**point._asdict(), "seeds": len(same)}
-        | {key: fmean(run[key] for run in same) for key in ("seconds", *OPPONENTS)}
+        | {
+            key: fmean(run[key] for run in same)
+            for key in ("seconds", *OPPONENTS)
+            if key in same[0]
+        }
         for point, same in by_point.items()
     ]
-    return sorted(rows, key=lambda row: (row["players"], row["trainer"], row["seconds"]))
+    return sorted(rows, key=lambda row: (row["players"], row["trainer"], row.get("seconds")))
 
 
 def curves(rows: list[Row]) -> dict[str, list[tuple[float, float]]]:
     """Each trainer's seconds and strengths at four players."""
     found = defaultdict(list)
     for row in rows:
-        if row["players"] == 4:
+        if row["players"] == TIMED_PLAYERS:
             found[row["trainer"]].append((row["seconds"], row[OPPONENTS[0]]))
     return dict(found)
 
@@ -147,19 +153,21 @@ def main() -> None:
                 if point.trainer not in compiled:
                     train(point._replace(steps=1000), seed, release, Path(folder, "warm-up"))
                     compiled.add(point.trainer)
-                run["seconds"] = train(point, seed, release, Path(folder, "run"))
+                seconds = train(point, seed, release, Path(folder, "run"))
+                run |= {"seconds": round(seconds, 2)} if point.players == TIMED_PLAYERS else {}
                 agent = Path(folder, "run", "final.safetensors")
                 runs.append(run | {one: strength(agent, one, point.players) for one in OPPONENTS})
             print(runs[-1], flush=True)
             write_atomic(args.json, json.dumps(kept, indent=1) + "\n")
     rows = means(runs)
-    draw(rows, args.picture)
+    if curves(rows):
+        draw(rows, args.picture)
     print(tabulate(rows, "keys", floatfmt=".3f"))
     usual = [row["seconds"] for row in rows if Point(RELEASE)._asdict().items() <= row.items()]
     for trainer, curve in curves(rows).items():
-        if seconds := seconds_to_target(curve):
-            share = f", {seconds / usual[0]:.2f} of the release's default run" if usual else ""
-            print(f"{trainer}: {TARGET} x par in {seconds:.1f} s{share}")
+        if needed := seconds_to_target(curve):
+            share = f", {needed / usual[0]:.2f} of the release's default run" if usual else ""
+            print(f"{trainer}: {TARGET} x par in {needed:.1f} s{share}")
 
 
 if __name__ == "__main__":
