@@ -16,8 +16,7 @@ from stable_baselines3.common.utils import FloatSchedule
 from cascade_env.agents.features import encode
 from cascade_env.errors import InputError, quoted
 from cascade_env.game.layouts import observation_sections, size_of
-from cascade_env.policies.modules import restarted
-from cascade_env.policies.torch_policy import evaluating
+from cascade_env.policies.modules import evaluating, restarted
 from cascade_training.algorithms.batch import mask
 from cascade_training.algorithms.ranks import Team
 from cascade_training.algorithms.zips import read_zip
