@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import runpy
 import tempfile
 
 import pytest
@@ -18,7 +19,14 @@ def tool(monkeypatch):
 
 @pytest.mark.parametrize(
     "name",
-    ["bot_tables", "choosing_table", "small_game_table", "performance_tables", "variant_tables"],
+    [
+        "bot_tables",
+        "choosing_table",
+        "small_game_table",
+        "psro_table",
+        "performance_tables",
+        "variant_tables",
+    ],
 )
 def test_a_page_matches_its_results(tool, name):
     made = tool(name)
@@ -72,3 +80,27 @@ def test_a_short_study_of_a_variant_fills_its_rows(tool, tmp_path, monkeypatch):
         (2, None),
     ]
     assert "| Face up" in made.blocks(results)["variants"] and str(tmp_path) not in str(results)
+
+
+def test_the_psro_figures_are_of_the_examples_recipe_at_equal_time(tool):
+    pytest.importorskip("sb3_contrib"), pytest.importorskip("pyspiel")
+    from cascade_training import Recipe, load_recipe
+
+    made = tool("psro_table")
+    results, example = json.loads(made.RESULTS.read_bytes()), runpy.run_path(made.EXAMPLE)
+    recorded = Recipe.from_dict(results["recipes"]["psro"])
+    assert recorded == load_recipe("best-response", steps=recorded.steps, **example["TRAINING"])
+    assert len(results["runs"]) == 3
+    for row in (row for rows in results["runs"].values() for row in rows if "self_play" in row):
+        assert row["self_play"]["seconds"] == pytest.approx(row["seconds"], rel=0.25)
+
+
+@pytest.mark.slow
+def test_a_short_run_of_psro_fills_its_rows(tool):
+    pytest.importorskip("sb3_contrib"), pytest.importorskip("pyspiel")
+    made = tool("psro_table")
+    results = made.measure([0], iterations=1, steps=1, matched=[1])
+    first, second = results["runs"]["0"]
+    assert first["nash_conv"] == pytest.approx(nash_conv("random").nash_conv)
+    assert second["self_play"]["steps"] > 0
+    assert "| 1 " in made.blocks(results)["psro"]
