@@ -114,14 +114,12 @@ def _baselines() -> Table:
     leads = {one["second"]: one for one in contest["differences"] if one["first"] == control}
     for entry in contest["results"]:
         name, lead = entry["name"], leads.get(entry["name"])
-        behind = [lead["overall"], *lead["by_size"].values()] if lead else []
-        ahead = (vars(-Estimate(**one)) for one in behind)
-        figures = entry["overall"], entry["adaptation_gain"], *ahead
+        ahead = lead and vars(-Estimate(**lead["overall"]))
+        figures = entry["overall"], entry["adaptation_gain"], ahead
         steps = study["variants"][name]["runs"][0]["steps"]
         label = name + " (informed)" * entry["informed"]
         rows.append([label, f"{steps / 1e6:.1f} million", *map(cell, figures)])
-    sizes = (f"At {size} players" for size in contest["players"])
-    return rows, ["Variant", "Steps", "`overall`", "`adaptation_gain`", "Lead", *sizes]
+    return rows, ["Variant", "Steps", "`overall`", "`adaptation_gain`", "Lead"]
 
 
 def _tables_2() -> dict[str, Table]:
