@@ -197,7 +197,7 @@ def module_file(stem: Path) -> Path | None:
 
 def _imports(file: Path) -> Iterator[tuple[Path | None, str]]:
     """Each dotted name that the file imports, after the folder that a relative one starts from."""
-    with suppress(SyntaxError, ValueError):  # running the file reports these
+    with suppress(SyntaxError, ValueError, RecursionError, MemoryError):  # running it reports these
         for node in ast.walk(ast.parse(file.read_bytes())):
             if isinstance(node, ast.Import):
                 yield from ((None, alias.name) for alias in node.names)

@@ -24,7 +24,7 @@ from cascade_env.arena.journal import Log
 from cascade_env.arena.options import DEALS, Options
 from cascade_env.arena.ratings import Rating, fit_ratings, resample
 from cascade_env.arena.refereeing import STRIKES, Tally, referee
-from cascade_env.arena.results.tournament import Failure, Place, TournamentResult
+from cascade_env.arena.results.tournament import Failure, Placing, TournamentResult
 from cascade_env.arena.run import Run
 from cascade_env.arena.session import Session
 from cascade_env.arena.sums import PARTS
@@ -158,12 +158,12 @@ def _ratings(tally: Tally, names: list[str], seed: int) -> list[Rating]:
     return fit_ratings(names, resampled, seed, anchors if anchors.any() else None)
 
 
-def _standings(tally: Tally, names: list[str], ratings: list[Rating]) -> list[Place]:
+def _standings(tally: Tally, names: list[str], ratings: list[Rating]) -> list[Placing]:
     """Best first. Those whom no win gives a rating come last."""
     rated, places = {one.name: one.rating for one in ratings}, {}
     for entrant, name in enumerate(names):
         own = tally.seated == entrant
-        places[name] = Place(
+        places[name] = Placing(
             name=name,
             rating=rated.get(name, UNKNOWN),
             win_share=Sample.of(tally.shares[own].astype(float), PARTS).bounded(0, 1),

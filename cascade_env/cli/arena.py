@@ -21,6 +21,7 @@ from cascade_env.cli.options import (
 )
 from cascade_env.cli.outputs import check_outputs, files_of
 from cascade_env.cli.running import showing_what_is_finished
+from cascade_env.cli.topics import by_topic
 from cascade_env.cli.workers import workers_options
 from cascade_env.errors import plain
 
@@ -30,10 +31,24 @@ if TYPE_CHECKING:
 _LIMITS = "time_limit", "load_limit", "memory_limit"
 
 
+@by_topic(
+    {
+        "To start with": "benchmark among players deals seed details",
+        "Other contests": "table scenarios tournament time_limit load_limit memory_limit",
+        "The game": "rounds deck max_hand face_up",
+        "Output": "as_json report latex csv records record_deals",
+        "The machine": "workers scheduler continue_unchecked",
+    }
+)
 @click.command("arena")
 @click.argument("entrants", nargs=-1)
 @click.option("--table", metavar="A,B,C,...", help="Play this one line-up, a policy per seat.")
-@click.option("--benchmark", type=int, metavar="0|1|2", help="Its version.  [default: 0]")
+@click.option(
+    "--benchmark",
+    type=int,
+    metavar="0|1|2",
+    help="0 is the bot benchmark, 1 the held-out one, and 2 the adaptation one.  [default: 0]",
+)
 @click.option(
     "--among",
     metavar="POPULATION",
@@ -44,7 +59,7 @@ _LIMITS = "time_limit", "load_limit", "memory_limit"
     "scenarios",
     multiple=True,
     metavar="NAME",
-    help="Of benchmark 1: bots, challengers, strangers, adaptation, exploitability, or standard "
+    help="Of --benchmark 1: bots, challengers, strangers, adaptation, exploitability, or standard "
     "for the first four. Repeatable.  [default: standard]",
 )
 @click.option(
@@ -66,10 +81,8 @@ _LIMITS = "time_limit", "load_limit", "memory_limit"
     "--deals",
     type=int,
     metavar="K",
-    help="Play K deals at each table, or in benchmark 2 at each table size. Benchmarks 0 and 1 are "
-    "scaled by K instead: a table where a player searches gets at most 125 deals, or K/8 if that "
-    "is more; strangers gets four times a table's deals, and exploitability at most the default of "
-    "cascade exploit.  [default: 1000, or 125 where a player searches; benchmark 2: 2400 or 100]",
+    help="Deals at each table. A benchmark scales its own numbers by this.  [default: 1000, or 125 "
+    "where a player is slow; --benchmark 2: 2400 or 100 at each table size]",
 )
 @seed_option
 @game_options
@@ -101,9 +114,9 @@ def command(
     """Measure policies against the bots or each other.
 
     \b
-    cascade arena A                    the standard benchmark: A against every bot
-    cascade arena A --benchmark 1      the same, and among held-out opponents
-    cascade arena A --benchmark 2      matches among held-out styles, and adaptation
+    cascade arena A --benchmark 1      strength against bots and held-out agents
+    cascade arena A --benchmark 2      adaptation, in matches among hidden styles
+    cascade arena A                    A against every bot, and the reverse
     cascade arena A B --among POOL     each among the same opponents, with differences
     cascade arena STUDY --benchmark 2  a study's folder: each variant, over its seeds
     cascade arena A B [C ...]          cross-play, and ratings from mixed tables

@@ -26,7 +26,7 @@ class Failure:
 
 
 @dataclass(frozen=True)
-class Place:
+class Placing:
     """One entrant's line of the standings."""
 
     name: str
@@ -58,7 +58,7 @@ class TournamentResult(Result):
     #: Seconds for one pick in one game.
     time_limit: float
     #: Best first.
-    standings: list[Place]
+    standings: list[Placing]
 
     def _title(self) -> str:
         return f"A tournament, {self.players} players (par {100 / self.players:.3g}%)"
@@ -96,5 +96,5 @@ class TournamentResult(Result):
             text = charts.tag("pre", Markup("\n").join(lines), kind="scroll")
             yield charts.section(f"failures-{number}", f"Failures of {one.name}", note, text)
 
-    def _failed(self) -> list[Place]:
+    def _failed(self) -> list[Placing]:
         return [one for one in self.standings if one.failures]
