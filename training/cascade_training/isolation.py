@@ -4,6 +4,7 @@ import functools
 import os
 import random
 import threading
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -11,6 +12,8 @@ from contextlib import ExitStack, contextmanager
 import numpy as np
 import torch
 from threadpoolctl import ThreadpoolController
+
+from cascade_env._support.resources import idle_cores
 
 _TURN = threading.RLock()
 _thread_pools = functools.cache(ThreadpoolController)
@@ -24,11 +27,11 @@ def own_threads() -> int:
 
 @contextmanager
 def sleeping_threads(threads: int) -> Iterator[None]:
-    """Make torch's `threads` sleep when they wait for each other, where they would spin.
+    """While the machine is crowded, make torch's `threads` sleep when they wait, and not spin.
 
-    Spinning makes a run ten times slower on a busy machine. GNU OpenMP reads `OMP_WAIT_POLICY` only
-    when torch is imported, but it also stops spinning while it has more threads than there are
-    cores. So this keeps a team of such threads asleep.
+    Spinning is faster on idle cores, and ten times slower on busy ones. GNU OpenMP reads
+    `OMP_WAIT_POLICY` only when torch is imported, but it also stops spinning while it has more
+    threads than there are cores. So this keeps a team of such threads asleep. No result changes.
     """
     if threads == 1 or os.environ.keys() & {"OMP_WAIT_POLICY", "GOMP_SPINCOUNT"}:
         yield
@@ -41,9 +44,25 @@ def sleeping_threads(threads: int) -> Iterator[None]:
             torch.ones(1 << 16)  # large enough to be shared out
             torch.set_num_threads(before)
 
-    with ThreadPoolExecutor(1) as keeper:  # a team ends with the thread that started it
-        keeper.submit(start_team).result()
+    def is_crowded() -> bool:
+        used, began, idle = time.process_time(), time.perf_counter(), idle_cores()
+        return idle + (time.process_time() - used) / (time.perf_counter() - began) < threads - 0.5
+
+    def watch() -> None:
+        while not done.is_set():
+            if is_crowded():
+                with ThreadPoolExecutor(1) as keeper:  # a team ends with the thread that started it
+                    keeper.submit(start_team).result()
+                    while not done.is_set() and is_crowded():
+                        pass
+
+    done = threading.Event()
+    (watcher := threading.Thread(target=watch, daemon=True)).start()
+    try:
         yield
+    finally:
+        done.set()
+        watcher.join()
 
 
 @contextmanager

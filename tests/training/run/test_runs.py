@@ -138,14 +138,17 @@ def test_only_idle_cores_within_the_affinity_and_the_quota_count(monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it is for GNU OpenMP")
-def test_a_team_sleeps_beside_a_run_of_several_threads():
+def test_a_team_sleeps_beside_a_run_of_several_threads_on_a_crowded_machine(monkeypatch):
     def others():
         return {thread.id for thread in psutil.Process().threads()} - before
 
     before, own = set(), own_threads()
     before = others()
+    monkeypatch.setattr("cascade_training.isolation.idle_cores", lambda: time.sleep(0.01) or 0)
     with sleeping_threads(2):
-        assert len(others()) > os.cpu_count() and own_threads() == own
+        for _ in range(2000):
+            time.sleep(0.01 * (len(others()) <= os.cpu_count() + 1))
+        assert len(others()) > os.cpu_count() + 1 and own_threads() == own
 
 
 @pytest.mark.parametrize("writes", [2, 4, 7, 8, 12, 20])
