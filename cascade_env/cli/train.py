@@ -19,7 +19,7 @@ from cascade_env.cli.topics import by_topic
 from cascade_env.errors import InputError, plain
 
 if TYPE_CHECKING:
-    from cascade_training.run.trainer import Result
+    from cascade_training.run.trainer import RunResult
 
 
 #: The keys whose flags add up when they are repeated: each takes one spec, or a list with commas.
@@ -119,7 +119,7 @@ def _new_folder() -> Path:
     return next(folder for folder in folders if not folder.exists())
 
 
-def _report(result: "Result", as_json: bool) -> None:
+def _report(result: "RunResult", as_json: bool) -> None:
     par = fmean(1 / size for size in result.recipe.sizes)
     final = result.folder / "final.safetensors"
     picks = "argmax" if result.argmax else "sampled"

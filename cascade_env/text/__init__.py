@@ -1,5 +1,6 @@
 """Cascade for language models: views as prompts, and replies as picks."""
 
+from cascade_env.engine.replies import Replies
 from cascade_env.text.env import TextParallelEnv, parallel_env
 from cascade_env.text.policy import TextPolicy
 from cascade_env.text.prompts import PROMPT_VERSION, describe
@@ -7,6 +8,7 @@ from cascade_env.text.replies import parse_reply
 
 __all__ = [
     "PROMPT_VERSION",
+    "Replies",
     "TextParallelEnv",
     "TextPolicy",
     "describe",

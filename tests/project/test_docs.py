@@ -111,3 +111,26 @@ def test_the_reference_lists_every_exported_class_and_function(package):
 
 def test_the_citation_names_this_version():
     assert f"\nversion: {cascade_env.__version__}\n" in read("CITATION.cff")
+
+
+def named(path):
+    module, _, name = path.rpartition(".")
+    try:
+        return getattr(importlib.import_module(module), name)
+    except ImportError as error:
+        if not MISSING_LIBRARY.match(f"{type(error).__name__}: {error}"):
+            raise
+        pytest.skip(str(error))
+
+
+def test_each_name_has_a_short_path_and_the_longer_ones_of_earlier_references_still_work():
+    paths = re.findall(r"^- `([\w.]+)`", read("docs/api.md"), re.MULTILINE)
+    assert all(path.count(".") <= 1 + path.startswith("cascade_env.") for path in paths)
+    listed = set(map(named, paths))
+    for path in read("tests/fixtures/documented-paths.txt").split():
+        assert named(path) in listed, path
+
+
+def test_the_four_pages_of_the_main_job_stay_short():
+    pages = "README.md", "docs/tutorial.md", "docs/essentials.md", "docs/self-play.md"
+    assert sum(len(read(page).split()) for page in pages) <= 3500

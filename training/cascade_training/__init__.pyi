@@ -11,7 +11,10 @@ from .recipe import Recipe as Recipe
 from .recipe import load_recipe as load_recipe
 from .rollout.pettingzoo_vec_env import PettingZooVecEnv as PettingZooVecEnv
 from .rollout.vec_env import SelfPlayVecEnv as SelfPlayVecEnv
+from .run.exploiter import Response as Response
 from .run.exploiter import exploit as exploit
+from .run.trainer import RunResult as RunResult
 from .run.trainer import resume as resume
 from .run.trainer import train as train
+from .studies.results import StudyResult as StudyResult
 from .studies.running import study as study

@@ -29,7 +29,7 @@ Callbacks = BaseCallback | Sequence[BaseCallback]
 
 
 @dataclass(frozen=True)
-class Result:
+class RunResult:
     """How a call of `train` or `resume` ended."""
 
     folder: Path
@@ -48,6 +48,10 @@ class Result:
     argmax: bool
 
 
+#: The path that the reference has shown for it.
+Result = RunResult
+
+
 def train(
     recipe: Recipe,
     out: PathLike,
@@ -56,7 +60,7 @@ def train(
     progress: bool = False,
     callbacks: Callbacks = (),
     logger: Logger | None = None,
-) -> Result:
+) -> RunResult:
     """Start a run.
 
     Args:
@@ -91,7 +95,7 @@ def resume(
     logger: Logger | None = None,
     allow_changes: bool = False,
     **changes: Any,
-) -> Result:
+) -> RunResult:
     """Continue a run from its last save.
 
     Args:
@@ -135,7 +139,7 @@ def _run(
     progress: bool,
     callbacks: Callbacks,
     logger: Logger | None,
-) -> Result:
+) -> RunResult:
     """Only rank 0 reads and writes the folder, and it writes nothing before the last check."""
     callbacks = list(callbacks) if isinstance(callbacks, Sequence) else [callbacks]
     if not all(isinstance(callback, BaseCallback) for callback in callbacks):
@@ -167,7 +171,7 @@ def _run(
                 _save_and_explain(error, recorder, folder.path)
             raise
         team.gather(None)  # no rank leaves before the files are whole
-        return Result(
+        return RunResult(
             folder=folder.path,
             recipe=recipe,
             finished=model.num_timesteps >= recipe.steps,
