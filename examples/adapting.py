@@ -36,7 +36,7 @@ class Grafted(nn.Module):
         return self.guess(seen[..., : PLAYERS - 1, :])
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        hint = 3 * self.tastes(x).flatten(-2).detach()  # so that PPO leaves the guess as it is
+        hint = self.tastes(x).flatten(-2).detach()  # so that PPO leaves the guess as it is
         x = x[..., : self.base.hidden[0].in_features]
         for layer, graft in zip(self.base.hidden, self.grafts, strict=True):
             x = (layer(x) + graft(hint)).relu()
