@@ -71,6 +71,13 @@ def test_a_shipped_network_goes_out_and_comes_back_as_an_init(tmp_path):
     assert load_checkpoint(run.folder / "final.safetensors").met == saved.met
 
 
+def test_an_agent_that_sees_the_match_goes_on_with_choices_and_not_the_other_way(tmp_path):
+    run = train(load_recipe(init="ppo-v2", observation="choices", **QUICK), tmp_path / "run")
+    assert_alike(first_weights(run), "ppo-v2")
+    with pytest.raises(InputError, match="observation is 'choices'"):
+        train(load_recipe(init=first_weights(run), observation="match", **QUICK), tmp_path / "b")
+
+
 def test_a_state_can_be_a_tuple_in_a_torch_policy_an_export_and_a_run(tmp_path):
     torch.manual_seed(0)
     network, path = Lstm(109, 52), tmp_path / "a.safetensors"
@@ -145,7 +152,7 @@ def test_the_example_goes_from_games_to_a_benchmarks_result(tmp_path, monkeypatc
     options = ["--games", "100", "--steps", "2000", "--deals", "2", "--out", str(out)]
     monkeypatch.setattr(sys, "argv", ["adapting", *options])
     runpy.run_path(str(script), run_name="__main__")
-    assert "Benchmark v2" in capsys.readouterr().out
+    assert "--benchmark 2 --deals 2" in capsys.readouterr().out
     assert_alike(out / "pretrained.safetensors", "ppo-v1")
     start = load_checkpoint(out / "pretrained.safetensors")
     final = load_checkpoint(out / "run/final.safetensors")
