@@ -42,33 +42,37 @@ markdown_extensions:
 
 nav:
   - README.md
-  - Start:
+  - The main job:
       - docs/tutorial.md
-      - docs/rules.md
-      - docs/glossary.md
+      - docs/essentials.md
+      - docs/self-play.md
+  - Guides:
+      - docs/choosing.md
       - docs/installation.md
-  - The game:
-      - docs/environment.md
-      - docs/variants.md
-      - docs/jax.md
-      - docs/text.md
+      - docs/evaluation.md
+      - docs/studies.md
+      - docs/extending.md
       - docs/integrations.md
-      - docs/small-games.md
-  - Opponents:
-      - docs/bots.md
-      - checkpoints/README.md
       - docs/populations.md
       - docs/games.md
       - docs/opponent-models.md
       - docs/search.md
-  - Training:
-      - docs/training.md
-      - docs/extending.md
-      - docs/studies.md
-  - Measuring:
-      - docs/evaluation.md
+      - docs/small-games.md
       - docs/tournaments.md
+      - docs/variants.md
+      - docs/jax.md
+      - docs/text.md
       - docs/watching.md
+  - Reference:
+      - docs/rules.md
+      - docs/glossary.md
+      - docs/environment.md
+      - docs/training.md
+      - docs/bots.md
+      - checkpoints/README.md
+      - docs/api.md
+      - CHANGELOG.md
+      - docs/contributing.md
   - Results:
       - docs/leaderboard.md
       - docs/results/agents.md
@@ -80,7 +84,3 @@ nav:
       - docs/results/small-games.md
       - docs/results/coverage.md
       - docs/results/performance.md
-  - Reference:
-      - docs/api.md
-      - CHANGELOG.md
-      - docs/contributing.md
