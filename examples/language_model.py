@@ -1,24 +1,26 @@
 """Seat a Hugging Face chat model by name. It needs `pip install transformers torch`.
 
 cascade arena lm=examples/language_model.py:Chat --among random --players 2 --max-hand 4
+cascade arena lm=examples/language_model.py:Likeliest --among random --players 2 --max-hand 4
 cascade play examples/language_model.py:Chat:model=HuggingFaceTB/SmolLM2-360M-Instruct
 """
 
+from os.path import commonprefix
 from typing import Any
 
 import numpy as np
 import torch
-from transformers import pipeline
+from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache, pipeline
 
 from cascade_env.text import TextPolicy, parse_reply
+
+SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 class Chat(TextPolicy):
     """`model` is a name on the hub or a folder, and `tokens` limits the length of a reply."""
 
-    def __init__(
-        self, model: str = "HuggingFaceTB/SmolLM2-135M-Instruct", tokens: int = 32
-    ) -> None:
+    def __init__(self, model: str = SMALL, tokens: int = 32) -> None:
         dtype = "auto" if torch.cuda.is_available() else "float32"  # most CPUs emulate bfloat16
         chat: Any = pipeline("text-generation", model, dtype=dtype)
         tokenizer = chat.tokenizer
@@ -50,6 +52,34 @@ class Chat(TextPolicy):
             return ["" if _is_thinking(opening + text) else text for text in texts]
 
         super().__init__(ask, name=model)
+
+
+class Likeliest(TextPolicy):
+    """For a model that cannot follow the format: of the legal replies, it gives its likeliest."""
+
+    def __init__(self, model: str = SMALL) -> None:
+        self._tokenizer: Any = AutoTokenizer.from_pretrained(model)
+        self._network = AutoModelForCausalLM.from_pretrained(model, dtype="float32").eval()
+        #: The tokens that were read last. Prompts share their rules, which are then read once.
+        self._read: list[int] = []
+        self._cache = DynamicCache()
+        super().__init__(lambda prompts: list(map(self._reply, prompts)), name=model)
+
+    def _reply(self, prompt: str) -> str:
+        cards = prompt.rpartition("Legal picks: ")[2].splitlines()[0].split()
+        return max((f"[{card}]" for card in cards), key=lambda one: self.log_chance(prompt, one))
+
+    @torch.no_grad()
+    def log_chance(self, prompt: str, reply: str) -> float:
+        chat = self._tokenizer.apply_chat_template(_talk(prompt), add_generation_prompt=True)
+        start, end = chat["input_ids"], self._tokenizer.encode(reply, add_special_tokens=False)
+        shared = len(commonprefix([self._read, start[:-1]]))  # noqa: RUF071
+        if shared < len(self._read):
+            self._cache.crop(shared - len(self._read))
+        self._read = start + end
+        new = torch.tensor([self._read[shared:]])
+        logits = self._network(new, past_key_values=self._cache, logits_to_keep=len(end) + 1).logits
+        return float(logits[0, :-1].log_softmax(-1)[range(len(end)), end].sum())
 
 
 def _is_thinking(text: str) -> bool:

@@ -193,6 +193,36 @@ def test_the_example_reads_a_model_without_a_pad_token(tmp_path, opening, words,
     assert list(map(text.parse_reply, replies)) == [card and parse_card(card)] * 2
 
 
+def test_the_examples_likeliest_reply_is_that_of_a_model_that_reads_everything_afresh(tmp_path):
+    transformers, torch = map(pytest.importorskip, ("transformers", "torch"))
+    from tokenizers import Tokenizer, models, pre_tokenizers
+
+    words = ["hm", "[", "]", "QH", "KS", "2C", "Legal", "picks", ":", "so"]
+    core = Tokenizer(models.WordLevel({word: index for index, word in enumerate(words)}, "hm"))
+    core.pre_tokenizer = pre_tokenizers.Whitespace()
+    template = "{{ messages[0].content }} so"
+    transformers.PreTrainedTokenizerFast(
+        tokenizer_object=core, chat_template=template
+    ).save_pretrained(tmp_path)
+    torch.manual_seed(0)
+    sizes = {"n_embd": 8, "n_layer": 1, "n_head": 1, "initializer_range": 1.0}
+    model = transformers.GPT2LMHeadModel(transformers.GPT2Config(vocab_size=10, **sizes)).eval()
+    model.save_pretrained(tmp_path)
+    player = runpy.run_path(str(ROOT / "examples/language_model.py"))["Likeliest"](str(tmp_path))
+
+    def afresh(prompt, reply):
+        ids = core.encode(f"{prompt} so {reply}").ids
+        chances = model(torch.tensor([ids])).logits[0, -4:-1].log_softmax(-1)
+        return chances[range(3), ids[-3:]].sum().item()
+
+    for prompt in "hm Legal picks: QH KS", "hm Legal picks: 2C KS QH", "so Legal picks: KS 2C":
+        wanted = {f"[{card}]": afresh(prompt, f"[{card}]") for card in prompt.split()[3:]}
+        assert {one: player.log_chance(prompt, one) for one in wanted} == pytest.approx(
+            wanted, 1e-4
+        )
+        assert player.ask([prompt]) == [max(wanted, key=wanted.get)]
+
+
 @settings(max_examples=200, deadline=None, derandomize=True, database=None)
 @given(before=st.text(), card=st.sampled_from(DECK))
 def test_the_last_answer_counts_whatever_comes_before(before, card):

@@ -25,15 +25,16 @@ TABLES = {
 }
 
 
-def measure() -> dict[str, Any]:
-    with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder, "peers.json")
-        subprocess.run([sys.executable, ROOT / "benchmarks/compare.py", "--json", file], check=True)
-        results = read(file)
-    for name, (parts, laps) in TABLES.items():
-        measured = cascade("bench", *parts, "--repeats", laps)
-        results[name] = [figure for part in parts for figure in measured[part]]
-    return results
+def measure(name: str) -> dict[str, Any]:
+    """What one table adds to the results."""
+    if name == "peers":
+        with tempfile.TemporaryDirectory() as folder:
+            line = [sys.executable, ROOT / "benchmarks/compare.py", "--json", file := Path(folder, "peers.json")]
+            subprocess.run(line, check=True)
+            return read(file)
+    parts, laps = TABLES[name]
+    measured = cascade("bench", *parts, "--repeats", laps)
+    return {name: [figure for part in parts for figure in measured[part]]}
 
 
 def blocks(results: dict[str, Any]) -> dict[str, str]:
@@ -55,12 +56,13 @@ def blocks(results: dict[str, Any]) -> dict[str, str]:
 
 @click.command(help=__doc__)
 @click.option("--measure", "again", is_flag=True, help="First time everything, on a quiet machine.")
+@click.option("--only", type=click.Choice(["peers", *TABLES]), multiple=True, help="Or these tables.")
 @click.option(
     "--device", type=click.File("rb"), help="First take in `cascade bench device --json`."
 )
-def main(again: bool, device: Any) -> None:
-    if again:
-        store(RESULTS, measure())
+def main(again: bool, only: tuple[str, ...], device: Any) -> None:
+    for name in only or ("peers", *TABLES) * again:
+        store(RESULTS, read(RESULTS) | measure(name))
     if device:
         store(RESULTS, read(RESULTS) | {"device": json.load(device)["device"]})
     fill(PAGE, blocks(read(RESULTS)))

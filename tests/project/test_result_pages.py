@@ -25,6 +25,7 @@ def tool(monkeypatch):
         "small_game_table",
         "psro_table",
         "performance_tables",
+        "strength_table",
         "variant_tables",
     ],
 )
