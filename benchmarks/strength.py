@@ -48,7 +48,7 @@ class Point(NamedTuple):
 PARTS = {
     "default": [Point(RELEASE), Point(OURS)],
     "curve": [*(Point(OURS, n * 500_000) for n in (2, 4, 7)), Point(RELEASE, 1_500_000)],
-    "stock": [Point(STOCK, 100_000), Point(STOCK, 300_000)],
+    "stock": [Point(STOCK, n * 100_000) for n in (1, 3, 10)],
     "float32": [Point(FLOAT32, n * 500_000) for n in (3, 5, 13)],
     "sizes": [Point(trainer, 0, players) for players in (3, 5, 6) for trainer in (RELEASE, OURS)],
 }

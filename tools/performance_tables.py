@@ -29,7 +29,12 @@ def measure(name: str) -> dict[str, Any]:
     """What one table adds to the results."""
     if name == "peers":
         with tempfile.TemporaryDirectory() as folder:
-            line = [sys.executable, ROOT / "benchmarks/compare.py", "--json", file := Path(folder, "peers.json")]
+            line = [
+                sys.executable,
+                ROOT / "benchmarks/compare.py",
+                "--json",
+                file := Path(folder, "peers.json"),
+            ]
             subprocess.run(line, check=True)
             return read(file)
     parts, laps = TABLES[name]
@@ -56,7 +61,9 @@ def blocks(results: dict[str, Any]) -> dict[str, str]:
 
 @click.command(help=__doc__)
 @click.option("--measure", "again", is_flag=True, help="First time everything, on a quiet machine.")
-@click.option("--only", type=click.Choice(["peers", *TABLES]), multiple=True, help="Or these tables.")
+@click.option(
+    "--only", type=click.Choice(["peers", *TABLES]), multiple=True, help="Or these tables."
+)
 @click.option(
     "--device", type=click.File("rb"), help="First take in `cascade bench device --json`."
 )

@@ -26,7 +26,9 @@ def blocks(results: dict[str, Any]) -> dict[str, str]:
         if (seconds := benchmark["seconds_to_target"](curve))
     )
     summary = f"By interpolation, {results['target']} times par is reached by {', '.join(reached)}."
-    return {"strength": f"{table(rows, headers)}\n\n{summary} The machine was an {results['machine']}."}
+    return {
+        "strength": f"{table(rows, headers)}\n\n{summary} The machine was an {results['machine']}."
+    }
 
 
 if __name__ == "__main__":
