@@ -34,7 +34,7 @@ from cascade_env.bench.timing import machine
 ROOT = Path(__file__).resolve().parents[1]
 OPPONENTS = "ppo-v1", "heuristic", "valid-v2"
 GAMES, TARGET, TIMED_PLAYERS = 24_000, 0.75, 4
-OURS, FLOAT32, RELEASE, STOCK = "cascade train", "in float32", "the release", "stock MaskablePPO"
+OURS, FLOAT32, RELEASE, STOCK = "cascade train", "in float32", "version 0.1.0", "stock MaskablePPO"
 Row = dict[str, Any]
 
 
@@ -123,7 +123,7 @@ def draw(rows: list[Row], path: Path) -> None:
     axes.set_title(f"One seat against three copies of {OPPONENTS[0]}\n{machine()}", loc="left")
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
-    axes.legend(frameon=False)
+    axes.legend(frameon=False, loc=(0.68, 0.2))
     with atomic_writer(path) as stream:
         figure.savefig(stream, format="png")
 

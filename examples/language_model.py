@@ -78,7 +78,8 @@ class Likeliest(TextPolicy):
             self._cache.crop(shared - len(self._read))
         self._read = start + end
         new = torch.tensor([self._read[shared:]])
-        logits = self._network(new, past_key_values=self._cache, logits_to_keep=len(end) + 1).logits
+        logits = self._network(new, cache=self._cache, logits_to_keep=len(end) + 1).logits
+        assert self._cache.get_seq_length() == len(self._read), "the model ignored its cache"
         return float(logits[0, :-1].log_softmax(-1)[range(len(end)), end].sum())
 
 

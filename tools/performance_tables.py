@@ -35,7 +35,7 @@ def measure(name: str) -> dict[str, Any]:
                 "--json",
                 file := Path(folder, "peers.json"),
             ]
-            subprocess.run(line, check=True)
+            subprocess.run(list(map(str, line)), check=True)
             return read(file)
     parts, laps = TABLES[name]
     measured = cascade("bench", *parts, "--repeats", laps)
