@@ -53,7 +53,7 @@ def blocks(results: dict[str, Any]) -> dict[str, str]:
     seeing = results["face-up"]["study"]["arena"]["differences"][0]["overall"]
     return {
         "variants": table(rows, ["Game", "Steps", *(f"`{bot}`" for bot in BOTS), "Search bound"]),
-        "seeing": "Against `heuristic`, seeing the picks changes the default recipe's result by "
+        "seeing": "Against `heuristic`, seeing the picks changes the result of `default-v1` by "
         f"{cell(seeing, '+.2f')} times par, paired by seed and deal.",
     }
 
