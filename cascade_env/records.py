@@ -10,9 +10,9 @@ from cascade_env.engine.batch import BatchEnv
 from cascade_env.errors import IllegalPickError, InputError, check_int, plain, quoted, within
 from cascade_env.game.cards import (
     CARD_NAMES,
-    FULL_DECK,
     card_names,
     cards_in,
+    deck_names,
     parse_card,
     set_names,
     split_cards,
@@ -130,7 +130,7 @@ class Record:
 
     def to_dict(self) -> dict[str, Any]:
         """The record as plain data, ready for `json.dumps`."""
-        deck = None if self.rules.deck_set == FULL_DECK else set_names(self.rules.deck_set)
+        deck = deck_names(self.rules.deck_set)
         is_standard = self.rules.num_players in TABLE_SIZES and not self.rules.variant
         return {
             "format": FORMAT,

@@ -29,13 +29,8 @@ def measure(name: str) -> dict[str, Any]:
     """What one table adds to the results."""
     if name == "peers":
         with tempfile.TemporaryDirectory() as folder:
-            line = [
-                sys.executable,
-                ROOT / "benchmarks/compare.py",
-                "--json",
-                file := Path(folder, "peers.json"),
-            ]
-            subprocess.run(list(map(str, line)), check=True)
+            file = Path(folder, "peers.json")
+            subprocess.check_call([sys.executable, ROOT / "benchmarks/compare.py", "--json", file])
             return read(file)
     parts, laps = TABLES[name]
     measured = cascade("bench", *parts, "--repeats", laps)

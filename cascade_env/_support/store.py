@@ -117,12 +117,11 @@ class Store:
                 f"continue_unchecked=True (--continue-unchecked). If not, delete "
                 f"{plain(self.folder)}."
             )
-        say = functools.partial(print, file=sys.stderr) if not self._lasting else str
-        say(f"Checking {what} that a stopped run finished.")
+        self._say(f"Checking {what} that a stopped run finished.")
         if not (holds := all(replays)):
             for path in self._read if self._lasting else self.folder.glob("[!.]*"):
                 path.unlink(missing_ok=True)
-        say("Continuing." if holds else "Starting again, since a player now picks otherwise.")
+        self._say("Continuing." if holds else "Starting again, since a player now picks otherwise.")
         return holds
 
     def note(self, stop: BaseException, what: str) -> None:
@@ -131,6 +130,11 @@ class Store:
             warnings.warn(f"This run could not continue. {plain(self._trouble)}", stacklevel=2)
         elif self.continues:
             stop.add_note(f"The same command continues from the finished {what}.")
+
+    def _say(self, line: str) -> None:
+        """Lasting pieces come from no stopped run, so their use goes unannounced."""
+        if not self._lasting:
+            print(line, file=sys.stderr)
 
     def _path(self, name: object) -> Path:
         return self.folder / f"{digest(name)}.npz"

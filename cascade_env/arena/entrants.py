@@ -15,7 +15,13 @@ from cascade_env.engine.policy import traits_of
 from cascade_env.engine.replies import replies_of
 from cascade_env.errors import InputError, quoted
 from cascade_env.policies import Spec
-from cascade_env.policies.population import Opponent, Population, distinct_names, load_opponent
+from cascade_env.policies.population import (
+    Opponent,
+    Population,
+    bases_of,
+    distinct_names,
+    load_opponent,
+)
 from cascade_env.styles import envies, split_style
 
 MAX_ENTRANTS = 32
@@ -83,7 +89,7 @@ class Entrant:
 
     @property
     def _policies(self) -> Sequence[Any]:
-        return self.policy.bases if isinstance(self.policy, Population) else [self.policy]
+        return bases_of(self.policy)
 
     def fingerprint(self) -> str:
         """For a policy object, which no spec names: a name that changes with all that it holds.

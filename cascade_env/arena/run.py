@@ -28,7 +28,7 @@ from cascade_env.arena.ratings import RESAMPLES
 from cascade_env.arena.session import Session
 from cascade_env.arena.sums import Sums
 from cascade_env.engine.policy import Replies
-from cascade_env.game.cards import FULL_DECK, set_names
+from cascade_env.game.cards import deck_names
 from cascade_env.game.rules import Rules
 from cascade_env.policies import check_rules
 from cascade_env.policies.population import Opponent, members_of
@@ -151,7 +151,7 @@ class Run:
         entrants = [self.entrants[place] for place in names]
         sizes = tuple(sizes or sorted({table.rules.num_players for table in self.tables}))
         rules, seed = self.rules(sizes[0]), self.options["seed"]
-        deck = None if rules.deck_set == FULL_DECK else set_names(rules.deck_set)
+        deck = deck_names(rules.deck_set)
         words = ["cascade", "arena", *arguments, "--seed", seed]
         words += ["--rounds", rules.rounds] if rules.rounds > 1 else []
         words += ["--deck", deck] if deck else []

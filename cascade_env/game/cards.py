@@ -139,6 +139,11 @@ def set_names(cards: int | np.integer) -> str:
     return card_names(cards_in(cards))
 
 
+def deck_names(cards: int) -> str | None:
+    """The `set_names` of a deck, or None for the whole one."""
+    return None if cards == FULL_DECK else set_names(cards)
+
+
 def held_cards(hands: np.ndarray, cards: np.ndarray) -> np.ndarray:
     """Whether each of `cards`, which may be any int64, is in its card set of `hands`."""
     return (cards >= 0) & (cards < NUM_CARDS) & (((hands >> (cards & 63)) & 1) == 1)

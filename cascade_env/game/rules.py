@@ -8,6 +8,7 @@ from cascade_env.game.cards import (
     FULL_DECK,
     card_set,
     cards_in,
+    deck_names,
     disjoint_sets,
     set_names,
 )
@@ -94,7 +95,7 @@ class Rules:
         )
 
     def __repr__(self) -> str:
-        deck = None if self.deck_set == FULL_DECK else set_names(self.deck_set)
+        deck = deck_names(self.deck_set)
         options = self.options() | {"deck": deck}
         return f"Rules({', '.join(f'{key}={value!r}' for key, value in options.items())})"
 

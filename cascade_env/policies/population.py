@@ -267,6 +267,11 @@ def members_of(opponent: Policy | Population, name: str) -> list[Member]:
     return list(map(Member, opponent.names, opponent.policies, opponent.weights))
 
 
+def bases_of(opponent: Policy | Population) -> Sequence[Policy]:
+    """A population's `bases`, or else the policy itself."""
+    return opponent.bases if isinstance(opponent, Population) else [opponent]
+
+
 def distinct_names(labels: Iterable[str]) -> list[str]:
     """The labels, with a second `greedy` as `greedy#2`."""
     names: dict[str, None] = {}

@@ -7,7 +7,7 @@ from cascade_env._support.workers import Workers
 from cascade_env.engine.replies import replies_of
 from cascade_env.errors import InputError, plain
 from cascade_env.game.rules import TABLE_SIZES
-from cascade_env.policies.population import Population
+from cascade_env.policies.population import bases_of
 from cascade_env.policies.spec import Spec
 
 
@@ -29,5 +29,5 @@ def _received(spec: Spec, digests: dict[str, str]) -> Spec:
 
 def workers_for(players: Iterable[Any], asked: Workers) -> Workers:
     """By default a language model gets one process, since each would load it again."""
-    bases = (b for one in players for b in (one.bases if isinstance(one, Population) else [one]))
+    bases = (base for one in players for base in bases_of(one))
     return 1 if asked is None and any(replies_of(base) is not None for base in bases) else asked

@@ -89,9 +89,9 @@ class Spec(ABC):
         text = os.fspath(spec).strip()
         if not isinstance(spec, str) and not text.lower().endswith(".toml"):
             return replace(_located(text), text=text, label=policy_name(spec))
-        label, rest = policy_name(text), split_label(text)[1]
+        label, rest = split_label(text)
         named = filter(None, (form.read(rest) for form in _forms()))
-        return replace(next(named, None) or _located(rest), text=text, label=label)
+        return replace(next(named, None) or _located(rest), text=text, label=_file_name(label))
 
     @classmethod
     def read(cls, text: str) -> "Spec | None":

@@ -12,8 +12,6 @@ import pydantic
 from pydantic import BeforeValidator, Field, PlainValidator
 
 from cascade_env._support.files import PathLike, shipped_folder, user_path
-from cascade_env._support.toml_files import by_key as by_key
-from cascade_env._support.toml_files import read_toml as read_toml
 from cascade_env.errors import InputError, check_choice, quoted, suggestion
 
 T = TypeVar("T")

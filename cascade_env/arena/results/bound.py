@@ -13,7 +13,7 @@ from cascade_env.arena.report.sheets import Column, Row, Sheet
 from cascade_env.arena.results.standings import WIN_SHARE
 from cascade_env.arena.results.views import PAR, Part, Tabular, game_sentences
 from cascade_env.engine.policy import Replies
-from cascade_env.game.cards import FULL_DECK, set_names
+from cascade_env.game.cards import deck_names
 from cascade_env.game.rules import STANDARD, Rules
 
 FORMAT, FORMAT_VERSION = "cascade-search-bound", 1
@@ -48,7 +48,9 @@ class Bound(Tabular):
 
     def _conditions(self) -> Iterator[str]:
         yield from super()._conditions()
-        yield from game_sentences(self.rules.rounds, deck_of(self.rules), self.rules.variant)
+        yield from game_sentences(
+            self.rules.rounds, deck_names(self.rules.deck_set), self.rules.variant
+        )
         yield "Every deal is played in every seat. Brackets hold 95% intervals over deals."
 
 
@@ -99,7 +101,7 @@ class SearchBound(Bound):
             "watched": self.watched,
             "players": rules.num_players,
             "rounds": rules.rounds,
-            "deck": deck_of(rules),
+            "deck": deck_names(rules.deck_set) or "",
             **rules.variant,
             "seed": self.seed,
             "par": 1 / rules.num_players,
@@ -149,7 +151,7 @@ class SearchBound(Bound):
         flags = {
             "players": rules.num_players,
             "rounds": rules.rounds if rules.rounds > 1 else 0,
-            "deck": deck_of(rules),
+            "deck": deck_names(rules.deck_set),
             "max-hand": rules.variant.get("max_hand"),
             "watch": self.watched,
         }
@@ -160,11 +162,6 @@ class SearchBound(Bound):
         words += ["--face-up"] * rules.face_up
         command = self.policy.spec and shlex.join(["cascade", "exploit", self.policy.spec, *words])
         yield f"Repeat with: {command}" if command else f"Seed: {self.seed}"
-
-
-def deck_of(rules: Rules) -> str:
-    """The cards' names, or nothing for the whole deck."""
-    return "" if rules.deck_set == FULL_DECK else set_names(rules.deck_set)
 
 
 def share_fields(share: Estimate) -> dict[str, float]:

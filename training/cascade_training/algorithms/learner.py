@@ -14,6 +14,7 @@ from cascade_env.agents.checkpoint import Checkpoint
 from cascade_env.datasets.games import IN_MEMORY
 from cascade_env.engine.sampling import sample_rows
 from cascade_env.errors import InputError
+from cascade_env.policies.modules import is_recurrent
 from cascade_env.policies.population import Opponent
 from cascade_env.policies.provenance import populations_met
 from cascade_training.algorithms.batch import Batch
@@ -22,7 +23,7 @@ from cascade_training.algorithms.sb3_model import SB3Model
 from cascade_training.algorithms.terms import DIVERGED, behaviour, load_terms
 from cascade_training.algorithms.thinning import thin, weighted
 from cascade_training.isolation import isolated
-from cascade_training.networks.contract import check_learns, check_parameters, is_recurrent
+from cascade_training.networks.contract import check_learns, check_parameters
 from cascade_training.networks.policy import Outputs
 from cascade_training.plugins import blaming
 from cascade_training.recipe import Code, Recipe

@@ -8,8 +8,6 @@ from torch import nn
 
 from cascade_env.errors import InputError, plain, quoted
 from cascade_env.policies.modules import CONTRACT, check_module
-from cascade_env.policies.modules import is_recurrent as is_recurrent
-from cascade_env.policies.modules import step as step
 from cascade_training.networks.shipped import Attention, Gru
 from cascade_training.plugins import blaming, find
 from cascade_training.recipe import Recipe

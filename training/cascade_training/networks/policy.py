@@ -14,8 +14,9 @@ from torch import nn
 from cascade_env._support.seeding import derive_seed
 from cascade_env.agents.checkpoint import EXTRA_OUTPUTS, Checkpoint
 from cascade_env.agents.encoders import OFTEN_BLANK, Encoding
+from cascade_env.policies.modules import is_recurrent, step
 from cascade_training.isolation import isolated
-from cascade_training.networks.contract import is_recurrent, make_network, step
+from cascade_training.networks.contract import make_network
 from cascade_training.networks.exporting import trace, with_network
 from cascade_training.networks.loading import fill, state_of
 from cascade_training.networks.muon import Muon
