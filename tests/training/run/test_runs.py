@@ -18,7 +18,7 @@ import psutil
 import pytest
 from click.testing import CliRunner
 
-from cascade_env import BatchEnv, load_policy
+from cascade_env import BatchEnv, Population, load_policy
 from cascade_env._support import resources
 from cascade_env.agents.checkpoint import load_checkpoint
 from cascade_env.agents.shipped import shipped_files
@@ -255,6 +255,23 @@ def test_a_kept_exploiter_is_reused_only_against_the_same_weights(whole, tmp_pat
     shutil.copy(min((whole / "snapshots").iterdir()), target)
     with pytest.raises(InputError, match="other weights"):
         exploit(target, out=tmp_path, **call)
+
+
+def test_an_exploiter_trains_against_a_population_and_only_that_one(whole, tmp_path):
+    pool, agent = tmp_path / "pool.toml", str(whole / "final.safetensors")
+    Population({"greedy": 3, agent: 1}).save(pool)
+    call = {"steps": 1, "rollout": 100, "deals": 50, "eval_deals": 5, "out": tmp_path / "runs"}
+    (found,) = exploit(str(pool), **call)
+    trained = str(tmp_path / "runs" / "scratch" / "final.safetensors")
+    table = exploiter.play_table([trained, *[str(pool)] * 3], deals=50, workers=1)
+    assert found.win_share == table.entrants[0].win_share.mean
+    assert exploit(str(pool), **call) == [found]
+    with pytest.raises(InputError, match="no weights to start from"):
+        exploit(str(pool), start="weights", **call)
+    for members, problem in ({"greedy": 1, agent: 1}, "has changed"), (["greedy"], "other weights"):
+        Population(members).save(pool)
+        with pytest.raises(InputError, match=problem):
+            exploit(str(pool), **call)
 
 
 def test_a_format_1_run_folder_resumes(tmp_path):
