@@ -164,6 +164,13 @@ def _tables_1() -> dict[str, Table]:
     def by_size(file: str, scenario: str) -> list[dict[str, float]]:
         return [found[file]["scenarios"][scenario]["by_size"][size] for size in SIZES]
 
+    def at_each_size(file: str) -> list[str]:
+        """What the benchmark gives as `overall` when it is played at one table size."""
+        bots, *held_out = (by_size(file, scenario) for scenario in SCORED)
+        parts = [[Minimum(**one) for one in bots], *([Estimate(**e) for e in s] for s in held_out)]
+        means = (mean_of(list(column)) for column in zip(*parts, strict=True))
+        return [found[file]["name"], *(cell(vars(mean)) for mean in means)]
+
     leads = []
     for scenario in SCORED[1:]:
         top = by_size(INFORMED, scenario)
@@ -172,6 +179,7 @@ def _tables_1() -> dict[str, Table]:
     keys = (f"`{key}`" for key in ("overall", *SCORED, "rise", "best_challenger"))
     return {
         "standings": (list(map(standing, order)), ["Player", *keys]),
+        "sizes": ([at_each_size(file) for file in order if file != INFORMED], ["Player", *BY_SIZE]),
         "leads": (leads, ["", *BY_SIZE]),
         "commands": ([_commands(found[file]) for file in order], ["Player", "Command"]),
     }

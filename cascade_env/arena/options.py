@@ -8,6 +8,7 @@ from typing import IO, TypedDict
 from cascade_env._support.files import PathLike
 from cascade_env._support.workers import Workers, check_workers
 from cascade_env.errors import InputError, check_flag, check_int, quoted, suggestion
+from cascade_env.game.cards import deck_names
 from cascade_env.game.rules import MAX_TURNS, MIN_PLAYERS, Rules
 
 #: Default deals at a table, and at a table where a player searches.
@@ -53,6 +54,15 @@ def rules_of(options: Options, players: int) -> Rules:
     """The game that these options ask for, at a table size."""
     variant = options.get("max_hand", MAX_TURNS), options.get("face_up", False)
     return Rules(players, options.get("rounds", 1), options.get("deck"), 0, *variant)
+
+
+def game_flags(rules: Rules) -> list[str]:
+    """The flags that ask a command for these rules, less the table size."""
+    deck = deck_names(rules.deck_set)
+    flags = ["--rounds", str(rules.rounds)] if rules.rounds > 1 else []
+    flags += ["--deck", deck] if deck else []
+    flags += ["--max-hand", str(rules.max_hand)] if "max_hand" in rules.variant else []
+    return flags + ["--face-up"] * rules.face_up
 
 
 def check_options(given: Options) -> Options:

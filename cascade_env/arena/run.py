@@ -23,7 +23,14 @@ from cascade_env.arena.blocks import (
 from cascade_env.arena.entrants import load_entrants
 from cascade_env.arena.findings import Pairing, Setup
 from cascade_env.arena.gain import choose_guide
-from cascade_env.arena.options import DEALS, SEARCH_DEALS, Options, check_options, rules_of
+from cascade_env.arena.options import (
+    DEALS,
+    SEARCH_DEALS,
+    Options,
+    check_options,
+    game_flags,
+    rules_of,
+)
 from cascade_env.arena.ratings import RESAMPLES
 from cascade_env.arena.session import Session
 from cascade_env.arena.sums import Sums
@@ -152,11 +159,7 @@ class Run:
         sizes = tuple(sizes or sorted({table.rules.num_players for table in self.tables}))
         rules, seed = self.rules(sizes[0]), self.options["seed"]
         deck = deck_names(rules.deck_set)
-        words = ["cascade", "arena", *arguments, "--seed", seed]
-        words += ["--rounds", rules.rounds] if rules.rounds > 1 else []
-        words += ["--deck", deck] if deck else []
-        words += ["--max-hand", rules.max_hand] * ("max_hand" in rules.variant)
-        words += ["--face-up"] * rules.face_up
+        words = ["cascade", "arena", *arguments, "--seed", seed, *game_flags(rules)]
         versions: dict[str, str | int] = {
             "cascade_env": __version__,
             "game": rules.version,

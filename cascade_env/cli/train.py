@@ -5,6 +5,7 @@ import contextlib
 import functools
 import gc
 import itertools
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean
@@ -17,8 +18,10 @@ from cascade_env.cli.options import echo_json, json_option
 from cascade_env.cli.running import guarded_output
 from cascade_env.cli.topics import by_topic
 from cascade_env.errors import InputError, plain
+from cascade_env.game.rules import TABLE_SIZES
 
 if TYPE_CHECKING:
+    from cascade_training.recipe import Recipe
     from cascade_training.run.trainer import RunResult
 
 
@@ -151,9 +154,18 @@ def _report(result: "RunResult", as_json: bool) -> None:
         click.echo(
             tabulate(rows, tablefmt="plain", colalign=("left", "right"), disable_numparse=True)
         )
-        click.echo(f"For figures to report, run: cascade arena {plain(final)}")
+        click.echo(f"For a figure to report, run: {plain(_measuring(final, result.recipe))}")
     else:
         click.echo(
             f"Saved at {result.steps:,} of {result.recipe.steps:,} steps. To continue, run: "
-            f"cascade train --resume {plain(result.folder)}"
+            f"cascade train --resume {plain(shlex.quote(str(result.folder)))}"
         )
+
+
+def _measuring(checkpoint: Path, recipe: "Recipe") -> str:
+    """The command of the held-out benchmark, or of the bot benchmark for a game that it lacks."""
+    from cascade_env.arena.options import game_flags
+
+    is_standard = max(recipe.sizes) in TABLE_SIZES and not (recipe.deck or recipe.rules.variant)
+    flags = ["--benchmark", "1"] if is_standard else game_flags(recipe.rules)
+    return shlex.join(["cascade", "arena", str(checkpoint), *flags])

@@ -408,7 +408,7 @@ def test_the_benchmark_covers_the_supported_sizes_and_is_standard_only_with_all(
     assert (result.standard, result.players, list(result.unsupported)) == (False, [3, 5], [4, 6])
     assert [pairing.deals for pairing in result.challengers] == [16, 2, 16, 2]
     assert "Standard bot benchmark" in str(arena.benchmark("greedy", workers=1))
-    assert "Not played at 4 players" in str(result)
+    assert "Not played at 4 players (nor at 6): The agent" in str(result)
     assert arena.benchmark(path, seed=1, workers=1).changed == ["players", "seed"]
     for options in {"num_players": 4}, {"deck": SMALL_DECK}:
         with pytest.raises(InputError, match=r"agent\.safetensors"):

@@ -83,3 +83,14 @@ def test_part_of_a_result_repeats(tool):
         one["scenarios"]["strangers"]["by_size"]["3"] for one in (json.loads(run.stdout), row)
     )
     assert found == pytest.approx(kept, abs=0.003)  # networks round differently on other CPUs
+
+
+def test_a_column_of_one_size_is_what_the_benchmark_gives_at_that_size(tool, page, monkeypatch):
+    monkeypatch.setattr("cascade_env.arena.benchmarks.BENCHMARK_BOTS", ("random", "greedy"))
+    whole, one = (
+        tool.arena.benchmark("spades", version=1, deals=5, num_players=sizes, workers=1).to_dict()
+        for sizes in (None, 4)
+    )
+    assert CliRunner().invoke(tool.main, ["mine", "-"], input=json.dumps(whole)).exit_code == 0
+    (row,) = (line for line in tool.tables()["sizes"].split("\n") if line.startswith("| mine"))
+    assert row.split("|")[3].strip() == tool.cell(one["overall"])

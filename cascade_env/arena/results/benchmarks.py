@@ -83,7 +83,10 @@ class BenchmarkResult(Result):
     def _conditions(self) -> Iterator[str]:
         if self.changed:
             yield f"Changed from the standard setting: {', '.join(self.changed)}."
-        yield from (f"Not played at {n} players: {why}" for n, why in self.unsupported.items())
+        if self.unsupported:
+            (size, why), *others = self.unsupported.items()
+            also = f" (nor at {' or '.join(str(other) for other, _ in others)})" * bool(others)
+            yield f"Not played at {size} players{also}: {why}"
         yield from super()._conditions()
 
     def _headlines(self) -> Iterator[tuple[str, Estimate, str]]:

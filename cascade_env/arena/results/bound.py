@@ -9,6 +9,7 @@ from cascade_env import __version__
 from cascade_env.arena.blocks import Budget
 from cascade_env.arena.entrants import Identity
 from cascade_env.arena.intervals import Estimate
+from cascade_env.arena.options import game_flags
 from cascade_env.arena.report.sheets import Column, Row, Sheet
 from cascade_env.arena.results.standings import WIN_SHARE
 from cascade_env.arena.results.views import PAR, Part, Tabular, game_sentences
@@ -147,20 +148,12 @@ class SearchBound(Bound):
         )
 
     def _repeat(self) -> Iterator[str]:
-        rules = self.rules
-        flags = {
-            "players": rules.num_players,
-            "rounds": rules.rounds if rules.rounds > 1 else 0,
-            "deck": deck_names(rules.deck_set),
-            "max-hand": rules.variant.get("max_hand"),
-            "watch": self.watched,
-        }
-        flags = {key: value for key, value in flags.items() if value}
-        flags["deals"] = self.planned_deals
-        flags |= {key: getattr(self, key) for key in (*Budget._fields, "seed")}
-        words = [word for key, value in flags.items() for word in (f"--{key}", str(value))]
-        words += ["--face-up"] * rules.face_up
-        command = self.policy.spec and shlex.join(["cascade", "exploit", self.policy.spec, *words])
+        words = ["cascade", "exploit", self.policy.spec, "--players", self.rules.num_players]
+        words += [*game_flags(self.rules), *["--watch", self.watched] * bool(self.watched)]
+        words += ["--deals", self.planned_deals]
+        for key in (*Budget._fields, "seed"):
+            words += [f"--{key}", getattr(self, key)]
+        command = self.policy.spec and shlex.join(map(str, words))
         yield f"Repeat with: {command}" if command else f"Seed: {self.seed}"
 
 

@@ -4,6 +4,7 @@ import json
 import math
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -234,6 +235,24 @@ def test_init_starts_from_a_checkpoint_of_another_table_size(whole, tmp_path):
     assert first.table_sizes == (5,)
     for name, weights in load_checkpoint(source).weights.items():
         assert np.array_equal(first.weights[name], weights)
+
+
+@pytest.mark.parametrize(
+    ("game", "benchmark"),
+    [
+        ("--rounds 2", "Held-out"),
+        ("--players 2", "Bot"),
+        ("--players 3 --deck tiny", "Bot"),
+        ("--max-hand 2 --face-up", "Bot"),
+    ],
+)
+def test_the_command_that_a_run_suggests_measures_its_agent(tmp_path, monkeypatch, game, benchmark):
+    monkeypatch.setattr("cascade_env.arena.benchmarks.BENCHMARK_BOTS", ("random",))
+    quick = f"{game} --steps 1 --rollout 200 --eval-deals 5 --hidden 8".split()
+    trained = CliRunner().invoke(main, ["train", "--out", str(tmp_path / "my run"), *quick])
+    words = shlex.split(trained.stdout.partition("run: cascade ")[2])
+    measured = CliRunner().invoke(main, [*words, "--deals", "2", "--workers", "1"])
+    assert measured.stdout.startswith(f"{benchmark} benchmark"), measured.output
 
 
 def test_resuming_never_loses_results(whole, tmp_path):
