@@ -72,5 +72,5 @@ class GameOptions(HasOptions):
     version = Fixed(lambda env: env._batch.rules.version)
     max_hand = Fixed(lambda env: env._batch.rules.max_hand)
     face_up = Fixed(lambda env: env._batch.rules.face_up)
-    reward = Fixed(lambda env: env._batch.reward_kind)
-    observation = Fixed(lambda env: env._batch.observation_kind)
+    reward = Fixed(lambda env: env._batch.reward)
+    observation = Fixed(lambda env: env._batch.observation)

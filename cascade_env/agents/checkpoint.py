@@ -10,7 +10,7 @@ import numpy as np
 from cascade_env._support.files import PathLike
 from cascade_env.agents.encoders import Encoding
 from cascade_env.agents.graph import check_graph
-from cascade_env.agents.tensor_files import checksum, read_tensors, write_tensors
+from cascade_env.agents.tensor_files import checking, checksum, read_tensors, write_tensors
 from cascade_env.errors import (
     CheckpointError,
     InputError,
@@ -196,7 +196,7 @@ def load_checkpoint(path: PathLike) -> Checkpoint:
         CheckpointError: The file is missing, damaged, foreign or of a newer format.
     """
     weights, about = read_tensors(path, "checkpoint", FORMAT_VERSION)
-    try:
+    with checking(path, "checkpoint", "Use an undamaged copy, or the release that wrote it."):
         about = _ADDED | about
         given = {key: about[key] for key in _DESCRIBED}
         given["recipe"] = dict(given["recipe"])
@@ -208,9 +208,3 @@ def load_checkpoint(path: PathLike) -> Checkpoint:
             given["initial_state"] = weights.pop(_INITIAL_STATE, None)
         given |= {key: tuple(given[key]) for key in _LISTS if given[key] is not None}
         return Checkpoint(weights, hidden=tuple(architecture["hidden"]), **given)
-    except (ValueError, KeyError, TypeError) as error:
-        cause = error if isinstance(error, InputError) else f"its description is bad ({error!r})."
-        raise CheckpointError(
-            f"Cannot use the checkpoint {plain(path)}: {plain(cause)} Use an undamaged copy, or "
-            "the release that wrote it."
-        ) from error

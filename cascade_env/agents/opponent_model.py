@@ -14,12 +14,12 @@ from cascade_env.agents.encoders import Encoding
 from cascade_env.agents.features import Encoded, encode
 from cascade_env.agents.layers import Layers
 from cascade_env.agents.shipped import model_path
-from cascade_env.agents.tensor_files import format_of, read_tensors, write_tensors
+from cascade_env.agents.tensor_files import checking, format_of, read_tensors, write_tensors
 from cascade_env.engine.bits import count, lowest
 from cascade_env.engine.jit import vector_kernel
 from cascade_env.engine.policy import ByPlace, Traits
 from cascade_env.engine.view import View
-from cascade_env.errors import CheckpointError, InputError, plain, quoted
+from cascade_env.errors import InputError, quoted
 from cascade_env.game.cards import FULL_DECK, NUM_KINDS, TASTES, set_names
 from cascade_env.game.layouts import PLAYERS_AT
 from cascade_env.game.rules import MAX_PLAYERS, MAX_TURNS, Rules
@@ -86,9 +86,8 @@ class OpponentModel:
 
     def covers(self, rules: Rules) -> bool:
         """Whether it was fitted to games with this deck, table size and hand size."""
-        is_alike = rules.deck == self.deck and rules.hand_size == rules.hand_size_under(
-            self.max_hand
-        )
+        hand_size = rules.hand_size_under(self.max_hand)
+        is_alike = rules.deck == self.deck and rules.hand_size == hand_size
         return is_alike and rules.num_players in self.table_sizes
 
     def check_rules(self, rules: Rules) -> None:
@@ -152,18 +151,11 @@ class OpponentModel:
             CheckpointError: The file is missing, damaged, foreign or of a newer format.
         """
         weights, about = read_tensors(model_path(source), FORMAT, FORMAT_VERSION)
-        try:
-            if "sha256" not in about:  # which `read_tensors` allows in any format's version 1
-                raise InputError("it has no checksum.")
+        with checking(source, FORMAT, "Fit it again."):
             lists: dict[str, Any] = {key: tuple(about[key]) for key in _LISTS}
             lists["max_hand"] = about.get("max_hand", MAX_TURNS)
             strangers = weights.pop("strangers")
             return OpponentModel(weights, strangers=strangers, fitted={**about["fitted"]}, **lists)
-        except (ValueError, KeyError, TypeError) as error:
-            cause = error if isinstance(error, InputError) else f"its content is bad ({error!r})."
-            raise CheckpointError(
-                f"Cannot use the opponent model {plain(source)}: {plain(cause)} Fit it again."
-            ) from error
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,9 @@
-"""Safetensors files with a JSON description and, from format 2 on, a checksum over both."""
+"""Safetensors files with a JSON description, and a checksum over both."""
 
 import hashlib
 import json
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from cascade_env._support.files import PathLike, read_limited, user_path, write_
 from cascade_env.errors import CheckpointError, InputError, check_int, plain
 
 MAX_BYTES = 256 << 20
+#: The formats and versions that were written without a checksum.
+_UNCHECKED = ("checkpoint", 1), ("run state", 1)
 
 
 def write_tensors(
@@ -74,14 +77,26 @@ def read_tensors(
             f"{plain(path)} has {what} format {version}, newer than this release's {newest}. "
             "Upgrade cascade-env."
         )
-    if (version > 1 or "sha256" in description) and description.get("sha256") != checksum(
-        tensors, description
-    ):
+    if "sha256" not in description and (what, version) not in _UNCHECKED:
+        raise CheckpointError(f"{plain(path)} is damaged: it has no checksum. Copy it again.")
+    if "sha256" in description and description["sha256"] != checksum(tensors, description):
         raise CheckpointError(
             f"{plain(path)} is damaged: its content does not match its checksum. Copy or download "
             "it again."
         )
     return tensors, description
+
+
+@contextmanager
+def checking(path: PathLike, what: str, fix: str) -> Iterator[None]:
+    """Name the file and the `fix` when what `read_tensors` gave proves to be no sound `what`."""
+    try:
+        yield
+    except (ValueError, KeyError, TypeError) as error:
+        cause = error if isinstance(error, InputError) else f"its content is bad ({error!r})."
+        raise CheckpointError(
+            f"Cannot use the {what} {plain(path)}: {plain(cause)} {fix}"
+        ) from error
 
 
 def checksum(tensors: dict[str, np.ndarray], description: dict[str, Any]) -> str:

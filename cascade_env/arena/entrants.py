@@ -11,8 +11,7 @@ import cloudpickle
 
 from cascade_env.agents.network import NetworkPolicy, ShippedAgent
 from cascade_env.bots import BOTS
-from cascade_env.engine.policy import traits_of
-from cascade_env.engine.replies import replies_of
+from cascade_env.engine.policy import replies_of, traits_of
 from cascade_env.errors import InputError, quoted
 from cascade_env.policies import Spec
 from cascade_env.policies.population import (

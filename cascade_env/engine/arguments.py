@@ -1,14 +1,12 @@
 """Checks of what callers hand to a `BatchEnv`."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from cascade_env.engine.bits import count_cards
 from cascade_env.errors import InputError, check_int, quoted
-from cascade_env.game.cards import NUM_CARDS
+from cascade_env.game.cards import NUM_CARDS, as_array
 from cascade_env.game.rules import Rules
 
 
@@ -34,12 +32,12 @@ def _check_deal(deal: Any, rules: Rules, games: int) -> np.ndarray:
         return np.array([rules.check_deal(deal)], np.int64)
     if len(deal) != games:
         raise InputError(f"Give one deal, or one for each of {games} games.")
-    with suppress(ValueError, TypeError):  # ids are checked at once, names and faults one by one
-        cards, shape = np.asarray(deal), (games, rules.num_players, rules.hand_size)
-        if cards.shape == shape and cards.dtype.kind in "iu" and np.isin(cards, rules.deck).all():
-            hands = (1 << cards.astype(np.int64)).sum(2)
-            if (count_cards(hands.sum(1)) == shape[1] * shape[2]).all():
-                return hands
+    # Ids are checked at once, and names and faults one by one.
+    cards, shape = as_array(deal), (games, rules.num_players, rules.hand_size)
+    if cards.shape == shape and cards.dtype.kind in "iu" and np.isin(cards, rules.deck).all():
+        hands = (1 << cards.astype(np.int64)).sum(2)
+        if (np.bitwise_count(hands.sum(1)) == shape[1] * shape[2]).all():
+            return hands
     return np.array([rules.check_deal(one) for one in deal], np.int64)
 
 
@@ -50,10 +48,7 @@ def _is_list(value: Any) -> bool:
 def check_indices(name: str, value: Any, limit: int) -> np.ndarray:
     if not _is_list(value):
         return np.array([check_int(name, value, 0, limit - 1)])
-    try:
-        indices = np.asarray(value)
-    except (ValueError, TypeError, RuntimeError):
-        indices = np.empty((0, 0))
+    indices = as_array(value)
     if indices.ndim != 1 or (
         indices.size
         and (indices.dtype.kind not in "iu" or indices.min() < 0 or indices.max() >= limit)

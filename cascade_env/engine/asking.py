@@ -53,7 +53,7 @@ def ask_probabilities(policy: Any, name: str, view: View) -> np.ndarray:
         legal = chances * mask
         in_hand = legal.sum(axis=1)
         good = (abs(in_hand - 1) <= _SLACK) & (abs(chances.sum(axis=1) - 1) <= _SLACK)
-    if chances.min() < 0:
+    if chances.min(initial=0) < 0:
         good &= chances.min(axis=1) >= 0
     if not good.all():
         row = int(good.argmin())

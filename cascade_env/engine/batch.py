@@ -222,14 +222,6 @@ class BatchEnv(HasOptions):
         return self._rules.num_players
 
     @property
-    def reward_kind(self) -> str:
-        return self._reward
-
-    @property
-    def observation_kind(self) -> str:
-        return self._observation
-
-    @property
     def round(self) -> int:
         """The current round, from 0. It stays on the last round once done."""
         return self._round
@@ -238,10 +230,6 @@ class BatchEnv(HasOptions):
     def turn(self) -> int:
         """Picks made this round. It equals the hand size only once done."""
         return self._turn
-
-    @property
-    def started(self) -> bool:
-        return self._key is not None
 
     @property
     def done(self) -> bool:
@@ -369,7 +357,7 @@ class BatchEnv(HasOptions):
 
     def observe(self) -> tuple[np.ndarray, np.ndarray]:
         """Every seat's current observation and action mask, as in a `Step`."""
-        self._require_start()
+        self.require_start()
         return self._report(self._no_reward())[:2]
 
     def random_picks(self, rng: np.random.Generator) -> np.ndarray:
@@ -397,7 +385,7 @@ class BatchEnv(HasOptions):
         Returns:
             A view of those games, which is the caller's to keep.
         """
-        self._require_start()
+        self.require_start()
         players = self.num_players
         if games is None:
             games = np.arange(self._games)
@@ -424,13 +412,13 @@ class BatchEnv(HasOptions):
     @property
     def hands(self) -> np.ndarray:
         """(games, players) card sets now held. This is hidden information."""
-        self._require_start()
+        self.require_start()
         return self._held[self._turn].copy().reshape(self._totals.shape)
 
     @property
     def piles(self) -> np.ndarray:
         """(games, players) card sets picked this round. This is hidden information."""
-        self._require_start()
+        self.require_start()
         return loops.gather_piles(self._played[self._round], self._turn, self.num_players)
 
     @property
@@ -447,7 +435,7 @@ class BatchEnv(HasOptions):
         Returns:
             The card sets `deals[round][seat]` and the cards `picks[round][turn][seat]`.
         """
-        self._require_start()
+        self.require_start()
         players = self.num_players
         first = check_int("game", game, 0, self._games - 1) * players
         rows = slice(first, first + players)
@@ -459,11 +447,11 @@ class BatchEnv(HasOptions):
 
     def require_live(self) -> None:
         """Raise `StateError` unless a pick is due."""
-        self._require_start()
+        self.require_start()
         if self._turn == self._rules.hand_size:
             raise StateError("The game is over. Call reset() to start another.")
 
-    def _require_start(self) -> None:
+    def require_start(self) -> None:
         if self._key is None:
             raise StateError("No cards are dealt yet. Call reset() first.")
 

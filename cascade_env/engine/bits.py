@@ -220,15 +220,6 @@ def first_not_held(hands: np.ndarray, cards: np.ndarray) -> int:
 
 
 @kernel
-def count_cards(sets: np.ndarray) -> np.ndarray:
-    """(N,) card sets -> (N,) int8 sizes."""
-    out = np.empty(len(sets), np.int8)
-    for row in range(len(sets)):
-        out[row] = count(sets[row])
-    return out
-
-
-@kernel
 def choose_from(sets: np.ndarray, draws: np.ndarray) -> np.ndarray:
     """One card of each non-empty set, uniformly: (N,) sets and (N,) draws in [0, 1) -> (N,)."""
     out = np.empty(len(sets), np.int64)

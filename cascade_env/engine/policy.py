@@ -1,12 +1,11 @@
 """The interface of everything that plays."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
-from cascade_env.engine.replies import Replies as Replies  # its public path
 from cascade_env.engine.sampling import cards_at, sample_rows
 from cascade_env.engine.view import View
 from cascade_env.game.cards import NUM_CARDS
@@ -50,6 +49,27 @@ class Traits:
         vars(self)["slow"] = self.slow or self.searches
 
 
+@dataclass(frozen=True)
+class Replies:
+    """The picks that a language model was asked for, and how many of them went wrong."""
+
+    asked: int = 0
+    #: Those whose first reply named no legal card.
+    retried: int = 0
+    #: Those whose second did not either, so that the pick was random.
+    random: int = 0
+
+    def __add__(self, other: "Replies") -> "Replies":
+        return Replies(*np.add(astuple(self), astuple(other)).tolist())
+
+    def __str__(self) -> str:
+        retried, random = (count / max(self.asked, 1) for count in (self.retried, self.random))
+        return (
+            f"of {self.asked:,} picks, {retried:.1%} had an invalid first reply, and {random:.1%} "
+            "were made at random after a second"
+        )
+
+
 class ByPlace(ABC):
     """The base of policies that compute a chance for each card in hand, lowest first."""
 
@@ -72,6 +92,12 @@ def traits_of(policy: Any) -> Traits:
     """The traits that the policy itself, or its very class, declares."""
     is_own = "traits" in vars(type(policy)) or "traits" in getattr(policy, "__dict__", ())
     return traits if is_own and isinstance(traits := policy.traits, Traits) else Traits()
+
+
+def replies_of(policy: Any) -> np.ndarray | None:
+    """The counts of its `Replies` so far, if it asks a language model."""
+    replies = getattr(policy, "replies", None)
+    return np.array(astuple(replies)) if isinstance(replies, Replies) else None
 
 
 def check_rules(policy: Any, rules: Rules) -> None:

@@ -10,7 +10,7 @@ from cascade_env.engine.jit import kernel
 from cascade_env.engine.passing import picked_from_deals
 from cascade_env.engine.recall import frozen
 from cascade_env.errors import InputError, check_int, quoted
-from cascade_env.game.cards import NUM_CARDS, set_names
+from cascade_env.game.cards import NUM_CARDS, as_array, described, set_names
 from cascade_env.game.rules import Rules
 
 
@@ -54,6 +54,8 @@ class Position:
         if self.scores is not None:
             shape = len(hands), len(picks) // self.rules.hand_size, players
             scores = _integers("scores", [self.scores], 4, str((1, *shape)), shape)[0]
+            if (scores != scores.astype(np.int16)).any():
+                raise InputError("A position's scores must be from -32,768 to 32,767.")
             self.__dict__["scores"] = frozen(scores.astype(np.int16))
 
     def _check_cards(self) -> None:
@@ -148,13 +150,10 @@ class _NoSuchGameError(InputError, IndexError):
 
 
 def _integers(name: str, value: Any, axes: int, shape: str, tail: tuple[int, ...]) -> np.ndarray:
-    try:
-        array = np.asarray(value)
-    except (ValueError, TypeError, RuntimeError):
-        array = np.empty(0, object)
+    array = as_array(value)
     is_whole = array.dtype.kind in "iu" or not array.size
     if array.ndim != axes or array.shape[1:] != tail or not is_whole:
-        given = quoted(value) if array.dtype == object else f"{array.dtype} of shape {array.shape}"
+        given = described(value)
         raise InputError(f"A position's {name} must be integers of shape {shape}, not {given}.")
     return array
 

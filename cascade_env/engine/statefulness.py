@@ -23,8 +23,7 @@ from typing import Any
 
 import numpy as np
 
-from cascade_env.engine.policy import traits_of
-from cascade_env.engine.replies import replies_of
+from cascade_env.engine.policy import replies_of, traits_of
 from cascade_env.engine.trials import trial_views
 from cascade_env.engine.view import View
 from cascade_env.errors import PolicyError, heed_interrupt, plain

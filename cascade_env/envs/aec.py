@@ -48,8 +48,7 @@ class CascadeAECEnv(PettingZooBase, AECEnv):
             Its observation.
         """
         seat = self._seat_of(agent)
-        if not self._batch.started:
-            self._batch.require_live()
+        self._batch.require_start()
         features = self._position.observation[0, seat].copy()
         if self._plain:
             return features

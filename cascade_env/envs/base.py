@@ -55,7 +55,7 @@ class BaseEnv(GameOptions, Rendered):
         self._batch: BatchEnv = batch
         self._on_illegal = check_choice("on_illegal", on_illegal, ON_ILLEGAL)
         #: What an illegal pick takes from its step's reward.
-        self._cost = ILLEGAL_PICK_COST[batch.reward_kind] if self._on_illegal == "penalize" else 0.0
+        self._cost = ILLEGAL_PICK_COST[batch.reward] if self._on_illegal == "penalize" else 0.0
         #: Whether observations are plain arrays, and the masks are in the infos.
         self._plain = check_choice("mask_in", mask_in, MASK_PLACES) == "info"
         self._warned = False
@@ -67,7 +67,7 @@ class BaseEnv(GameOptions, Rendered):
         self.state_space = spaces.state_space(batch.num_players)
 
     def _observation_space(self) -> Any:
-        both = spaces.observation_space(self._batch.observation_kind, self.rules)
+        both = spaces.observation_space(self._batch.observation, self.rules)
         return both["observation"] if self._plain else both
 
     @property

@@ -77,8 +77,7 @@ class GymnasiumBase(BaseEnv):
 
         Like `state()`, this is hidden information, for critics and auxiliary losses.
         """
-        if not self._batch.started:
-            self._batch.require_live()
+        self._batch.require_start()
         return self._seating.lineup[self._games].copy()
 
     def _start(self, seed: int | None, options: dict | None) -> None:
@@ -112,7 +111,7 @@ class GymnasiumBase(BaseEnv):
         """The learner's observation, and `infos`. One of them gets the mask."""
         self._show()
         view, games = view_of(self._batch, self._rows), self._games
-        features, mask = view.observe(self._batch.observation_kind)[games], view.action_mask[games]
+        features, mask = view.observe(self._batch.observation)[games], view.action_mask[games]
         if self._plain:
             return features, infos | {"action_mask": mask}
         return {"observation": features, "action_mask": mask}, infos

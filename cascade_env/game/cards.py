@@ -149,13 +149,24 @@ def held_cards(hands: np.ndarray, cards: np.ndarray) -> np.ndarray:
     return (cards >= 0) & (cards < NUM_CARDS) & (((hands >> (cards & 63)) & 1) == 1)
 
 
+def as_array(value: Any) -> np.ndarray:
+    """A user's value as an array. One that NumPy cannot read gives an array of one None."""
+    try:
+        return np.asarray(value)
+    except (ValueError, TypeError, RuntimeError):
+        return np.array(None)
+
+
+def described(value: Any) -> str:
+    """What a user gave for an array, for a message."""
+    array = as_array(value)
+    return quoted(value) if array.dtype == object else f"{array.dtype} of shape {array.shape}"
+
+
 def as_cards(value: Any, shape: tuple[int, ...], what: str) -> np.ndarray:
     """`value` as an int64 array of this shape. Whether the numbers are cards is not checked."""
-    try:
-        array = np.asarray(value)
-    except (ValueError, TypeError, RuntimeError):
-        array = np.empty(0, object)
+    array = as_array(value)
     if array.shape != shape or array.dtype.kind not in "iu":
-        given = quoted(value) if array.dtype == object else f"{array.dtype} of shape {array.shape}"
+        given = described(value)
         raise InputError(f"{what} must be integer cards (0 to 51) of shape {shape}, not {given}.")
     return np.asarray(array, np.int64, order="C")

@@ -12,8 +12,7 @@ from cascade_env.agents.network import NetworkPolicy, ShippedAgent
 from cascade_env.bots.base import ScriptedBot
 from cascade_env.engine.batch import BatchEnv, view_of
 from cascade_env.engine.bits import first_not_held
-from cascade_env.engine.policy import Policy, check_rules, traits_of
-from cascade_env.engine.replies import replies_of
+from cascade_env.engine.policy import Policy, check_rules, replies_of, traits_of
 from cascade_env.engine.statefulness import picking, watch
 from cascade_env.engine.view import View
 from cascade_env.errors import PolicyError, check_int, heed_interrupt, plain

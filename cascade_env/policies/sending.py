@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from cascade_env._support.workers import Workers
-from cascade_env.engine.replies import replies_of
+from cascade_env.engine.policy import replies_of
 from cascade_env.errors import InputError, plain
 from cascade_env.game.rules import TABLE_SIZES
 from cascade_env.policies.population import bases_of

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import ClassVar
 
 from cascade_env._support.files import PathLike, user_path
-from cascade_env.agents.network import ShippedAgent
+from cascade_env.agents.checkpoint import load_checkpoint
+from cascade_env.agents.network import NetworkPolicy, ShippedAgent
 from cascade_env.agents.shipped import (
     AGENTS,
     MEMBERS,
@@ -298,9 +299,6 @@ class CheckpointSpec(Spec):
     _is_fixed = False  # training may replace the file at any time
 
     def load(self) -> Policy:
-        from cascade_env.agents.checkpoint import load_checkpoint
-        from cascade_env.agents.network import NetworkPolicy
-
         path = user_path(self.source)
         if self.label != self.text and not path.exists():
             raise CheckpointError(

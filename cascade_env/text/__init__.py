@@ -1,6 +1,6 @@
 """Cascade for language models: views as prompts, and replies as picks."""
 
-from cascade_env.engine.replies import Replies
+from cascade_env.engine.policy import Replies
 from cascade_env.text.env import TextParallelEnv, parallel_env
 from cascade_env.text.policy import TextPolicy
 from cascade_env.text.prompts import PROMPT_VERSION, describe

@@ -99,7 +99,7 @@ def rewrite(path, change):
         (lambda t, a: a.update(format="other"), "not a Cascade checkpoint"),
         (lambda t, a: a.update(encoder="pixels"), "encoder must be"),
         (lambda t, a: a.update(table_sizes=[9]), "num_players"),
-        (lambda t, a: a.pop("architecture"), "description is bad"),
+        (lambda t, a: a.pop("architecture"), "content is bad"),
         (lambda t, a: t.pop("head.bias"), "head.bias.* is missing"),
         (lambda t, a: t.update(critic=np.zeros(1, np.float32)), "no place"),
         (lambda t, a: t.update({"head.bias": np.zeros(3, np.float32)}), "shape"),

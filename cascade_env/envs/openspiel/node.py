@@ -74,7 +74,7 @@ class Node:
         if after.dealing:
             return after
         position = replace(self.batch.position(), hands=np.array([after._deal()]))
-        batch = BatchEnv.from_position(position, seed=0, observation=self.batch.observation_kind)
+        batch = BatchEnv.from_position(position, seed=0, observation=self.batch.observation)
         return Node(batch, after.dealt)
 
     def after_picks(self, cards: list[int]) -> "Node":
@@ -111,7 +111,7 @@ class Node:
         if not self.dealing:
             return self.batch.observe()[0][0]
         views = map(self.view, range(self.batch.num_players))
-        return np.vstack([view.observe(self.batch.observation_kind) for view in views])
+        return np.vstack([view.observe(self.batch.observation) for view in views])
 
     def ask(self, policy: Policy, name: str, seat: int, rng: np.random.Generator) -> int:
         """A policy's legal pick for `seat`."""

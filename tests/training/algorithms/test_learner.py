@@ -6,7 +6,6 @@ import pytest
 from cascade_env import load_policy
 from cascade_env.agents.features import encode, spread
 from cascade_env.agents.network import NetworkPolicy
-from cascade_env.engine.bits import count_cards
 from cascade_env.engine.scoring import SOURCES, margins, own_points_of, points_by_source
 from cascade_env.game.cards import COURTS, GROUPS
 from cascade_training import Recipe
@@ -101,7 +100,7 @@ def test_each_pick_is_valued_at_the_position_to_which_the_engine_takes_it(settin
         seats = features[row].reshape(-1, SEAT_FEATURES)
         hands = other.tables.from_own_seat(other.tables.batch.hands)[slot]
         assert (2 * seats[: len(hands), 13:17].sum(1) + seats[: len(hands), 48:].sum(1) == 3).all()
-        assert np.array_equal(seats[: len(hands), 48:].sum(1), count_cards(hands & COURTS))
+        assert np.array_equal(seats[: len(hands), 48:].sum(1), np.bitwise_count(hands & COURTS))
         assert np.array_equal(other.afterstates(legal.sum())[0][row], features[row])
         assert not seats[tables.batch.num_players :].any()
 

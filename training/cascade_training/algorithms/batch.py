@@ -4,10 +4,10 @@ import functools
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cascade_env.engine.bits import count_cards
 from cascade_env.errors import InputError, quoted
 from cascade_env.game.cards import NUM_CARDS
 from cascade_training.algorithms.by_turn import ByTurn
@@ -139,7 +139,7 @@ class Batch:
 
     def _counts(self, sets: Tensor) -> Tensor:
         shared = (sets[..., None] & self.choices[..., None, :]).cpu().numpy()
-        counts = torch.from_numpy(count_cards(shared.ravel()).reshape(shared.shape)).to(self.logits)
+        counts = torch.from_numpy(np.bitwise_count(shared)).to(self.logits)
         return counts if counts.shape[-1] == NUM_CARDS else ByTurn.of(counts)
 
 

@@ -106,7 +106,7 @@ class SelfPlayVecEnv(GameOptions, Rendered, SeatsVecEnv):
             mixed_share = 0.5 if opponents else 0.0
         self.tables = Tables(BatchEnv(num_games, num_players, **game), mixed_share, learners)
         self.set_opponents(opponents)
-        spaces = observation_space(self._batch.observation_kind, self._batch.rules), action_space()
+        spaces = observation_space(self._batch.observation, self._batch.rules), action_space()
         super().__init__(self.tables.num_slots, *spaces)
         self.seed(seed)
 
@@ -215,7 +215,7 @@ class SelfPlayVecEnv(GameOptions, Rendered, SeatsVecEnv):
         return self.tables.of_slots(self.tables.batch.hands)
 
     def _observe(self) -> Any:
-        view, kind = self.tables.view(), self.tables.batch.observation_kind
+        view, kind = self.tables.view(), self.tables.batch.observation
         return {"observation": view.observe(kind), "action_mask": view.action_mask}
 
     def _final_infos(self) -> list[dict[str, Any]]:

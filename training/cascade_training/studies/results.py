@@ -13,7 +13,7 @@ from cascade_env.arena import Estimate, Result, load
 from cascade_env.arena.over_runs import iqm, mean, with_deals
 from cascade_env.arena.results.base import as_plain
 from cascade_env.arena.results.study import StudyViews, Variant
-from cascade_env.engine.replies import Replies
+from cascade_env.engine.policy import Replies
 from cascade_env.errors import check_choice
 from cascade_training.run.evaluation import column_names
 from cascade_training.studies.curves import AXES, FORMATS, Curves, draw

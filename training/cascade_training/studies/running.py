@@ -20,7 +20,7 @@ from cascade_env.agents.shipped import shipped_files
 from cascade_env.arena import Options
 from cascade_env.arena.seeds import Study, folder_name
 from cascade_env.arena.sums import PARTS
-from cascade_env.engine.replies import Replies
+from cascade_env.engine.policy import Replies
 from cascade_env.errors import InputError, check_flag, plain
 from cascade_env.exact import nash_conv
 from cascade_env.game.rules import Rules
