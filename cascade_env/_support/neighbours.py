@@ -6,18 +6,18 @@ and other folders' are set aside. Installed libraries are shared, and win over a
 
 import ast
 import builtins
+import dis
 import functools
 import importlib
 import os
 import pickle
-import site
 import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 _LOCK = threading.RLock()
@@ -210,8 +210,24 @@ def _imports(file: Path) -> Iterator[tuple[Path | None, str]]:
 def is_library(top: str) -> bool:
     if top in sys.stdlib_module_names or top in ("cascade_env", "cascade_training", "__main__"):
         return True
-    installed = PathFinder.find_spec(top, [*site.getsitepackages(), site.getusersitepackages()])
+    sites = [entry for entry in sys.path if Path(entry).name in ("site-packages", "dist-packages")]
+    installed = PathFinder.find_spec(top, sites)
     return bool(installed and installed.origin)
+
+
+def is_users(module: object) -> bool:
+    """Whether the module of this name is the user's own code, and no installed library's."""
+    top = str(module).partition(".")[0]
+    return top == "__main__" or not is_library(top)
+
+
+def globals_read(code: CodeType) -> Iterator[tuple[str, CodeType]]:
+    """Each global that a function reads, and its own or inner code that does so."""
+    for step in dis.get_instructions(code):
+        if type(step.argval) is CodeType:
+            yield from globals_read(step.argval)
+        elif step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
+            yield step.argval, code
 
 
 def _place(spec: ModuleSpec | None) -> Path:

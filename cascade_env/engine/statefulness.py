@@ -5,6 +5,7 @@ changed, copies of it play some games alone and between the turns of others. A c
 a cache or a generator passes that trial. The user's own object gets no further call.
 """
 
+import copyreg
 import dataclasses
 import functools
 import io
@@ -18,17 +19,19 @@ from abc import ABCMeta
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from itertools import product
-from threading import Lock, RLock
-from typing import Any
+from threading import Condition, Lock, RLock, Thread
+from typing import Any, NoReturn
 
 import numpy as np
 
+from cascade_env._support.neighbours import globals_read, is_users
 from cascade_env.engine.policy import replies_of, traits_of
 from cascade_env.engine.trials import trial_views
 from cascade_env.engine.view import View
 from cascade_env.errors import PolicyError, heed_interrupt, plain
 
-#: The most bytes of a policy that are read, over all looks at it, and the games of a trial.
+#: The bytes of a policy that are read for a change, after which it is tried anyway. One that is
+#: larger from the start is not watched. And the games of a trial.
 _BYTES, _GAMES = 256 << 20, 8
 _GENERATORS = {
     np.random.Generator: lambda: np.random.default_rng(0),
@@ -39,8 +42,10 @@ _GENERATORS = {
 _SHARED = (
     *(types.ModuleType, types.CodeType, dataclasses.Field, type(Lock()), type(RLock())),
     *(property, functools.cached_property, staticmethod, classmethod),
+    type(functools.cache(len)),
 )
-_OF_EVERY_CLASS = "__dict__", "__weakref__", "_abc_impl", "__annotate_func__"
+#: What every class has of its own, and what would clean up after the original when a copy goes.
+_NOT_COPIED = "__dict__", "__weakref__", "_abc_impl", "__annotate_func__", "__del__"
 #: A policy and a view -> its answer.
 Asking = Callable[[Any, View], Any]
 _WATCHES: dict[int, "_Watch"] = {}
@@ -81,9 +86,9 @@ class _Watch:
         if not 0 < self._step <= last or not len(view):
             return False
         self._returns += 1
-        is_due = not self._mixes and self._returns.bit_count() == 1
-        if is_due and (now := self._hash(policy)) != self.first:
-            self._mixes = now is not None and _mixes_seats(policy, view, asking)
+        is_due = not self._mixes and self._returns.bit_count() == 1  # at 1, 2, 4, 8, ...
+        if is_due and self._hash(policy) != self.first:
+            self._mixes = _mixes_seats(policy, view, asking)
             self.first = self.first if self._mixes else None
         return self._mixes
 
@@ -110,7 +115,10 @@ def _mixes_seats(policy: Any, view: View, asking: Asking) -> bool:
     Those that depend on chance or on the clock do not repeat, and prove nothing.
     """
     games, styles = min(len(view), _GAMES), None if view.styles is None else view.styles[0]
-    (copier := _Copier(data := io.BytesIO())).dump(policy)
+    try:
+        (copier := _Copier(data := io.BytesIO())).dump(policy)
+    except Exception:  # it has come to hold something that cannot be copied
+        return False
 
     def answers(*passes: int) -> list[bytes]:
         """A copy's, in some passes over the same games. Each names the other games, or none."""
@@ -155,7 +163,9 @@ class _Copier(pickle.Pickler):
 
     def persistent_id(self, one: Any) -> int | None:
         is_code = isinstance(one, type | types.FunctionType)
-        if isinstance(one, _SHARED) or type(one) in _GENERATORS or (is_code and not _is_own(one)):
+        # Running an onnxruntime session changes nothing, and that library may not be installed.
+        is_fixed = isinstance(one, _SHARED) or type(one).__name__ == "InferenceSession"
+        if is_fixed or type(one) in _GENERATORS or (is_code and not _is_own(one)):
             self._shared.append(one)
             return len(self._shared) - 1
         return None
@@ -167,14 +177,20 @@ class _Copier(pickle.Pickler):
             return types.CellType, (), {"cell_contents": one.cell_contents}, None, None, _fill
         if isinstance(one, types.FunctionType):
             space = self._globals.setdefault(id(one.__globals__), {})
-            used = {k: one.__globals__[k] for k in _names(one.__code__) if k in one.__globals__}
+            names = (name for name, _ in globals_read(one.__code__) if name in one.__globals__)
+            used = {name: one.__globals__[name] for name in names}
             state = vars(one) | {"__kwdefaults__": one.__kwdefaults__, "__globals__": used}
             parts = one.__code__, space, None, one.__defaults__, one.__closure__
             return types.FunctionType, parts, state, None, None, _fill
         if isinstance(one, type):
-            state = {k: v for k, v in vars(one).items() if k not in _OF_EVERY_CLASS}
+            state = {k: v for k, v in vars(one).items() if k not in _NOT_COPIED}
             return type(one), (one.__name__, one.__bases__, {}), state, None, None, _fill
-        return NotImplemented
+        if type(one) in copyreg.dispatch_table:
+            return NotImplemented
+        if not _reaches_outside(one):
+            with suppress(Exception):
+                return one.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
+        return _LeftOut, ()
 
     def load(self, data: io.BytesIO) -> Any:
         """A copy of what was dumped into `data`."""
@@ -205,14 +221,20 @@ def _is_own(code: Any) -> bool:
     """Whether a function or a plain class is the user's, and no library's."""
     if isinstance(code, type) and (type(code) not in (type, ABCMeta) or "__slots__" in vars(code)):
         return False
-    package = str(code.__module__).partition(".")[0]
-    file = getattr(sys.modules.get(package), "__file__", None) or ""
-    return package not in {"cascade_env", *sys.stdlib_module_names} and "-packages" not in file
+    return is_users(code.__module__)
 
 
-def _names(code: types.CodeType) -> list[str]:
-    inner = (one for one in code.co_consts if isinstance(one, types.CodeType))
-    return [*code.co_names, *(name for one in inner for name in _names(one))]
+def _reaches_outside(one: Any) -> bool:
+    """Whether a copy would wait for a thread, or use and close the original's pipe or process."""
+    closers = (kind for kind in type(one).__mro__ if "__del__" in vars(kind))
+    return isinstance(one, Thread | Condition) or not all(map(_is_own, closers))
+
+
+class _LeftOut:
+    """Stands for what cannot be copied. A copy that uses it stops, even in a loop of retries."""
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise SystemExit
 
 
 def _fill(target: Any, state: dict[str, Any]) -> None:

@@ -3,14 +3,13 @@
 Only references are followed, so none of the policy's code is run.
 """
 
-import dis
 import gc
 import re
 from collections.abc import Iterator
 from pathlib import PurePath
 from types import CodeType, FrameType, FunctionType, ModuleType
 
-from cascade_env._support.neighbours import is_library
+from cascade_env._support.neighbours import globals_read, is_users
 
 #: The nearest objects are searched first, so a huge table costs little time and hides little.
 _MOST_OBJECTS = 200_000
@@ -41,29 +40,19 @@ def held_by(policy: object, kinds: tuple[type, ...]) -> list[object]:
 def _references(one: object) -> list[object]:
     if type(one) is FunctionType:
         own: list[object] = [one.__closure__, one.__defaults__, one.__kwdefaults__, vars(one)]
-        if not _is_users(one.__globals__):
+        if not is_users(one.__globals__.get("__name__")):
             return own
         return [*own, one.__code__, *_globals_of(one.__code__, one.__globals__)]
     if type(one) is CodeType:
         return list(one.co_consts)
     if issubclass(type(one), type):
-        is_users = _is_users({"__name__": getattr(one, "__module__", None)})
-        return gc.get_referents(one) if is_users else []
+        return gc.get_referents(one) if is_users(getattr(one, "__module__", None)) else []
     return [] if issubclass(type(one), ModuleType | FrameType) else gc.get_referents(one)
 
 
 def _globals_of(code: CodeType, scope: dict[str, object]) -> Iterator[object]:
     """The globals that the code reads, also as attributes of the user's other modules."""
-    for step in dis.get_instructions(code):
-        if type(step.argval) is CodeType:
-            yield from _globals_of(step.argval, scope)
-        elif step.opname == "LOAD_GLOBAL":
-            yield (value := scope.get(step.argval))
-            if issubclass(type(value), ModuleType) and _is_users(vars(value)):
-                yield from map(vars(value).get, code.co_names)
-
-
-def _is_users(scope: dict[str, object]) -> bool:
-    """Whether these are the globals of a module that is not an installed library's."""
-    top = str(scope.get("__name__")).partition(".")[0]
-    return top == "__main__" or not is_library(top)
+    for name, reader in globals_read(code):
+        yield (value := scope.get(name))
+        if issubclass(type(value), ModuleType) and is_users(vars(value).get("__name__")):
+            yield from map(vars(value).get, reader.co_names)

@@ -1,6 +1,10 @@
 """A policy that keeps state plays one seat, and is refused where it would mix up several."""
 
+import functools
+import multiprocessing
+import queue
 import random
+import sqlite3
 import sys
 import threading
 from dataclasses import dataclass, field
@@ -11,6 +15,7 @@ import pytest
 
 import cascade_env
 from cascade_env import BatchEnv, Population, Rules, arena, from_function, load_policy
+from cascade_env.engine import statefulness
 from cascade_env.engine.trials import trial_views
 from cascade_env.errors import PolicyError
 from cascade_env.game.cards import cards_in
@@ -92,6 +97,20 @@ class CountsTurns:
 class WithLog(InAttribute):
     def __init__(self):
         self.log = sys.__stderr__
+
+
+class WithTools(InAttribute):
+    """It holds things that no pickle takes."""
+
+    def __init__(self):
+        self.database, self.numbers = sqlite3.connect(":memory:"), (n for n in range(9))
+        self.local, self.cached = threading.local(), functools.cache(lambda: 0)
+
+    def __call__(self, view, rng):
+        return super().__call__(view, rng) + self.cached()
+
+    def __del__(self):
+        self.database.close()
 
 
 def play(env):
@@ -183,11 +202,80 @@ def test_every_interface_refuses_to_mix_up_its_seats(place):
         WithChance,
         CountsTurns,
         WithLog,
+        WithTools,
     ],
 )
 def test_state_is_found_wherever_it_is_kept(make):
     with pytest.raises(PolicyError, match="keeps state"):
         single(make(), rounds=2)
+
+
+def test_state_is_found_in_a_policy_that_is_too_large_to_look_at_twice(monkeypatch):
+    monkeypatch.setattr(statefulness, "_BYTES", 1 << 20)
+    policy = InAttribute()
+    policy.weights = np.ones(3 << 18, np.int8)
+    with pytest.raises(PolicyError, match="keeps state"):
+        single(policy)
+
+
+def test_state_is_found_beside_an_onnx_session():
+    onnx = pytest.importorskip("onnx")
+    from cascade_env.agents.graph import load_runtime
+
+    text = '<ir_version: 8, opset_import: ["": 17]> g (int64[N] x) => (int64[N] y) {y = Abs(x)}'
+    model = onnx.parser.parse_model(text).SerializeToString()
+
+    class WithSession(InAttribute):
+        session = load_runtime().InferenceSession(model, providers=["CPUExecutionProvider"])
+
+        def __call__(self, view, rng):
+            return self.session.run(None, {"x": super().__call__(view, rng)})[0]
+
+    with pytest.raises(PolicyError, match="keeps state"):
+        single(WithSession())
+
+
+class Client:
+    """It counts its calls, and has a thread answer them."""
+
+    def __init__(self, send, receive):
+        self.send, self.receive, self.calls = send, receive, 0
+
+    def __call__(self, view, rng):
+        self.calls += 1
+        self.send(view)
+        return self.receive()
+
+
+@pytest.mark.parametrize("is_pipe", [False, True])
+def test_a_trial_neither_waits_for_a_policys_server_nor_talks_to_it(is_pipe):
+    asks, answers, (ours, theirs) = queue.Queue(), queue.Queue(), multiprocessing.Pipe()
+    policy = Client(ours.send, ours.recv) if is_pipe else Client(asks.put, answers.get)
+    hear, say = (theirs.recv, theirs.send) if is_pipe else (asks.get, answers.put)
+    heard, played = [], []
+
+    def serve():
+        while (view := hear()) is not None:
+            heard.append(view.turn)
+            say(from_the_view(view, None))
+
+    threading.Thread(target=serve, daemon=True).start()
+    (game := threading.Thread(target=lambda: played.append(single(policy)), daemon=True)).start()
+    game.join(60)
+    policy.send(None)
+    assert [record.picks for record in played] == [single(from_the_view).picks]
+    assert len(heard) == policy.calls == 39
+
+
+def test_a_copy_does_not_clean_up_after_the_original(tmp_path):
+    class Tidy(Drifting):
+        def __del__(self):
+            self.file.unlink(missing_ok=True)
+
+    policy = Tidy()
+    policy.file = tmp_path / "weights"
+    policy.file.touch()
+    assert single(policy).done and policy.file.exists()
 
 
 class Guessing(InAttribute):
