@@ -189,23 +189,25 @@ class ShippedAgent:
 
     value_kind = "win_share"
 
-    def __init__(self, name: str, argmax: bool = False) -> None:
-        self._agent, self.argmax = name, argmax
-        self.name = name + ":argmax" * argmax
+    def __init__(self, name: str, argmax: bool = False, any_size: bool = False) -> None:
+        self._agent, self.argmax, self.any_size = name, argmax, any_size
+        self.name = name + ":argmax" * argmax + ":any-size" * any_size
         self._networks: dict[int, NetworkPolicy] = {}
 
     @property
     def traits(self) -> Traits:
         """Seeded results rest on `ppo-v0` being asked seat by seat."""
         mixes_seats = AGENTS.get(self._agent) != "ppo-v0"
-        any_size = next(iter(self._networks), 4)
-        return replace(self.network(any_size).traits, mixes_seats=mixes_seats)
+        players = next(iter(self._networks), 4)
+        return replace(self.network(players).traits, mixes_seats=mixes_seats)
 
     def network(self, num_players: int) -> NetworkPolicy:
         """The network for this table size, read on first use."""
         if num_players not in self._networks:
             checkpoint = load_checkpoint(agent_path(self._agent, num_players))
-            self._networks[num_players] = NetworkPolicy(checkpoint, self.argmax, self.name)
+            self._networks[num_players] = NetworkPolicy(
+                checkpoint, self.argmax, self.name, any_size=self.any_size
+            )
         return self._networks[num_players]
 
     def check_rules(self, rules: Rules) -> None:

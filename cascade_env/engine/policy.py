@@ -1,5 +1,6 @@
 """The interface of everything that plays."""
 
+import os
 from abc import ABC, abstractmethod
 from dataclasses import astuple, dataclass
 from typing import Any, Protocol
@@ -8,6 +9,7 @@ import numpy as np
 
 from cascade_env.engine.sampling import cards_at, sample_rows
 from cascade_env.engine.view import View
+from cascade_env.errors import InputError, quoted
 from cascade_env.game.cards import NUM_CARDS
 from cascade_env.game.rules import Rules
 
@@ -107,5 +109,7 @@ def check_rules(policy: Any, rules: Rules) -> None:
         policy: A policy or a population.
         rules: The game.
     """
+    if isinstance(policy, str | os.PathLike):
+        raise InputError(f"{quoted(policy)} is not loaded. Give what load_policy makes of it.")
     if hasattr(policy, "check_rules"):
         policy.check_rules(rules)

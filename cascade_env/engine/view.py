@@ -12,8 +12,12 @@ from cascade_env.engine._shown import Shown, deduce, write_rival_piles
 from cascade_env.engine.bits import first_without_cards, to_planes, to_sets
 from cascade_env.engine.recall import NO_PICKS, NOTHING, Past, Recall, Round, shape_of
 from cascade_env.errors import InputError, StateError, check_int, quoted
+from cascade_env.game.cards import as_array, described
 from cascade_env.game.layouts import LAST_PILES_AT, WITH_PAST, check_kind, clock_fields, size_of
 from cascade_env.game.rules import Rules
+
+#: The length of a `Style.row`.
+_STYLE_SIZE = 18
 
 
 class _HiddenError(InputError, AttributeError):
@@ -285,8 +289,13 @@ class View:
         Returns:
             A copy with these `styles`.
         """
-        view = self[:]
-        vars(view)["styles"] = styles
+        view, rows, shape = self[:], as_array(styles), (len(self), self.num_players, _STYLE_SIZE)
+        if rows.shape != shape or rows.dtype.kind not in "fiu":
+            raise InputError(
+                f"styles must be numbers of shape {shape}, with a Style.row for each player, not "
+                f"{described(styles)}."
+            )
+        vars(view)["styles"] = rows.astype(np.float64, copy=False)
         return view
 
     def _marks(self, rows: np.ndarray | slice = slice(None)) -> dict[str, Any]:

@@ -38,8 +38,9 @@ def populations_met(*players: object) -> tuple[str, ...]:
     No code is run to find out. A user's own policy is searched for the players that it holds.
 
     Args:
-        players: Policies, populations, checkpoints, games, models, specs and paths. Give a spec
-            beside its loaded policy, since only the spec tells which files a class was given.
+        players: Policies, populations, checkpoints, games, models, specs, paths, and lists of them.
+            Give a spec beside its loaded policy, since only the spec tells which files a class was
+            given.
 
     Returns:
         The populations' names, sorted.
@@ -62,6 +63,8 @@ def populations_met(*players: object) -> tuple[str, ...]:
                 waiting.append(player.base)
             case Population():
                 waiting += player.bases
+            case list() | tuple() | set():
+                waiting += player
             case str() | Spec():
                 with suppress(InputError):  # a file that has gone, or a label
                     waiting += Spec.parse(player).files(TABLE_SIZES).values()

@@ -280,10 +280,10 @@ class AgentSpec(Spec):
         name, flags = split_flags(text)
         if (name := name.lower().removesuffix(":")) not in (*AGENTS, *MEMBERS):
             return None
-        return cls(name, AGENTS.get(name, name), options={"argmax": "argmax" in flags})
+        return cls(name, AGENTS.get(name, name), options={"argmax": False} | flags)
 
     def load(self) -> Policy:
-        return ShippedAgent(self.source, argmax=bool(self.options["argmax"]))
+        return ShippedAgent(self.source, **{flag: bool(on) for flag, on in self.options.items()})
 
     def _files(self, table_sizes: Collection[int]) -> dict[str, Path]:
         paths = (agent_path(self.source, size) for size in table_sizes)

@@ -138,3 +138,11 @@ def test_bad_arguments_are_refused(use, message):
 def test_there_is_no_position_before_the_deal():
     with pytest.raises(StateError, match="reset"):
         BatchEnv(1).position()
+
+
+def test_scores_that_would_wrap_around_are_refused():
+    (batch := BatchEnv(1, 3, deck="tiny")).start(0)
+    while not batch.done:
+        batch.advance(batch.random_picks(np.random.default_rng(0)))
+    with pytest.raises(InputError, match="32,767"):
+        Position(batch.rules, batch.position().picks, batch.hands, [[[40_000, 0, 0]]])

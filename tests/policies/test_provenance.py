@@ -130,3 +130,7 @@ def test_a_member_that_holds_its_own_population_is_searched_once():
 
     pool = Population([member, "test-v1-base"])
     assert populations_met(member) == ("test-v1",)
+
+
+def test_a_list_of_players_has_met_what_they_have():
+    assert populations_met(["ppo-v1", "copy.safetensors"]) == ("test-v1", "train-v1")

@@ -57,3 +57,8 @@ def test_mistakes_are_named():
         from_recurrent(lambda view, state: view.action_mask / 13, np.zeros)(view, rng)
     with pytest.raises(PolicyError, match="0 for cards that are not"):
         from_recurrent(lambda view, state: (np.ones((2, 52)) / 52, state), np.zeros)(view, rng)
+
+
+def test_a_view_of_no_games_gets_no_picks():
+    view = random_batch(4, 3, games=2).view(0)[:0]
+    assert remembering(np, [])(view, np.random.default_rng(0)).shape == (0,)

@@ -14,7 +14,7 @@ from arena_helpers import save_checkpoint
 from cascade_env import Rules, Spec, Traits, arena, load_policy
 from cascade_env.bots import BOTS
 from cascade_env.cli import main
-from cascade_env.engine.policy import traits_of
+from cascade_env.engine.policy import check_rules, traits_of
 from cascade_env.errors import CheckpointError, InputError
 from cascade_env.policies import policy_name
 from cascade_env.policies.spec import split_specs
@@ -123,6 +123,18 @@ def test_a_checkpoint_plays_another_table_size_only_when_asked():
     assert result.entrants[0].deals == 2 and list(result.setup.entrants[0].sha256) == [path]
     with pytest.raises(CheckpointError, match="full deck"):
         load_policy(f"{path}:any-size").check_rules(Rules(3, deck="small"))
+
+
+def test_a_shipped_agent_plays_shorter_hands_only_when_asked():
+    with pytest.raises(CheckpointError, match="add :any-size"):
+        arena.play_table(["ppo-v1", "random", "random"], deals=2, max_hand=5)
+    result = arena.play_table(["ppo-v1:any-size", "random", "random"], deals=2, max_hand=5)
+    assert result.entrants[0].deals == 2
+
+
+def test_a_name_does_not_pass_for_a_policy_that_can_play():
+    with pytest.raises(InputError, match="load_policy"):
+        check_rules("ppo-v1", Rules(2))
 
 
 def test_traits_are_declared_and_never_inherited():

@@ -280,3 +280,12 @@ def test_a_run_keeps_a_saved_populations_checkpoints_and_notices_an_edit():
     Path("pool.toml").write_text(Path("pool.toml").read_text().replace("greedy", "random"))
     with pytest.raises(InputError, match=r"pool\.toml has changed"):
         resume("run")
+
+
+def test_a_view_takes_only_a_row_of_a_style_for_each_player():
+    (batch := BatchEnv(2)).start(0)
+    rows = [[Style(clubs=2).row.tolist()] * 4] * 2
+    assert np.array_equal(batch.view(0).with_styles(rows).styles, rows)
+    for wrong in [[Style()] * 4] * 2, rows[:1], np.ones((2, 4, 6)):
+        with pytest.raises(InputError, match=r"shape \(2, 4, 18\)"):
+            batch.view(0).with_styles(wrong)
