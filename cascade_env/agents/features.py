@@ -230,26 +230,22 @@ def _write_gains(
     line, fifth = np.uint64(row), np.float32(0.2)
     if choices.shape[1] == NUM_CARDS:
         for card in range(NUM_CARDS):
-            out[line, at + card] = (
-                own_points(pile | (hand & (1 << card))) - own_points(pile)
-            ) * fifth
+            gain = own_points(pile | (hand & (1 << card))) - own_points(pile)
+            out[line, at + card] = gain * fifth
         return
     clubs, hearts, spades = count(pile & CLUBS), count(pile & HEARTS), count(pile & SPADES)
-    out[line, at] = (club_points(clubs + ((hand & CLUBS) != 0)) - club_points(clubs)) * fifth
+    for_club = club_points(clubs + ((hand & CLUBS) != 0)) - club_points(clubs)
+    for_heart = heart_points(hearts + ((hand & HEARTS) != 0)) - heart_points(hearts)
+    for_spade = spade_points(spades + ((hand & SPADES) != 0)) - spade_points(spades)
+    out[line, at] = for_club * fifth
     out[line, at + 1] = 0
-    out[line, at + 2] = (
-        heart_points(hearts + ((hand & HEARTS) != 0)) - heart_points(hearts)
-    ) * fifth
-    out[line, at + 3] = (
-        spade_points(spades + ((hand & SPADES) != 0)) - spade_points(spades)
-    ) * fifth
+    out[line, at + 2] = for_heart * fifth
+    out[line, at + 3] = for_spade * fifth
     order = court_order(choices, row)
     owned, offered = courts(pile, order), courts(hand, order)
     for court in range(16):
-        suit = owned >> (court & 12)
-        gain = court_points(suit | ((offered >> (court & 12)) & (1 << (court & 3)))) - court_points(
-            suit
-        )
+        suit, card = owned >> (court & 12), (offered >> (court & 12)) & (1 << (court & 3))
+        gain = court_points(suit | card) - court_points(suit)
         out[line, np.uint64(at + 4 + court)] = np.float32(gain) * fifth
 
 

@@ -305,9 +305,8 @@ class View:
     def _last(self, name: str, rounds: int) -> np.ndarray:
         if name in self.__dict__:
             return self.__dict__[name][:, self.finished - rounds :].copy()
-        return self.__dict__["_recall"].read(
-            name.removeprefix("past_"), self.rules, len(self), rounds
-        )
+        recall = self.__dict__["_recall"]
+        return recall.read(name.removeprefix("past_"), self.rules, len(self), rounds)
 
     def _rounds(self, face_up: bool) -> Iterator[list[np.ndarray]]:
         """Each finished round, as `deduce` takes it."""

@@ -40,7 +40,7 @@ class BaseEnv(GameOptions, Rendered):
     #: The games of the batch that results describe: its only one, or all under a first axis.
     _games: int | slice = 0
 
-    mask_in = Fixed(lambda env: MASK_PLACES[env._plain])
+    mask_in = Fixed(lambda env: "info" if env._plain else "observation")
     on_illegal = Fixed(lambda env: env._on_illegal)
     render_seat = Fixed(lambda env: env._render_seat)
 

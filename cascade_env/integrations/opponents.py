@@ -1,5 +1,6 @@
 """Policies in the last seats of a PettingZoo table, for trainers that drive every agent."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -43,9 +44,8 @@ def with_opponents(
 
 def _listed(opponents: Any, seats: int, most: int) -> list[Opponent]:
     """`opponents` as a list. A population fills `seats` of them."""
-    if isinstance(opponents, str | Population) and isinstance(
-        pool := load_opponent(opponents), Population
-    ):
+    pool = load_opponent(opponents) if isinstance(opponents, str | os.PathLike) else opponents
+    if isinstance(pool, Population):
         return [pool] * seats
     is_list = isinstance(opponents, Sequence) and not isinstance(opponents, str | bytes)
     if not is_list or len(opponents) > most:

@@ -102,7 +102,7 @@ def _players_in(checkpoint: Checkpoint) -> list[str]:
 
 def _kept_by_its_run(checkpoint: Checkpoint, path: Path) -> list[Path]:
     """For a checkpoint with no record: its run's first weights and copies of opponents."""
-    run = path.parents[path.parent.name in ("snapshots", "league")]
+    run = path.parents[1] if path.parent.name in ("snapshots", "league") else path.parent
     first = run / "snapshots" / "step-000000000000.safetensors"
     if checkpoint.met is None and _players_in(load_checkpoint(first)) == _players_in(checkpoint):
         return [first, *run.glob("opponents/*.safetensors")]

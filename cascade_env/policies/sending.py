@@ -22,8 +22,8 @@ class Sent:
 
 
 def _received(spec: Spec, digests: dict[str, str]) -> Spec:
-    for name, _ in sorted(digests.items() ^ spec.digests(TABLE_SIZES).items()):
-        raise InputError(f"the worker has another {plain(name)}")
+    if differing := dict(digests.items() ^ spec.digests(TABLE_SIZES).items()):
+        raise InputError(f"the worker has another {plain(min(differing))}")
     return spec
 
 

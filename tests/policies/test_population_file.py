@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 
 from arena_helpers import save_checkpoint
-from cascade_env import Population, Spec
+from cascade_env import Population, Spec, parallel_env
 from cascade_env._support import toml_files
 from cascade_env.errors import InputError
+from cascade_env.integrations import with_opponents
 
 
 @pytest.fixture(autouse=True)
@@ -140,3 +141,8 @@ def test_a_bad_file_is_refused_by_name(text, message):
     Path("pool.toml").write_text(text)
     with pytest.raises(InputError, match=rf"pool\.toml.*{message}"):
         Population("pool.toml")
+
+
+def test_a_files_path_fills_the_other_seats_as_its_text_does(tmp_path):
+    Population(["greedy", "random"]).save(path := tmp_path / "pool.toml")
+    assert with_opponents(parallel_env(), path).possible_agents == ["player_0"]
