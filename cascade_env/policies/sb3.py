@@ -22,7 +22,6 @@ from cascade_env.game.layouts import (
     size_of,
 )
 from cascade_env.game.rules import MIN_PLAYERS
-from cascade_env.policies.adapters import ALGORITHMS
 from cascade_env.policies.torch_policy import TorchPolicy
 
 _KEYS = ("observation", "action_mask")
@@ -62,7 +61,8 @@ class SB3Network(nn.Module):
         if hasattr(self.policy, "lstm_actor") or not (actor or self.gives_q_values):
             raise InputError(
                 f"The algorithm of this model, with its {type(self.policy).__name__}, cannot be "
-                f"seated. Use {ALGORITHMS}, or train a recurrent network with cascade train."
+                "seated. Use MaskablePPO, PPO, A2C, TRPO, DQN or QRDQN, or train a recurrent "
+                "network with cascade train."
             )
         self._takes_masks = actor and "action_masks" in inspect.signature(actor).parameters
         #: (N, features) the observations of its last step of training, if it kept them.
