@@ -8,7 +8,7 @@ import numpy as np
 
 from cascade_env.engine.bits import count, lowest
 from cascade_env.engine.jit import inline, kernel
-from cascade_env.game.cards import ACE, CLUBS, COURTS, JACK
+from cascade_env.game.cards import ACE, CLUBS, COURTS, GROUPS, JACK
 from cascade_env.game.rules import Game
 
 _NUMBERED = (
@@ -104,7 +104,7 @@ TERMS = {
 }
 NUM_GROUPS, NUM_TERMS = len(TERMS), max(map(len, TERMS.values()))
 _FACE, _ACE = 4, 5
-_ACES = sum(1 << (13 * suit + ACE) for suit in range(4))
+_ACES = GROUPS["aces"]
 
 
 @inline

@@ -86,9 +86,8 @@ class Filter:
         chances = particles.posterior.chances[guesses.parents[kept]]
         update(chances, kept, self.suspects, answers, seat)
         posterior = Posterior(chances, joint[kept, 0] / explained[kept])
-        return Particles._make(
-            [*loops.extend(particles, guesses, kept, seat, turn, merged), posterior]
-        )
+        extended = loops.extend(particles, guesses, kept, seat, turn, merged)
+        return Particles._make([*extended, posterior])
 
     def _thin(self, particles: Particles, guesses: Guesses, most: int, step: int) -> np.ndarray:
         games = particles.games[guesses.parents]
@@ -100,14 +99,11 @@ class Filter:
         parts = []
         for some in in_calls(firsts):
             hands, picks = loops.histories(particles, guesses, some, seat, turn)
-            rows, now = (
-                games[some] * self.views.num_players + seat,
-                {"hands": hands, "picks": picks},
-            )
+            rows = games[some] * self.views.num_players + seat
+            now = {"hands": hands, "picks": picks}
             if self.views.rules.face_up:
                 now["table_picks"] = np.roll(self.table[games[some], :turn], -seat, axis=2)
-            view = elsewhere(self.views, rows, **now)
-            parts.append(self.models.all_chances(view))
+            parts.append(self.models.all_chances(elsewhere(self.views, rows, **now)))
         chances = np.concatenate(parts, axis=1)
         shares = by_group(chances, guesses.hands[firsts])
         return Answers(chances, shares, games, guesses.hands, guesses.cards, index)

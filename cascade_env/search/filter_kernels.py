@@ -68,9 +68,8 @@ def guess_picks(
         if turn < seat:
             hand, left = hands[parent, (seat + 1) % players, turn + 1], particles.pool[parent]
         else:
-            hand = hands[parent, seat - 1, turn - 1] ^ (
-                1 << int64(picks[parent, seat - 1, turn - 1])
-            )
+            picked = 1 << int64(picks[parent, seat - 1, turn - 1])
+            hand = hands[parent, seat - 1, turn - 1] ^ picked
             left = hand & ~hands[parent, 0, min(turn - seat + players, size)]
         left &= shown[particles.games[parent], seat]
         while left:

@@ -93,6 +93,7 @@ class Guided:
     ) -> None:
         self.worlds, self.options, self.depth = check_budget(worlds, options, depth)
         self._rivals = Rivals(policy, rivals, check_flag("independent", independent))
+        informed = check_flag("informed", informed)
         if informed and (self._rivals.fitted or len(self._rivals.others) > 1):
             raise InputError("An informed search needs one policy as its rivals, such as ppo-v0.")
         players = self._rivals.policy, *(model for _, model in self._rivals.others)
@@ -100,8 +101,8 @@ class Guided:
         self.traits = Traits(
             mixes_seats=True,
             searches=True,
-            informed=bool(informed),
-            ignores_past=bool(informed) and all(traits_of(one).ignores_past for one in players),
+            informed=informed,
+            ignores_past=informed and all(traits_of(one).ignores_past for one in players),
         )
         #: The policy that guides it.
         self.policy = self._rivals.policy

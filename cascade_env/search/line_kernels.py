@@ -46,10 +46,8 @@ def advance_keys(
         for seat in range(players):
             key, other = keys[line, seat], seat
             for _ in range(seen):
-                key, other = (
-                    key_after(key, 1 << cards[line, other], merged),
-                    left_of(other, players),
-                )
+                key = key_after(key, 1 << cards[line, other], merged)
+                other = left_of(other, players)
             keys[line, seat] = key_after(key, hands[line, seat], merged)
 
 

@@ -4,6 +4,7 @@ A *model* is one such player. It is a *manner*, which gives chances for a view, 
 each group of cards. Thousands of models can therefore share the few manners that must be asked.
 """
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 
@@ -40,14 +41,36 @@ class Models(ABC):
     tastes: np.ndarray
     #: Whether all of them merge card classes, so that a class's cards need not be told apart.
     merged: bool
+    #: For each manner, the first one that the same call answers for.
+    _leads: np.ndarray
 
-    @abstractmethod
     def chances(self, manners: np.ndarray, rows: np.ndarray, view: Viewer) -> np.ndarray:
         """(rows, cards in hand) the chances by place that each row's manner gives."""
+        leads, order, parts = self._leads[manners], [], []
+        for lead in np.flatnonzero(np.bincount(leads)).tolist():
+            for some in in_calls(np.flatnonzero(leads == lead)):
+                order.append(some)
+                parts.append(self._ask(lead, view(rows[some]), manners[None, some])[0])
+        out = np.empty((len(rows), parts[0].shape[1]))
+        out[np.concatenate(order)] = np.concatenate(parts)
+        return out
 
-    @abstractmethod
     def all_chances(self, view: View) -> np.ndarray:
         """(manners, rows, cards in hand). A manner that no opponent can have may be uniform."""
+        size = view.rules.hand_size - view.turn
+        out = np.full((len(self._leads), len(view), size), 1 / size)
+        for lead in self._rivals_leads:
+            manners = np.flatnonzero(self._leads == lead)
+            out[manners] = self._ask(lead, view[:], manners[:, None].repeat(len(view), axis=1))
+        return out
+
+    @functools.cached_property
+    def _rivals_leads(self) -> list[int]:
+        return np.unique(self._leads[self.manners[self.prior > 0]]).tolist()
+
+    @abstractmethod
+    def _ask(self, lead: int, view: View, manners: np.ndarray) -> np.ndarray:
+        """(M, rows, cards in hand) the chances of (M, rows) manners that all have this lead."""
 
 
 class NamedModels(Models):
@@ -68,22 +91,7 @@ class NamedModels(Models):
         self.tastes = self._styles[:, list(map(KEYS.index, TASTES))]
         self.factors = np.ones(self.tastes.shape, np.float32)
         firsts: dict[int, int] = {}
-        #: For each manner, the first one with the same base.
         self._leads = np.array([firsts.setdefault(id(b), m) for m, b in enumerate(self._bases)])
-
-    def chances(self, manners: np.ndarray, rows: np.ndarray, view: Viewer) -> np.ndarray:
-        def ask(lead: int, some: np.ndarray) -> np.ndarray:
-            return self._ask(lead, view(rows[some]), manners[None, some])[0]
-
-        return _by_call(self._leads[manners], ask)
-
-    def all_chances(self, view: View) -> np.ndarray:
-        size = view.rules.hand_size - view.turn
-        out = np.full((len(self.names), len(view), size), 1 / size)
-        for lead in np.unique(self._leads[self.prior > 0]).tolist():
-            manners = np.flatnonzero(self._leads == lead)
-            out[manners] = self._ask(lead, view[:], manners[:, None].repeat(len(view), axis=1))
-        return out
 
     def _ask(self, lead: int, view: View, manners: np.ndarray) -> np.ndarray:
         return in_styles(self._bases[lead], self.names[lead], view, self._styles, manners)
@@ -96,49 +104,26 @@ class FittedModels(Models):
         self._policy, self._name, self._model = policy, name, model
         self.names, self.alike = (*model.names, STRANGER), alike
         self.merged = traits_of(policy).merges_kinds
-        named, styles = (
-            len(model.names),
-            model.strangers[model.strangers[:, 0].argsort(stable=True)],
-        )
+        named = len(model.names)
+        styles = model.strangers[model.strangers[:, 0].argsort(stable=True)]
         temperatures, levels = np.unique(styles[:, 0], return_inverse=True)
         self.manners = np.r_[np.arange(1 + named), 1 + named + levels]
-        #: Each manner's head and temperature, from the second on.
-        self._heads = np.r_[np.arange(named), [named] * len(temperatures)]
-        self._temperatures = np.r_[np.ones(named), temperatures]
-        self.name_of = np.r_[0, self._heads][self.manners]
+        #: Each manner's head and temperature. The own policy's are fillers.
+        self._heads = np.r_[0, np.arange(named), [named] * len(temperatures)]
+        self._temperatures = np.r_[np.ones(1 + named), temperatures]
+        self._leads = np.arange(len(self._heads)).clip(max=1)  # one pass answers for all heads
+        self.name_of = self._heads[self.manners]
         self.prior = np.r_[0, model.prior, [(1 - sum(model.prior)) / len(styles)] * len(styles)]
         self.tastes = np.pad(styles[:, 1:], ((1 + named, 0), (0, 0)))
         self.factors = np.exp(
             self.tastes - self.tastes.max(axis=1, keepdims=True), dtype=np.float32
         )
 
-    def chances(self, manners: np.ndarray, rows: np.ndarray, view: Viewer) -> np.ndarray:
-        def ask(is_rival: int, some: np.ndarray) -> np.ndarray:
-            if is_rival:
-                return self._ask(view(rows[some]), manners[None, some] - 1)[0]
-            return ask_by_place(self._policy, self._name, view(rows[some]))
-
-        return _by_call((manners != OWN).view(np.int8), ask)
-
-    def all_chances(self, view: View) -> np.ndarray:
-        chances = self._ask(view, np.arange(len(self._heads))[:, None].repeat(len(view), axis=1))
-        return np.concatenate([np.full_like(chances[:1], 1 / chances.shape[2]), chances])
-
-    def _ask(self, view: View, chosen: np.ndarray) -> np.ndarray:
-        return self._model.by_place(view, self._heads[chosen], self._temperatures[chosen])
+    def _ask(self, lead: int, view: View, manners: np.ndarray) -> np.ndarray:
+        if lead == OWN:
+            return ask_by_place(self._policy, self._name, view)[None]
+        return self._model.by_place(view, self._heads[manners], self._temperatures[manners])
 
 
 def in_calls(rows: np.ndarray) -> Iterator[np.ndarray]:
     return (rows[first : first + _CALL_ROWS] for first in range(0, len(rows), _CALL_ROWS))
-
-
-def _by_call(asked: np.ndarray, ask: Callable[[int, np.ndarray], np.ndarray]) -> np.ndarray:
-    """The rows' answers, where `ask(who, rows)` answers for rows in which `asked` is `who`."""
-    order, parts = [], []
-    for who in np.flatnonzero(np.bincount(asked)).tolist():
-        for some in in_calls(np.flatnonzero(asked == who)):
-            order.append(some)
-            parts.append(ask(who, some))
-    out = np.empty((len(asked), parts[0].shape[1]))
-    out[np.concatenate(order)] = np.concatenate(parts)
-    return out

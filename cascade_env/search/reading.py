@@ -61,16 +61,16 @@ class Reader:
     def read(self, view: View, size: int) -> Reading:
         """With at most `size` particles a game."""
         turn = 0 if view.finished > view.round else view.turn
-        held, picked, streams = (
-            view.hands[:, : turn + 1],
-            view.picks[:, :turn],
-            view.hands[:, 0].copy(),
-        )
+        held, picked = view.hands[:, : turn + 1], view.picks[:, :turn]
+        streams = view.hands[:, 0].copy()
         suspects, prior = _thinned(self._told or self.after_rounds(view), self.models, streams)
-        table, seen = view.table_picks, (np.array([size, view.withheld]), view.past_scores)
-        past = _digest(*seen, *view.recent(view.finished), view.past_table_picks)
-        if (opening := self._openings.get(key := past + _digest(streams))) is None:
-            _keep(self._openings, key, opening := _opening(view, view.round))
+        table, settings = view.table_picks, np.array([size, view.withheld])
+        finished = view.past_scores, *view.recent(view.finished), view.past_table_picks
+        past = _digest(settings, *finished)
+        key = past + _digest(streams)
+        if (opening := self._openings.get(key)) is None:
+            opening = _opening(view, view.round)
+            _keep(self._openings, key, opening)
         follower = Filter(self.models, suspects, size, _seats(opening), streams, table)
         before, now = (
             past + _digest(held[:, : t + 1], picked[:, :t], table[:, :t]) for t in (turn - 1, turn)

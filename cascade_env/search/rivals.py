@@ -9,7 +9,7 @@ import numpy as np
 from cascade_env.agents.opponent_model import OpponentModel, names_a_model
 from cascade_env.agents.shipped import DEFAULT_MODEL
 from cascade_env.bots import BOTS
-from cascade_env.bots.search import SearchBot
+from cascade_env.bots.search.bot import SearchBot
 from cascade_env.engine.asking import require_probabilities
 from cascade_env.engine.policy import Policy, check_rules, traits_of
 from cascade_env.errors import InputError, check_weight, plain, quoted

@@ -140,6 +140,7 @@ def test_on_another_deck_the_default_rivals_are_the_bots_and_named_ones_must_fit
         (lambda: Guided("greedy", {"random": 0}), "weight of the rival random"),
         (lambda: Guided("greedy", {"random": float("nan")}), "weight of the rival random"),
         (lambda: Guided("greedy", worlds=0), "worlds"),
+        (lambda: Guided("greedy", "random", informed="false"), "informed must be True or False"),
         (lambda: load_policy("guided:worlds=1e9:greedy"), "Bad option"),
         (lambda: load_policy("guided:greedy:worlds=8"), "guided:worlds=512:ppo-v1"),
         (lambda: load_policy("guided:worlds=8"), "guided:worlds=512:ppo-v1"),

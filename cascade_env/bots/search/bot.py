@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from cascade_env.bots.search.lanes import WIDTH
-from cascade_env.bots.search.particles import ROUNDS_READ, infer, styles_so_far
+from cascade_env.bots.search.particles import infer, styles_so_far
 from cascade_env.bots.search.playouts import HANDS, PILES, draw_positions, play_on
 from cascade_env.bots.search.styles import EXPERT, RANKS_PER_LOGIT, style_arrays
 from cascade_env.bots.search.tallies import (
@@ -33,6 +33,8 @@ DEFAULT_SAMPLES, MAX_SAMPLES = 8192, 100_000
 _FIRST_STAGE, _DOUBT, _TRIFLE = 64, 2.2, 0.03
 #: A pick starts with this many points in one world for each logit that the expert gives it.
 _PRIOR_POINTS = 10.0
+#: How many finished rounds are read for the rivals' styles.
+_ROUNDS_READ = 3
 
 
 class SearchBot:
@@ -63,7 +65,7 @@ class SearchBot:
             odds, ranks, noise = style_arrays(view.num_players)
             temperature = match_temperature(view, 0.6 + size / 8)
             shared = view.hands, view.picks, game_of(view), odds, ranks.ravel(), noise, temperature
-            past = view.recent(ROUNDS_READ)
+            past = view.recent(_ROUNDS_READ)
             for row, key in enumerate(keys):  # in Python, so that Ctrl-C is heard
                 styles = styles_so_far(past.hands[row], past.picks[row], past.piles[row], odds)
                 best[row] = _search(key, row, styles, view.totals[row], self.samples, *shared)

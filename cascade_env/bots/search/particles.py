@@ -30,8 +30,6 @@ _OWED, POOL, _TAKEN = range(MAX_PLAYERS, MAX_PLAYERS + 3)
 _DRIFT = 0.01
 #: Keeps every unseen card a possible guess, however poor it looks.
 _LEAST_FAVOUR = 0.02
-#: How many finished rounds are read for the rivals' styles.
-ROUNDS_READ = 3
 
 
 @inline
@@ -59,7 +57,7 @@ def styles_so_far(
     styles = np.empty((players, WIDTH), np.float32)
     for place in range(players):
         store(styles, place, load(PRIOR, 0))
-    for old in range(max(len(hands) - ROUNDS_READ, 0), len(hands)):
+    for old in range(len(hands)):
         live = seen_cards(hands, old)
         for turn in range(hand_size - 1):
             before = live

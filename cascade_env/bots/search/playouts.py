@@ -7,11 +7,11 @@ the seats move: at `turn`, the player `place` seats to the left holds hand `turn
 import numpy as np
 
 from cascade_env.bots.search.lanes import WIDTH, load, store, total
-from cascade_env.bots.search.particles import POOL, random_unit
+from cascade_env.bots.search.particles import POOL
 from cascade_env.bots.search.styles import EXPERT, NOISE_SIZE, PRIOR, RANK_SHIFT, SHARED_PRIOR
 from cascade_env.bots.search.tallies import ENTRIES, GROUPS, some_cards, suit_states
 from cascade_env.engine.bits import tally
-from cascade_env.engine.dealing import draw_hand, list_cards, next_random
+from cascade_env.engine.dealing import draw_hand, list_cards, next_random, random_unit
 from cascade_env.engine.jit import inline, kernel
 from cascade_env.engine.passing import passed_on
 from cascade_env.engine.scoring import score_game
