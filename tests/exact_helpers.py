@@ -8,7 +8,7 @@ import numpy as np
 from cascade_env import Population, Rules, View
 from cascade_env.engine.sampling import sample_rows
 from cascade_env.engine.scoring import points_by_source
-from cascade_env.exact.plays import list_plays
+from cascade_env.exact.plays import add_payoffs, list_plays
 from cascade_env.exact.tree import Tree, spans
 from cascade_env.game.cards import KIND_CARDS, KIND_OF
 
@@ -118,7 +118,7 @@ def exact_value(player, policy, rules):
         ours[sequences] = groups[np.arange(len(rows)), cards[rows]] * np.isin(rows, reached)
     reach, payoffs = tree.reach(theirs), np.zeros(tree.num_sequences)
     for plays in list_plays(tree, "win", reach > 0):
-        plays.add_payoffs(reach, payoffs)
+        add_payoffs(plays.ends, plays.payoff, reach, payoffs)
     return payoffs @ tree.reach(ours)
 
 

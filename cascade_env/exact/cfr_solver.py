@@ -6,13 +6,12 @@ import numpy as np
 from tqdm import trange
 
 from cascade_env._support.resources import check_memory
-from cascade_env.engine.batch import REWARDS
 from cascade_env.errors import check_choice, check_int
-from cascade_env.exact.plays import list_plays
+from cascade_env.exact.plays import add_payoffs, list_plays
 from cascade_env.exact.size import MAX_CFR_PLAYS, check_size, count_plays, small_game
 from cascade_env.exact.tabular import TablePolicy
 from cascade_env.exact.tree import Tree
-from cascade_env.game.rules import MAX_TURNS
+from cascade_env.game.rules import MAX_TURNS, REWARDS
 
 
 def cfr(
@@ -58,7 +57,7 @@ def cfr(
         strategy = tree.normalise(regrets)
         reach, payoffs = tree.reach(strategy), np.zeros(tree.num_sequences)
         for plays in blocks:
-            plays.add_payoffs(reach, payoffs)
+            add_payoffs(plays.ends, plays.payoff, reach, payoffs)
         of_pick, of_state = tree.back_up(payoffs, strategy)
         regrets[1:] = np.maximum(regrets + of_pick - of_state[tree.owner], 0)[1:]
         average += iteration * reach

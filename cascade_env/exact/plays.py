@@ -25,10 +25,6 @@ class Plays(NamedTuple):
     #: The chance of all deals that were played out for this block.
     covered: float
 
-    def add_payoffs(self, reach: np.ndarray, out: np.ndarray) -> None:
-        """Add to (sequences,) `out` what seat 0's sequences earn against the others' `reach`."""
-        _add_payoffs(self.ends, self.payoff, reach, out)
-
 
 def list_plays(tree: Tree, reward: str, possible: np.ndarray) -> Iterator[Plays]:
     """In blocks, all plays in which the other seats keep to the (sequences,) `possible` ones."""
@@ -124,7 +120,8 @@ def _score(piles: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _add_payoffs(ends: np.ndarray, payoff: np.ndarray, reach: np.ndarray, out: np.ndarray) -> None:
+def add_payoffs(ends: np.ndarray, payoff: np.ndarray, reach: np.ndarray, out: np.ndarray) -> None:
+    """Add to (sequences,) `out` what seat 0's sequences earn against the others' `reach`."""
     for play in range(len(ends)):
         share = payoff[play]
         for seat in range(1, ends.shape[1]):

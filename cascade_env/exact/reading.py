@@ -22,7 +22,7 @@ def read_strategy(policy: Policy, name: str, tree: Tree, progress: bool) -> np.n
     """
     strategy = np.zeros(tree.num_sequences)
     strategy[0] = 1
-    first, card = tree.index.first, np.log2(tree.index.group.clip(1)).round().astype(np.int8)
+    first, card = tree.index.first, np.bitwise_count(tree.index.group - 1)  # each group is one card
     for turn, level in enumerate(tree.turns):
         reached = level.start + np.flatnonzero(strategy[tree.parent[level]])
         starts = range(0, len(reached), _BATCH)

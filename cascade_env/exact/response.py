@@ -7,14 +7,13 @@ import numpy as np
 from tqdm import tqdm
 
 from cascade_env.engine.asking import require_probabilities
-from cascade_env.engine.batch import REWARDS
 from cascade_env.errors import InputError, check_choice, plain
 from cascade_env.exact import size
-from cascade_env.exact.plays import list_plays
+from cascade_env.exact.plays import add_payoffs, list_plays
 from cascade_env.exact.reading import merge_strategy, read_strategy
 from cascade_env.exact.tabular import TablePolicy
 from cascade_env.exact.tree import Tree
-from cascade_env.game.rules import MAX_TURNS, Rules
+from cascade_env.game.rules import MAX_TURNS, REWARDS, Rules
 from cascade_env.policies import check_rules, policy_name
 from cascade_env.policies.population import Member, Opponent, load_opponent, members_of
 
@@ -82,7 +81,7 @@ def nash_conv(
     layout, hidden = "{l_bar}{bar}| {elapsed}<{remaining}", None if progress else True
     with tqdm(desc="Solving", total=1.0, leave=False, disable=hidden, bar_format=layout) as bar:
         for plays in list_plays(tree, reward, reach > 0):
-            plays.add_payoffs(reach, payoffs)
+            add_payoffs(plays.ends, plays.payoff, reach, payoffs)
             bar.update(min(plays.covered, 1 - bar.n))
     of_pick, of_state = tree.back_up(payoffs)
     best = tree.normalise((of_pick == of_state[tree.owner]).astype(np.float64))

@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from cascade_env.engine.bits import count, lowest
+from cascade_env.engine.bits import count, nth
 from cascade_env.engine.dealing import holds
 from cascade_env.engine.jit import kernel
-from cascade_env.engine.sampling import sample_rows
+from cascade_env.engine.policy import ByPlace
 from cascade_env.engine.view import View
 from cascade_env.errors import InputError
 from cascade_env.exact.tree import Index, Tree, sequence_of, shown_code, state_after
-from cascade_env.game.cards import NUM_CARDS, set_names
+from cascade_env.game.cards import set_names
 from cascade_env.game.rules import Rules, variant_in_words
 
 
-class TablePolicy:
+class TablePolicy(ByPlace):
     """A policy that looks its picks up: what `cfr` returns, and an exact best response.
 
     It plays one deck at one table size. In a match it plays each round as if it were the only one.
@@ -33,20 +33,12 @@ class TablePolicy:
                 f"{deck}. Play that game, or solve the one that you want."
             )
 
-    def probabilities(self, view: View) -> np.ndarray:
-        """The chance of each pick.
-
-        Args:
-            view: One seat's view of B games.
-
-        Returns:
-            (B, 52) probabilities.
-        """
+    def _by_place(self, view: View) -> np.ndarray:
         self.check_rules(view.rules)
         view.require_pick()
-        if view.turn == view.rules.hand_size - 1:
-            return view.action_mask.astype(np.float64)
-        out = np.zeros((len(view), NUM_CARDS))
+        out = np.ones((len(view), view.rules.hand_size - view.turn))
+        if out.shape[1] == 1:  # the tree leaves the forced pick out
+            return out
         row = _look_up(self._index, self._strategy, view.hands, view.picks, view.table_picks, out)
         if row >= 0:
             raise InputError(
@@ -54,9 +46,6 @@ class TablePolicy:
                 "Take views from an environment."
             )
         return out
-
-    def __call__(self, view: View, rng: np.random.Generator) -> np.ndarray:
-        return sample_rows(self.probabilities(view), rng.random(len(view)))
 
 
 @kernel
@@ -79,10 +68,8 @@ def _look_up(
             state = state_after(index, sequence, hands[row, turn + 1], shown)
         if state < 0:
             return row
-        for sequence in range(index.first[state], index.first[state + 1]):
-            cards = hands[row, picks.shape[1]] & index.group[sequence]
-            share = strategy[sequence] / count(cards)
-            while cards:
-                out[row, lowest(cards)] = share
-                cards &= cards - 1
+        hand = hands[row, -1]
+        for place in range(out.shape[1]):
+            sequence = sequence_of(index, state, nth(hand, place))
+            out[row, place] = strategy[sequence] / count(hand & index.group[sequence])
     return -1

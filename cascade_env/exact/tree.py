@@ -49,16 +49,7 @@ class Tree:
         check_memory(needed, "Solving this game", "Use a smaller deck.")
         self.rules, self.merged = rules, merged
         self._groups = card_groups(rules, merged)
-        sizes = [group.bit_count() + 1 for group in self._groups]
-        self._worth = np.full(64, math.prod(sizes))  # a card from outside the deck fits no code
-        for place, group in enumerate(self._groups):
-            self._worth[cards_in(group)] = math.prod(sizes[:place])
-        # Picks count for more than any hand. Where they matter, the size limit keeps codes small.
-        shown = np.full((rules.num_players - 1 if rules.face_up else 0, 64), len(sizes))
-        for place, group in enumerate(self._groups):
-            shown[:, cards_in(group)] = place
-        steps = (len(sizes) + 1) ** np.arange(len(shown))[::-1, None] * (rules.hand_size > 2)
-        shown *= steps * math.prod(sizes) * rules.hand_size
+        self._worth, shown = _worths(rules, self._groups)
 
         #: The states of each turn.
         self.turns: list[slice] = []
@@ -88,6 +79,7 @@ class Tree:
         self.parent, self.hand = np.concatenate(parents), np.concatenate(hands)
         #: (sequences,) the state that each sequence picks in.
         self.owner = np.concatenate(owners)
+        self.num_states, self.num_sequences = len(self.parent), len(self.owner)
         self.index = Index(
             self._worth,
             shown,
@@ -96,14 +88,6 @@ class Tree:
             1 + np.searchsorted(self.owner[1:], np.arange(states + 1, dtype=np.int32)),
             np.concatenate(groups),
         )
-
-    @property
-    def num_states(self) -> int:
-        return len(self.parent)
-
-    @property
-    def num_sequences(self) -> int:
-        return len(self.owner)
 
     def shown_codes(self, worth: np.ndarray) -> np.ndarray:
         """(states,) each state's `shown_code`, given the `shown` of this or another `Index`."""
@@ -185,6 +169,21 @@ class Tree:
                 of_state[states] = np.add.reduceat(of_pick[picks] * strategy[picks], starts)
             np.add.at(of_pick, self.parent[states], of_state[states])
         return of_pick, of_state
+
+
+def _worths(rules: Rules, groups: list[int]) -> tuple[np.ndarray, np.ndarray]:
+    """An `Index`'s `worth` and `shown`. A hand's code has a digit for its cards of each group."""
+    sizes = [group.bit_count() + 1 for group in groups]
+    worth = np.full(64, math.prod(sizes))  # a card from outside the deck fits no code
+    shown = np.full((rules.num_players - 1 if rules.face_up else 0, 64), len(groups))
+    for place, group in enumerate(groups):
+        worth[cards_in(group)] = math.prod(sizes[:place])
+        shown[:, cards_in(group)] = place
+    if rules.hand_size <= 2:  # the only choice comes before any pick is shown
+        return worth, 0 * shown
+    # Picks count for more than any hand. The size limit keeps codes small.
+    steps = (len(groups) + 1) ** np.arange(len(shown))[::-1, None]
+    return worth, shown * steps * math.prod(sizes) * rules.hand_size
 
 
 def spans(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
