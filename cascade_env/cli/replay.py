@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from cascade_env._support.files import user_path, write_atomic
+from cascade_env._support.files import check_writable, user_path, write_atomic
 from cascade_env.agents.shipped import DEFAULT_AGENT, default_agent
 from cascade_env.display.advice import Adviser
 from cascade_env.display.replay import is_replay_page, replay_page
@@ -38,5 +38,6 @@ def command(record: Path, out: Path | None, agent: str | None, no_agent: bool) -
         note = f"{DEFAULT_AGENT} does not play this game. For probabilities, add --agent POLICY."
         click.echo(note, err=True)
     adviser = None if agent is None else Adviser.load(agent, game.rules)
+    check_writable(out)  # now, since a search's advice takes minutes
     write_atomic(out, replay_page(game, adviser, record.name))
     click.echo(f"Wrote {plain(out)}. Open it in a browser.")

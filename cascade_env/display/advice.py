@@ -7,9 +7,10 @@ from typing import TypeVar
 import numpy as np
 
 from cascade_env.agents.shipped import DEFAULT_AGENT
+from cascade_env.engine.asking import ask_probabilities, require_probabilities
 from cascade_env.engine.policy import Policy
 from cascade_env.engine.view import View
-from cascade_env.errors import InputError, PolicyError, plain
+from cascade_env.errors import PolicyError, plain
 from cascade_env.game.cards import NUM_CARDS, TASTES, cards_in
 from cascade_env.game.rules import Rules
 from cascade_env.policies import PolicySpec, check_rules, load_policy, policy_name
@@ -61,11 +62,9 @@ class Adviser:
     @classmethod
     def load(cls, spec: PolicySpec, rules: Rules) -> "Adviser":
         policy, name = load_policy(spec), policy_name(spec)
-        if not (hasattr(policy, "probabilities") or isinstance(policy, Guided)):
-            raise InputError(
-                f"{plain(name)} has no probabilities(view) to show. Name an agent that has, such "
-                f"as {DEFAULT_AGENT}, heuristic or a checkpoint."
-            )
+        if not isinstance(policy, Guided):
+            other_way = f"name an agent such as {DEFAULT_AGENT}, heuristic or a checkpoint"
+            require_probabilities(policy, name, "Showing an agent's advice", other_way)
         check_rules(policy, rules)
         return cls(policy, name)
 
@@ -80,10 +79,9 @@ class Adviser:
         if isinstance(self.policy, Guided):
             return self._searched(self.policy, view)
         hand = cards_in(view.hand[0])
-        chances = self._ask("probabilities", view, (1, NUM_CARDS))[0, hand]
-        if chances.min() < 0 or abs(chances.sum() - 1) > 1e-3:
-            raise self._failure("probabilities", view, "did not sum to 1 over the hand")
-        value = self._ask("value", view, (1,)).item() if hasattr(self.policy, "value") else None
+        # The policy gets copies, since it may write into its view.
+        chances = ask_probabilities(self.policy, self.name, view[:])[0, hand]
+        value = self._value(view[:]) if hasattr(self.policy, "value") else None
         return Advice(dict(zip(hand, chances.tolist(), strict=True)), value)
 
     def _searched(self, search: Guided, view: View) -> Advice:
@@ -99,21 +97,19 @@ class Adviser:
         )
         return replace(advice, pick=int(found.cards[0]), opponents=opponents)
 
-    def _ask(self, method: str, view: View, shape: tuple[int, ...]) -> np.ndarray:
+    def _value(self, view: View) -> float:
         try:
-            # The policy gets a copy, since it may write into its view.
-            answer = np.asarray(getattr(self.policy, method)(view[:]), np.float64)
+            answer = np.asarray(self.policy.value(view), np.float64)  # type: ignore[attr-defined]
         except Exception as error:
-            problem = f"raised {type(error).__name__}: {plain(error)}"
-            raise self._failure(method, view, problem) from error
-        if answer.shape != shape or not np.isfinite(answer).all():
-            raise self._failure(method, view, f"did not return finite numbers of shape {shape}")
-        return answer
+            raise self._failure(view, f"raised {type(error).__name__}: {plain(error)}") from error
+        if answer.shape != (1,) or not np.isfinite(answer).all():
+            raise self._failure(view, "did not return finite numbers of shape (1,)")
+        return answer.item()
 
-    def _failure(self, method: str, view: View, problem: str) -> PolicyError:
+    def _failure(self, view: View, problem: str) -> PolicyError:
         return PolicyError(
-            f"{method}(view) of {plain(self.name)} {problem} (round {view.round}, turn "
-            f"{view.turn}, counting from 0). Mend it, or name another agent."
+            f"value(view) of {plain(self.name)} {problem} (round {view.round}, turn {view.turn}, "
+            "counting from 0). Mend it, or name another agent."
         )
 
 

@@ -7,7 +7,6 @@ import base64
 import hashlib
 import json
 from collections.abc import Iterator
-from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 from string import Template
@@ -72,18 +71,11 @@ def _frames(record: Record, adviser: Adviser | None) -> Iterator[dict[str, Any]]
             yield _frame([scene.round_end() for scene in scenes], None, [])
             if batch.done:
                 return
-            scenes = [_cleared(scene) for scene in scenes]
+            scenes = [scene.round_start() for scene in scenes]
         advice = [adviser.advise(batch.view(seat)) for seat in seats] if adviser else []
         yield _frame(scenes, picks, advice)
         if picks is not None:
             batch.advance([picks])
-
-
-def _cleared(scene: Scene) -> Scene:
-    """A round's first turn without the last round's piles, which have a frame of their own."""
-    hidden = (None,) * len(SOURCES)
-    places = tuple(replace(place, pile=(), points=hidden) for place in scene.places)
-    return replace(scene, places=places, ended_round=None)
 
 
 def _frame(

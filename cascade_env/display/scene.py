@@ -102,6 +102,11 @@ class Scene:
         ended = self.ended_round
         return Scene(self.rules, ended, self.rules.hand_size, self.viewer, places, ended, kitty)
 
+    def round_start(self) -> "Scene":
+        """A round's first turn, without the piles of `ended_round`."""
+        places = tuple(replace(place, pile=(), points=_UNKNOWN) for place in self.places)
+        return replace(self, places=places, ended_round=None)
+
 
 def scene_of(
     batch: BatchEnv, game: int = 0, seat: int | None = None, players: Sequence[str] | None = None
@@ -135,20 +140,16 @@ def seat_scene(view: View, seat: int, players: Sequence[str] | None = None) -> S
     # The player `step` places to the left now has the hand that we passed on `step` turns ago.
     hands = [held[-1], *(passed[-step] if step <= turn else 0 for step in range(1, size))]
     shown = view.piles[0].tolist() if rules.face_up else [int(view.pile[0])] + [0] * (size - 1)
-    hands, finished = [hand & ~sum(shown) for hand in hands], view.finished
-    shows_last = finished and turn in (0, rules.hand_size) and not view.withheld
-    ended_round = finished - 1 if shows_last else None
-    points: list[Points]
-    if ended_round is None and rules.face_up and turn:
-        piles, points = shown, [*pile_points(shown)]
-    elif ended_round is None:
-        piles = shown
-        own = zip(SOURCES, pile_points(piles)[0], strict=True)
+    in_piles = sum(shown)
+    hands = [hand & ~in_piles for hand in hands]
+    shows_last = view.finished and turn in (0, rules.hand_size) and not view.withheld
+    ended_round = view.finished - 1 if shows_last else None
+    piles = view.recent(1).piles[0, 0].tolist() if shows_last else shown
+    points: list[Points] = [*pile_points(piles)]
+    if not (shows_last or (rules.face_up and turn)):  # diamonds depend on the piles not shown
+        own = zip(SOURCES, points[0], strict=True)
         points = [tuple(None if source == "diamonds" else value for source, value in own)]
         points += [_UNKNOWN] * (size - 1)
-    else:
-        piles = view.recent(1).piles[0, 0].tolist()
-        points = list(pile_points(piles))
     last = [] if turn in (0, rules.hand_size) else view.table_picks[0, -1].tolist() or picks[-1:]
     places = []
     for other in range(size):
@@ -156,11 +157,9 @@ def seat_scene(view: View, seat: int, players: Sequence[str] | None = None) -> S
         hand, pile, total = _cards(hands[step]), _cards(piles[step]), int(view.totals[0, step])
         latest = last[step] if step < len(last) else None
         places.append(Place(str(players[other]), hand, pile, points[step], total, latest))
-    gone = sum(left & ~back for left, back in zip(passed, held[size:], strict=False))
-    gone, unseen = gone & ~sum(shown), rules.deck_set & ~sum(held[:size]) & ~sum(shown)
-    scene = Scene(
-        rules, view.round, turn, seat, tuple(places), ended_round, (), _cards(gone), _cards(unseen)
-    )
+    lost = sum(left & ~back for left, back in zip(passed, held[size:], strict=False))
+    gone, unseen = _cards(lost & ~in_piles), _cards(rules.deck_set & ~sum(held[:size]) & ~in_piles)
+    scene = Scene(rules, view.round, turn, seat, tuple(places), ended_round, (), gone, unseen)
     return scene.round_end() if scene.done else scene
 
 

@@ -190,17 +190,42 @@ def test_a_refused_replay_changes_no_file(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("method", "answer", "message"),
     [
-        ("probabilities", lambda view: 1 / 0, "raised ZeroDivisionError"),
-        ("probabilities", lambda view: np.ones(52), r"shape \(1, 52\)"),
-        ("probabilities", lambda view: np.ones((1, 52)) / 52, "did not sum to 1"),
-        ("value", lambda view: [np.nan], "finite"),
+        ("probabilities", lambda view: 1 / 0, "raised ZeroDivisionError in probabilities.*turn 0"),
+        ("probabilities", lambda view: np.ones(52), r"probabilities of shape \(1, 52\)"),
+        (
+            "probabilities",
+            lambda view: np.ones((1, 52)) / 52,
+            "gave the probabilities .*after the hands .*sum to 1",
+        ),
+        ("value", lambda view: [np.nan], "finite.*turn 0"),
+        ("value", lambda view: 1 / 0, "raised ZeroDivisionError.*turn 0"),
     ],
 )
 def test_a_faulty_agent_is_named(method, answer, message):
     agent = HighCards()
     setattr(agent, method, answer)
-    with pytest.raises(PolicyError, match=f"{method}.* of mine .*{message}.*turn 0"):
+    with pytest.raises(PolicyError, match=f"mine .*{message}"):
         replay_page(random_record(3, 1), Adviser(agent, "mine"))
+
+
+def test_an_agent_that_would_mix_up_the_seats_is_refused():
+    class Remembering(HighCards):
+        seen = 0
+
+        def probabilities(self, view):
+            before, self.seen = self.seen, view.action_mask
+            weights = view.action_mask * (1 + np.roll(before, 1))
+            return weights / weights.sum(1, keepdims=True)
+
+    with pytest.raises(PolicyError, match="mine keeps state"):
+        replay_page(random_record(3), Adviser(Remembering(), "mine"))
+
+
+def test_a_page_that_cannot_be_written_is_refused_before_the_work(tmp_path, monkeypatch):
+    random_record(3).save(record := tmp_path / "game.json")
+    monkeypatch.delattr("cascade_env.cli.replay.replay_page")
+    result = replay(record, "--no-agent", "--out", tmp_path)
+    assert (result.exit_code, "it is not a file" in result.stderr) == (1, True)
 
 
 def test_a_guided_agent_shows_its_belief_from_a_seats_side(tmp_path):
