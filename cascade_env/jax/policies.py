@@ -24,7 +24,6 @@ from jax import Array
 
 #: No encoded feature is further from 0.
 _LARGEST_FEATURE = 128.0
-_COMPOUND = "population:", "guided:"
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,7 @@ def load_policy(spec: Any, env: Cascade) -> Any:
         return JaxPolicy(_bot(text.lower()))
     if source.lower() in (*AGENTS, *MEMBERS):
         path = agent_path(source.lower(), env.num_players)
-    elif source.lower().endswith(".safetensors") and not source.lower().startswith(_COMPOUND):
+    elif source.lower().endswith(".safetensors") and os.path.isfile(user_path(source)):  # noqa: PTH113
         path = user_path(source)
     else:
         return _in_styles(spec, env)
@@ -95,10 +94,8 @@ def _in_styles(spec: Any, env: Cascade) -> JaxPolicy | JaxPopulation:
         narrowed(jnp.zeros(env.num_features, np.int8), "match")
     places = {id(base): place for place, base in enumerate(pool.bases)}
     base_of = np.array([places[id(split_style(one)[0])] for one in pool.policies], np.int32)
-    styles, bases = (
-        style_columns(KEYS, pool.styles, env.rules.hand_size),
-        [*map(ported, pool.bases)],
-    )
+    styles = style_columns(KEYS, pool.styles, env.rules.hand_size)
+    bases = list(map(ported, pool.bases))
     members = JaxPopulation(env, pool.names, np.array(pool.weights), styles, bases, base_of)
     return members if pool is loaded else JaxPolicy(lambda rows: members.probabilities(rows, 0))
 

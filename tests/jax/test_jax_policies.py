@@ -63,6 +63,7 @@ def test_features_equal_numpys(players, kind, encoder):
         (5, "train-v1-values"),
         (4, "ppo-v1:temperature=2:clubs=3:epsilon=0.1"),
         (4, "a.safetensors:argmax"),
+        (4, "mine=a.safetensors"),
     ],
 )
 def test_probabilities_equal_numpys(players, spec, tmp_path, monkeypatch):
