@@ -2,12 +2,14 @@ import codecs
 import copy
 import io
 import json
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from cascade_env import BatchEnv
 from cascade_env.errors import IllegalPickError, InputError
 from cascade_env.records import MAX_RECORD_BYTES, Record
 from recorded import HOSTILE_NAMES, SMALL_DECK, random_batch, random_record
@@ -139,3 +141,11 @@ def test_junk_anywhere_is_refused_clearly_or_is_a_legal_game(spot, junk):
     except InputError:
         return
     assert Record.from_dict(record.to_dict()) == record
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such modes")
+def test_a_private_file_stays_private_when_it_is_replaced(tmp_path):
+    (batch := BatchEnv(1)).start(0)
+    (path := tmp_path / "game.json").touch(0o600)
+    Record.from_batch(batch).save(path)
+    assert path.stat().st_mode & 0o777 == 0o600

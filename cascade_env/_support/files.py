@@ -5,6 +5,7 @@ import hashlib
 import io
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -40,6 +41,8 @@ def atomic_writer(path: PathLike, *, durable: bool = True) -> Iterator[IO[bytes]
         ) from error
     try:
         with stream:
+            with suppress(OSError):  # a file that was private stays so
+                shutil.copymode(target, draft)
             yield stream
             stream.flush()
             if durable:

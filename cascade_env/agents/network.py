@@ -17,7 +17,7 @@ from cascade_env.engine.bits import choose_from
 from cascade_env.engine.policy import Traits
 from cascade_env.engine.sampling import less_highest, normalised, sample_rows
 from cascade_env.engine.view import View
-from cascade_env.errors import CheckpointError, plain
+from cascade_env.errors import CheckpointError, check_flag, plain
 from cascade_env.game.layouts import WITH_PAST
 from cascade_env.game.rules import Rules
 
@@ -70,7 +70,7 @@ class NetworkPolicy(Valued):
         any_size: bool = False,
     ) -> None:
         self.checkpoint, self.name, self.any_size = checkpoint, name, any_size
-        self.argmax = argmax or checkpoint.argmax
+        self.argmax = check_flag("argmax", argmax) or checkpoint.argmax
         self._weights = {name: array.copy() for name, array in checkpoint.weights.items()}
         first = checkpoint.initial_state
         self._first, self._states = None if first is None else first.copy(), States()

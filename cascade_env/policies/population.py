@@ -94,7 +94,7 @@ class Population(Mixture):
         Returns:
             A population of equally likely members, each named by its spec.
         """
-        listed = [bases] if isinstance(bases, str | os.PathLike | Population) else list(bases)
+        listed = bases if isinstance(bases, Iterable) and not isinstance(bases, str) else [bases]
         specs = [member for base in listed for member in Spec.parse(base).members]
         if not specs:
             raise InputError("Give at least one base, such as ['ppo-v1'].")

@@ -57,7 +57,7 @@ class TorchPolicy(Valued):
                 "to one logit per card."
             )
         self.network, self.observation = network, check_kind(observation)
-        self.argmax, self.name = bool(argmax), name
+        self.argmax, self.name = check_flag("argmax", argmax), name
         self.face_up = check_flag("face_up", face_up)
         self._states = States()
         #: The network that passed the check, and whether it gives a value.

@@ -5,12 +5,12 @@ import hashlib
 import numpy as np
 import pytest
 
-from cascade_env import BatchEnv, load_policy
+from cascade_env import BatchEnv, NetworkPolicy, load_policy
 from cascade_env.agents.checkpoint import load_checkpoint
 from cascade_env.agents.shipped import POPULATIONS, agent_path, shipped_files
 from cascade_env.arena import play_table
 from cascade_env.bots import BOTS
-from cascade_env.errors import CheckpointError
+from cascade_env.errors import CheckpointError, InputError
 from cascade_training.recipe import load_recipe
 from places import ROOT
 from reference import TABLE_SIZES
@@ -149,3 +149,8 @@ def test_it_beats_greedy_in_both_directions(name, players):
 def test_it_refuses_a_reduced_deck(name):
     with pytest.raises(CheckpointError, match="full deck"):
         load_policy(name).check_rules(BatchEnv(1, 3, deck="small").rules)
+
+
+def test_a_name_is_not_taken_for_argmax():
+    with pytest.raises(InputError, match="argmax must be True or False"):
+        NetworkPolicy(load_policy("ppo-v1").network(4).checkpoint, "mine")

@@ -9,7 +9,7 @@ import pytest
 
 import cascade_env
 from arena_helpers import Named, highest, lowest, save_checkpoint
-from cascade_env import Population, Spec, arena
+from cascade_env import Population, Spec, arena, load_policy
 from cascade_env.errors import InputError, StateError
 from cascade_env.integrations import with_opponents
 from cascade_env.records import Record
@@ -155,3 +155,8 @@ def test_a_search_can_be_told_a_population(view):
     assert told.belief(view).names == ("greedy", "hearts", "spades")
     typed = cascade_env.load_policy("guided:rivals=train-v1:worlds=2:greedy")
     assert typed.belief(view[0]).names[1:] == Population("train-v1").names
+
+
+def test_one_base_needs_no_list():
+    for base in "greedy", load_policy("greedy"), Spec.parse("greedy"):
+        assert Population.generate(base, 3).names == Population.generate([base], 3).names
