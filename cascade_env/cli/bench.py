@@ -59,9 +59,11 @@ def command(
     if not as_json:
         click.echo(f"cascade-env {__version__}, {players} players; {machine()}")
     report = {"cascade_env": __version__, "machine": machine(), **asdict(settings)}
+    report["num_players"] = players  # the part `players` takes that key for its figures
     try:
         for part, measure in measures.items():
-            click.echo(nl=not as_json)
+            if not as_json:
+                click.echo()
             rows = []
             for figure in measure(settings):
                 rows.append(asdict(figure) | {"name": figure.name.strip()})

@@ -52,6 +52,14 @@ def test_bench_reports_each_part(parts, monkeypatch):
         assert report[part][0]["median"] > 0
 
 
+def test_the_part_players_leaves_the_table_size_in_the_json(monkeypatch):
+    figure = timing.Figure.of("a pick", "us", [1.0])
+    monkeypatch.setattr("cascade_env.bench.searching.players", lambda settings: [figure])
+    result = CliRunner().invoke(main, ["bench", "players", "--players=5", "--json"])
+    report = json.loads(result.stdout)
+    assert report["num_players"] == 5 and report["players"][0]["name"] == "a pick"
+
+
 @pytest.mark.slow
 def test_a_device_is_checked_before_it_is_timed(monkeypatch):
     pytest.importorskip("optax")
