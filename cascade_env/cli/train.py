@@ -8,7 +8,6 @@ import itertools
 import shlex
 from collections.abc import Callable
 from pathlib import Path
-from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -123,7 +122,7 @@ def _new_folder() -> Path:
 
 
 def _report(result: "RunResult", as_json: bool) -> None:
-    par = fmean(1 / size for size in result.recipe.sizes)
+    par = result.recipe.par
     final = result.folder / "final.safetensors"
     picks = "argmax" if result.argmax else "sampled"
     informed = ", informed of their styles" * result.recipe.informed

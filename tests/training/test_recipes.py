@@ -4,6 +4,7 @@ from dataclasses import fields, replace
 import pytest
 from click.testing import CliRunner
 
+import cascade_training
 from cascade_env.cli import main
 from cascade_env.errors import InputError
 from cascade_training import Recipe, load_recipe
@@ -110,15 +111,31 @@ UNUSED = [
     ({"bots": []}, {"snapshot_share": 0.1}, "bots"),
     ({"bots": [], "snapshot_share": 0}, {"mixed_share": 1}, "bots"),
 ]
+NOBODY = "keeps seats for opponents, but names none.*--opponent ppo-v1"
 
 
 @pytest.mark.parametrize(("base", "idle", "cause"), UNUSED, ids=str)
 def test_a_key_without_effect_is_refused_unless_it_is_stored_or_overridden(base, idle, cause):
-    with pytest.raises(InputError, match=f"{min(idle)} has no effect when {cause} is"):
+    message = NOBODY if "mixed_share" in idle else f"{min(idle)} has no effect when {cause} is"
+    with pytest.raises(InputError, match=message):
         load_recipe(**base, **idle)
     stored = Recipe.from_dict(Recipe(**base, **idle).as_dict())
     assert stored.unused() == {min(idle): cause}
     assert stored.without_unused() == Recipe.from_dict(idle, base) == load_recipe(**base)
+
+
+def test_a_best_response_to_nobody_is_refused(tmp_path):
+    pytest.importorskip("sb3_contrib")
+    from cascade_training.studies.plan import Plan
+
+    with pytest.raises(InputError, match=NOBODY):
+        cascade_training.train(load_recipe("best-response"), tmp_path)
+    with pytest.raises(InputError, match=NOBODY):
+        load_recipe("best-response", learners=2)
+    with pytest.raises(InputError, match=NOBODY):
+        Plan(recipe="best-response", variants={"a": {}, "b": {"epochs": 2}})
+    plan = Plan(recipe="best-response", base={"opponents": "greedy"}, variants={"a": {}})
+    assert plan.recipes["a"].mixed_share == 1
 
 
 def test_other_opponents_do_not_inherit_a_recipes_weights():

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import fields, replace
 from pathlib import Path
+from statistics import fmean
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter
@@ -280,6 +281,16 @@ class Recipe:
         return self.table_sizes or (self.players,)
 
     @property
+    def par(self) -> float:
+        """An equal player's share of the wins, as a mean over the table sizes."""
+        return fmean(1 / size for size in self.sizes)
+
+    @property
+    def has_league(self) -> bool:
+        """Whether there is anybody for the seats that do not learn."""
+        return bool(self.bots or self.opponents or self.snapshot_share)
+
+    @property
     def bias_by_card(self) -> list[float]:
         """The points that `bias` pays for each of the 52 cards."""
         pairs = [entry.split("=") for entry in self.bias]
@@ -299,15 +310,16 @@ class Recipe:
 
     def unused(self) -> dict[str, str]:
         """The keys that are set and can have no effect, each with the key that is the cause."""
-        others = set().union(*ALGORITHMS.values())
-        others -= ALGORITHMS.get(self.algorithm, others)
+        optional = set().union(*ALGORITHMS.values())
+        read = ALGORITHMS.get(self.algorithm, optional)  # a user's algorithm may read any
         has_members = self.bots or self.opponents
         seating = ["learners", "priority", "snapshot_pool"]
         members = ["bots", "opponents", "opponent_weights"]
         is_alone = len({*self.bots, *self.opponents}) == 1
         has_snapshots = self.snapshot_share > 0 and self.snapshot_pool > 1
+        # If the first entry holds, that key is the cause that these keys have no effect.
         cases = [
-            (True, "algorithm", sorted(others)),
+            (True, "algorithm", sorted(optional - read)),
             (self.network not in NETWORKS, "network", ["hidden"]),
             (is_alone, "opponents", ["opponent_weights"]),
             (
@@ -318,12 +330,8 @@ class Recipe:
             (self.snapshot_pool == 1 and not has_members, "snapshot_pool", ["priority"]),
             (self.optimizer == "adam" and self.weight_decay, "optimizer", ["weight_decay"]),
             (not has_members and 0 < self.snapshot_share < 1, "bots", ["snapshot_share"]),
-            (
-                not (has_members or self.snapshot_share) and self.mixed_share,
-                "bots",
-                ["mixed_share"],
-            ),
-            (not (has_members or self.snapshot_share), "bots", seating),
+            (not self.has_league and self.mixed_share, "bots", ["mixed_share"]),
+            (not self.has_league, "bots", seating),
             (self.rounds == 1 and not self.match_lengths, "rounds", ["by_round"]),
             (self.match_lengths == (1,), "match_lengths", ["by_round"]),
             (self.snapshot_share == 0, "snapshot_share", ["snapshot_pool"]),
@@ -349,11 +357,17 @@ class Recipe:
             keys: The keys to check; all by default.
         """
         for key, cause in self.unused().items():
-            if keys is None or key in keys:
+            if keys is not None and key not in keys:
+                continue
+            if cause == "bots" and not self.has_league:
                 raise InputError(
-                    f"{key} has no effect when {cause} is {quoted(self.as_dict()[cause])}. Leave "
-                    f"it out, or change {cause}."
+                    "This recipe keeps seats for opponents, but names none. Give it one, as in "
+                    '--opponent ppo-v1 or opponents = ["ppo-v1"].'
                 )
+            raise InputError(
+                f"{key} has no effect when {cause} is {quoted(self.as_dict()[cause])}. Leave it "
+                f"out, or change {cause}."
+            )
 
     def without_unused(self) -> "Recipe":
         """The same run, with the settings that have no effect at their defaults."""

@@ -72,6 +72,15 @@ def whole(tmp_path_factory):
     return train(TINY, tmp_path_factory.mktemp("whole")).folder
 
 
+@pytest.mark.parametrize(("judge", "kind"), [("hearts", "scripted bot"), ("ppo-v1", "opponent")])
+def test_a_run_first_says_what_its_figures_are(tmp_path, capsys, judge, kind):
+    train(replace(TINY, steps=1, players=5, eval_against=[judge]), tmp_path, progress=True)
+    said = capsys.readouterr().err
+    assert re.search(f"copies of each named {kind}.\n.* win 20%.\n.*steps .*{judge} ", said)
+    resume(tmp_path, progress=True)  # it has finished, so no figures follow
+    assert "Each line" not in capsys.readouterr().err
+
+
 def test_a_run_folder_has_its_parts(whole):
     assert load_recipe(whole / "recipe.toml") == TINY
     assert "torch" in json.loads((whole / "versions.json").read_text())

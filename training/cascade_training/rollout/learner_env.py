@@ -196,7 +196,7 @@ def make_envs(recipe: Recipe, league: League, ranks: int) -> list[LearnerEnv]:
 
     Where whole rollouts would overshoot the recipe's `steps` by more than half, they shrink to fit.
     """
-    mixed = recipe.mixed_share if recipe.bots or recipe.opponents or recipe.snapshot_share else 0.0
+    mixed = recipe.mixed_share if recipe.has_league else 0.0
     games = recipe.by_game()
     shares = ranks * len(games)
     width = _width(recipe) + 2 * afterstate_size(recipe)

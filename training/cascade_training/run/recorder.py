@@ -15,6 +15,7 @@ from tqdm import tqdm
 
 from cascade_env._support.seeding import derive_seed
 from cascade_env.agents.network import NetworkPolicy
+from cascade_env.bots import BOTS
 from cascade_env.errors import plain
 from cascade_env.policies.population import Opponent
 from cascade_training.algorithms.learner import Learner
@@ -73,6 +74,13 @@ class Recorder(BaseCallback):
         stack.enter_context(self._bar)
 
     def _on_training_start(self) -> None:
+        if self._show and self._recorded < self._recipe.steps:
+            rival = "scripted bot" if self._judges.keys() <= BOTS.keys() else "opponent"
+            self._bar.write(
+                f"Each line gives the agent's share of wins against copies of each named {rival}."
+                f"\nAn equal player would win {self._recipe.par:.0%}.",
+                sys.stderr,
+            )
         if not self._start.tensors:
             self._folder.write_snapshot(self.model.checkpoint())
             self.save()
@@ -106,7 +114,7 @@ class Recorder(BaseCallback):
         if self._metrics:
             self._folder.write_metrics(self._metrics)
             with self._folder.unless_held("curves.png") as picture:
-                draw_curves(self._metrics, self._recipe.sizes, picture)
+                draw_curves(self._metrics, self._recipe, picture)
 
     def save(self) -> None:
         """Make the model as it stands the point from which the run resumes."""

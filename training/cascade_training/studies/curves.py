@@ -66,8 +66,7 @@ def draw(variants: Sequence[Curves], by: str, format: str) -> bytes:
 
 def _over_seeds(variant: Curves, by: str, key: str) -> tuple[np.ndarray, np.ndarray]:
     """The mean clock of each evaluation, and the (3, evaluations) mean result and its ends."""
-    par = fmean(1 / size for size in variant.recipe.sizes)
-    points = list(zip(*variant.runs, strict=False))
+    points, par = list(zip(*variant.runs, strict=False)), variant.recipe.par
     results = (mean([row.get(key, math.nan) / par for row in rows]) for rows in points)
     clock = [fmean(row[by] for row in rows) for rows in points]
     return np.array(clock), np.transpose(list(map(astuple, results)))

@@ -152,7 +152,8 @@ class Plan:
                 own[name], found[name] = changes, self._changed(changes)
                 found[name].check_used(changes)
         with naming("[base]"):
-            idle = [key for key in base if all(key in one.unused() for one in found.values())]
+            keys = *base, "mixed_share"  # without its opponents, best-response would be self-play
+            idle = [key for key in keys if all(key in one.unused() for one in found.values())]
             next(iter(found.values())).check_used(idle)
             for key in base.keys() - _GAME_KEYS:
                 if all(self._drops(own[name], key, found[name]) for name in found):

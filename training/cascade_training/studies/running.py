@@ -154,8 +154,7 @@ class _VariantRuns:
         by_deal = [results for results, _ in found]
         replies = {name: counts for _, asked in found for name, counts in asked.items()}
         scores = dict(zip(plan.against, map(fmean, by_deal), strict=True))
-        par = fmean(1 / size for size in recipe.sizes)
-        curve = [(row["seconds"], row["worst"] / par) for row in run.metrics]
+        curve = [(row["seconds"], row["worst"] / recipe.par) for row in run.metrics]
         return Judged(
             seed,
             run.steps,
