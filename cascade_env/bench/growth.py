@@ -16,7 +16,6 @@ from cascade_env.policies import Population, load_policy
 
 WORLDS = 8192
 SHORT, LONG = 10, 100
-Match = Callable[[], object]
 
 
 def positions(settings: Settings) -> list[Figure]:
@@ -46,22 +45,22 @@ def positions(settings: Settings) -> list[Figure]:
 
 def matches(settings: Settings) -> list[Figure]:
     """The time of a match of 100 rounds over that of 10, with the same number of games."""
-    players = settings.players
+    players, seed = settings.players, settings.seed
 
-    def copies(spec: str, games: int) -> Callable[..., Match]:
-        return partial(workloads.table, [load_policy(spec)] * players, games, 0)
+    def copies(spec: str, games: int) -> Callable[..., Workload]:
+        return partial(workloads.table, [load_policy(spec)] * players, games, seed)
 
-    makers: dict[str, Callable[..., Match]] = {
+    makers: dict[str, Callable[..., Workload]] = {
         "greedy": copies("greedy", 512),
         "search:samples=8": copies("search:samples=8", 2),
         "ppo": copies("ppo", 32),
-        "Gymnasium env": partial(workloads.single, players, 0),
-        "Gymnasium vector env": partial(workloads.vector, 256, players, 0),
+        "Gymnasium env": partial(workloads.single, players, seed),
+        "Gymnasium vector env": partial(workloads.vector, 256, players, seed),
     }
     if find_spec("sb3_contrib"):
         from cascade_env.bench.training import one_update
 
-        makers["training"] = partial(one_update, players)
+        makers["training"] = partial(one_update, players, seed)
     figures = []
     for name, make in makers.items():
         short, long = (make(rounds=rounds) for rounds in (SHORT, LONG))

@@ -68,11 +68,16 @@ def rate(workload: Workload, seconds: float) -> float:
 def race(
     workloads: Mapping[str, Workload], ratios: list[tuple[str, str]], seconds: float, repeats: int
 ) -> list[Figure]:
-    """Each workload's rate, then each pair's ratio, taken within a lap before the median."""
+    """The `standings` of workloads that take turns."""
     for workload in workloads.values():
         workload()  # compilation and first allocations
     laps = [{name: rate(work, seconds) for name, work in workloads.items()} for _ in range(repeats)]
-    rates = [Figure.of(name, "/s", [lap[name] for lap in laps]) for name in workloads]
+    return standings(laps, ratios)
+
+
+def standings(laps: list[dict[str, float]], ratios: list[tuple[str, str]]) -> list[Figure]:
+    """Each contender's rate, then each pair's ratio, taken within a lap before the median."""
+    rates = [Figure.of(name, "/s", [lap[name] for lap in laps]) for name in laps[0]]
     return rates + [
         Figure.of(f"  {a} / {b}", "x", [lap[a] / lap[b] for lap in laps]) for a, b in ratios
     ]

@@ -2,7 +2,6 @@
 
 import itertools
 import tempfile
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from sb3_contrib import MaskablePPO
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from cascade_env.bench.suite import Settings
-from cascade_env.bench.timing import Figure, Workload, race, rate
+from cascade_env.bench.timing import Figure, Workload, race, rate, standings
 from cascade_training.algorithms.learner import Learner
 from cascade_training.isolation import isolated
 from cascade_training.recipe import Recipe, load_recipe
@@ -29,6 +28,7 @@ def measure_speed(settings: Settings) -> list[Figure]:
     """
     recipe = load_recipe(players=settings.players, seed=settings.seed, threads=1)
     recipe = replace(recipe, steps=max(min(round(settings.seconds * 4e6), recipe.eval_every), 1))
+    ours, alone, theirs = "cascade train", "bare network", "stock MaskablePPO on DummyVecEnv"
     laps = []
     with tempfile.TemporaryDirectory() as folder, isolated(recipe.seed, recipe.threads):
         train(replace(recipe, steps=1), Path(folder, "warm-up"))
@@ -36,14 +36,10 @@ def measure_speed(settings: Settings) -> list[Figure]:
         for lap in range(settings.repeats):
             before = rate(bare, 5 * settings.seconds)
             run = train(recipe, Path(folder, str(lap)))
-            network = (before + rate(bare, 5 * settings.seconds)) / 2
-            laps.append((run.steps / run.seconds, network, rate(stock, settings.seconds)))
-    names = "cascade train", "bare network", "stock MaskablePPO on DummyVecEnv"
-    rates = [Figure.of(name, "/s", [lap[i] for lap in laps]) for i, name in enumerate(names)]
-    return rates + [
-        Figure.of(f"  {names[0]} / {names[i]}", "x", [lap[0] / lap[i] for lap in laps])
-        for i in (1, 2)
-    ]
+            after = rate(bare, 5 * settings.seconds)
+            rates = {ours: run.steps / run.seconds, alone: (before + after) / 2}
+            laps.append(rates | {theirs: rate(stock, settings.seconds)})
+    return standings(laps, [(ours, alone), (ours, theirs)])
 
 
 def networks(settings: Settings) -> list[Figure]:
@@ -67,10 +63,10 @@ def networks(settings: Settings) -> list[Figure]:
     return race(workloads, ratios, 0, settings.repeats)
 
 
-def one_update(players: int, rounds: int) -> Callable[[], object]:
+def one_update(players: int, seed: int, rounds: int) -> Workload:
     """The default recipe's update, at a number of tables that does not depend on `rounds`."""
-    recipe = load_recipe(players=players, rounds=rounds, rollout=512 * rounds, threads=1)
-    return among_bots(recipe).update
+    recipe = load_recipe(players=players, seed=seed, rounds=rounds, rollout=512 * rounds, threads=1)
+    return updating(among_bots(recipe))
 
 
 def timed_recipe(settings: Settings) -> Recipe:

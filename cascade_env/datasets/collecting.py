@@ -179,8 +179,9 @@ class Collection:
         """Take up the finished blocks, if the first is played as it was before."""
         pieces = filter(None, takewhile(bool, map(store.get, self._blocks)))
         if earlier := [(piece["picks"], piece["seated"]) for piece in pieces]:
-            is_asked = bool(self._table.roster.replies)
-            again = map_in_workers(self._table, self._blocks[: not is_asked], at_most(workers, 1))
+            is_asked = bool(self._table.roster.replies)  # a language model need not repeat itself
+            replayed = [] if is_asked else self._blocks[:1]
+            again = map_in_workers(self._table, replayed, at_most(workers, 1))
             replays = (np.array_equal(picks, earlier[0][0]) for picks, _ in again)
             what = f"{sum(len(seated) for _, seated in earlier):,} games"
             if store.confirm(what, replays, unchecked=is_asked and not vouched):

@@ -60,6 +60,18 @@ def test_the_part_players_leaves_the_table_size_in_the_json(monkeypatch):
     assert report["num_players"] == 5 and report["players"][0]["name"] == "a pick"
 
 
+def test_long_matches_are_timed_with_the_seed(monkeypatch):
+    from cascade_env.bench import growth, suite
+
+    seeds = []
+    for name in "table", "single", "vector":
+        monkeypatch.setattr(workloads, name, lambda *args, rounds: seeds.append(args[-1]) or int)
+    monkeypatch.setattr(growth, "find_spec", lambda _: None)
+    monkeypatch.setattr(growth, "duration", lambda _: 1.0)
+    growth.matches(suite.Settings(seed=7, repeats=1))
+    assert seeds == [7] * 10
+
+
 @pytest.mark.slow
 def test_a_device_is_checked_before_it_is_timed(monkeypatch):
     pytest.importorskip("optax")

@@ -443,6 +443,15 @@ def load_recipe(source: PathLike = "default", **overrides: Any) -> Recipe:
     return recipe
 
 
+def changed_key(kept: Recipe, asked: Recipe) -> str | None:
+    """The first key in which a run that has begun is not the one that is `asked` for."""
+    before, left_open = vars(kept.without_unused()), [("threads", 0), ("precision", "auto")]
+    for key, value in vars(asked).items():
+        if value != before[key] and (key, value) not in left_open:
+            return key
+    return None
+
+
 def architecture(checkpoint: Checkpoint) -> dict[str, object]:
     """The recipe settings that a run must share with the checkpoint that it starts from."""
     keys = list(Encoding._fields)

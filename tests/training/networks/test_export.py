@@ -113,6 +113,8 @@ def test_an_export_records_the_game_and_the_opponents_of_an_sb3_model(tmp_path):
         export(saved, path)
     with pytest.raises(InputError, match="observation is 'memory', not 'minimal'"):
         export(live, path, observation="minimal")
+    with pytest.raises(InputError, match="argmax must be True or False"):
+        export(live, path, argmax="false")
     live, saved = learned(num_players=5, opponents="test-v1")
     found = export(saved, path)
     assert (found.table_sizes, found.deck) == ((5,), None)

@@ -23,7 +23,7 @@ from cascade_training import resume, train
 from cascade_training.algorithms.learner import Learner
 from cascade_training.algorithms.thinning import thin
 from cascade_training.isolation import isolated
-from cascade_training.networks import policy
+from cascade_training.networks import devices
 
 TINY = Recipe(steps=2000, rollout=520, hidden=(8,), bots=(), eval_against=("random",), eval_deals=2)
 
@@ -102,9 +102,9 @@ def test_shipped_recipes_use_bfloat16_only_where_the_processor_has_it(monkeypatc
         (model := Learner(replace(TINY, precision=precision, epochs=2), {})).update()
         return model.losses
 
-    monkeypatch.setattr(policy, "get_host_cpu_features", lambda: {feature: True, "bf16": False})
+    monkeypatch.setattr(devices, "get_host_cpu_features", lambda: {feature: True, "bf16": False})
     monkeypatch.setattr(
-        "cascade_training.algorithms.ranks.has_bfloat16", policy.has_bfloat16.__wrapped__
+        "cascade_training.algorithms.ranks.has_bfloat16", devices.has_bfloat16.__wrapped__
     )
     assert losses(load_recipe("strangers").precision) == losses(used)
     assert losses("float32") != losses("bfloat16")
@@ -114,7 +114,7 @@ def test_shipped_recipes_use_bfloat16_only_where_the_processor_has_it(monkeypatc
 def test_bfloat16_on_a_gpu_keeps_cudnn_from_computing_in_float16(monkeypatch):
     monkeypatch.setattr(torch.backends, "fp32_precision", "ieee")  # how torch switches TF32 off
     for name, enabled in ("bfloat16", False), ("float32", True):
-        with policy._precision(name, torch.device("cuda")):
+        with devices.in_precision(name, torch.device("cuda")):
             assert torch.backends.cudnn.enabled == enabled
         assert torch.backends.cudnn.enabled
 

@@ -35,6 +35,7 @@ from cascade_training import exploit, resume, train
 from cascade_training.algorithms import ranks
 from cascade_training.algorithms.learner import Learner
 from cascade_training.isolation import isolated, own_threads, sleeping_threads
+from cascade_training.networks.devices import find_device
 from cascade_training.run import exploiter
 from cascade_training.run.folder import RunFolder
 from cascade_training.run.runtime import compile_clock
@@ -136,7 +137,7 @@ def test_a_run_takes_its_share_of_the_cores(monkeypatch, cores, limit, local_ran
     monkeypatch.setattr(ranks, "idle_cores", lambda: cores)
     monkeypatch.setenv("LOCAL_WORLD_SIZE", str(local_ranks))
     with isolated(0, limit):
-        assert ranks.settled(Recipe(), ranks.Team(), ranks.find_device("cpu")).threads == threads
+        assert ranks.settled(Recipe(), ranks.Team(), find_device("cpu")).threads == threads
 
 
 def test_only_idle_cores_within_the_affinity_and_the_quota_count(monkeypatch):
@@ -280,6 +281,8 @@ def test_a_kept_exploiter_is_reused_only_against_the_same_weights(whole, tmp_pat
     call = {"start": "weights", "steps": 1, "rollout": 100, "deals": 5, "eval_deals": 5}
     call |= {"threads": 0, "precision": "auto"}
     assert exploit(target, out=tmp_path, **call) == exploit(target, out=tmp_path, **call)
+    with pytest.raises(InputError, match="other settings: rollout was 100"):
+        exploit(target, out=tmp_path, **call | {"rollout": 200})
     shutil.copy(min((whole / "snapshots").iterdir()), target)
     with pytest.raises(InputError, match="other weights"):
         exploit(target, out=tmp_path, **call)

@@ -18,12 +18,13 @@ from cascade_env.policies.modules import is_recurrent
 from cascade_env.policies.population import Opponent
 from cascade_env.policies.provenance import populations_met
 from cascade_training.algorithms.batch import Batch
-from cascade_training.algorithms.ranks import Team, find_device, settled
+from cascade_training.algorithms.ranks import Team, settled
 from cascade_training.algorithms.sb3_model import SB3Model
 from cascade_training.algorithms.terms import DIVERGED, behaviour, load_terms
 from cascade_training.algorithms.thinning import thin, weighted
 from cascade_training.isolation import isolated
 from cascade_training.networks.contract import check_learns, check_parameters
+from cascade_training.networks.devices import find_device
 from cascade_training.networks.policy import Outputs
 from cascade_training.plugins import blaming
 from cascade_training.recipe import Code, Recipe
@@ -34,6 +35,7 @@ from cascade_training.rollout.learner_env import LearnerEnv, make_envs
 Arrays = dict[str, np.ndarray]
 Tensors = dict[str, torch.Tensor]
 _MEND = "Mend it, and start a new run."
+_MEND_OR_WIDEN = f"{_MEND} If it cannot compute in bfloat16, give --precision float32."
 
 
 class Learner(SB3Model):
@@ -257,10 +259,8 @@ class Learner(SB3Model):
         return (errors * tensors.get("weight", 1)).mean()
 
     def _outputs(self, features: torch.Tensor, state: torch.Tensor | None = None) -> Outputs:
-        other = " If it cannot compute in bfloat16, give --precision float32."
-        with blaming(
-            "network", self.recipe.network, _MEND + other * (self.recipe.precision != "float32")
-        ):
+        fix = _MEND if self.recipe.precision == "float32" else _MEND_OR_WIDEN
+        with blaming("network", self.recipe.network, fix):
             return self.policy.outputs(features, state)
 
     def _rehearse(self) -> None:

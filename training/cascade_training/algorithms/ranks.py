@@ -13,9 +13,9 @@ import torch
 import torch.distributed as dist
 
 from cascade_env._support.resources import idle_cores
-from cascade_env.errors import CascadeError, InputError, plain, quoted
+from cascade_env.errors import CascadeError, plain
 from cascade_training.isolation import own_threads
-from cascade_training.networks.policy import has_bfloat16
+from cascade_training.networks.devices import has_bfloat16
 from cascade_training.recipe import MOST_THREADS, Recipe
 
 T = TypeVar("T")
@@ -130,22 +130,3 @@ def settled(recipe: Recipe, team: Team, device: torch.device) -> Recipe:
     best = "bfloat16" if all(team.gather(has_bfloat16(device))) else "float32"
     precision = best if recipe.precision == "auto" else recipe.precision
     return replace(recipe, threads=min(team.gather(threads)), precision=precision)
-
-
-def find_device(name: str) -> torch.device:
-    """A device that works here. Plain `cuda` is each rank's own GPU."""
-    name = name.lower()
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    if name == "cuda":
-        name = f"cuda:{os.environ.get('LOCAL_RANK', '0')}"
-    try:
-        device = torch.device(name)
-        torch.zeros(1, device=device).item()
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise InputError(
-            f"device {quoted(name)} is not usable here ({plain(error)[:100]}). Use --device cpu."
-        ) from error
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
-    return device

@@ -14,18 +14,13 @@ from tqdm import tqdm
 from cascade_env._support.files import PathLike
 from cascade_env._support.outputs import check_out, work_towards
 from cascade_env._support.seeding import derive_rng, derive_seed
-from cascade_env.agents.opponent_model import (
-    MAX_NAMED,
-    STRANGER,
-    OpponentModel,
-    input_size,
-)
+from cascade_env.agents.opponent_model import MAX_NAMED, STRANGER, OpponentModel, input_size
 from cascade_env.datasets.games import Games
 from cascade_env.errors import InputError, check_int, quoted, suggestion
 from cascade_env.game.cards import NUM_KINDS, TASTES
 from cascade_training.modelling.picks import Data, Picks
+from cascade_training.networks.devices import has_bfloat16
 from cascade_training.networks.muon import Muon
-from cascade_training.networks.policy import has_bfloat16
 from cascade_training.networks.shipped import Perceptron
 
 HIDDEN = 192, 192, 192
@@ -152,11 +147,9 @@ class _Fitting:
         self._network.load_state_dict({name: torch.tensor(one) for name, one in weights.items()})
 
     def run(self, epochs: int, progress: bool) -> None:
-        layers = self._network.hidden.parameters()
-        matrices = [weight for weight in layers if weight.ndim == 2]
-        others = [p for p in self._network.parameters() if all(p is not m for m in matrices)]
+        matrices = [layer.weight for layer in self._network.hidden]
         rate = _REFINING_RATE if self._start else _RATE
-        optimizer = Muon(matrices, others, rate, decay=0.01)
+        optimizer = Muon(self._network, matrices, rate, decay=0.01)
         optimizer.add_param_group({"params": [self._styles], "lr": _STYLE_RATE * rate})
         for group in optimizer.param_groups:
             group["peak"] = group["lr"]

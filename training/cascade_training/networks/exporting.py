@@ -152,8 +152,8 @@ def with_network(about: dict[str, Any], network: nn.Module, graph: bytes | None)
     network = _as_exported(network)
     with evaluating(network):
         tensors = network.state_dict().items()
-        weights = {key: _array(one) for key, one in tensors if not nn.parameter.is_lazy(one)}
-        state = _array(_Named(network).initial_state(1)) if is_recurrent(network) else None
+        weights = {key: as_array(one) for key, one in tensors if not nn.parameter.is_lazy(one)}
+        state = as_array(_Named(network).initial_state(1)) if is_recurrent(network) else None
     try:
         checkpoint = Checkpoint(weights, graph=graph, initial_state=state, **about)
     except InputError as error:
@@ -175,7 +175,7 @@ def compare(checkpoint: Checkpoint, network: nn.Module) -> None:
                 passed = step(network, torch.from_numpy(encoded.features), state)
             # The trainer's `mlp` gives its values with its logits.
             wanted = [passed.logits, passed.value] if checkpoint.graph else [passed.logits]
-            own = _array(torch.column_stack(wanted))
+            own = as_array(torch.column_stack(wanted))
             if not np.allclose(found[:, : own.shape[1]], own, _TOLERANCE, _TOLERANCE):
                 raise InputError(
                     f"The export of the network {plain(checkpoint.network)} gives other outputs "
@@ -184,5 +184,7 @@ def compare(checkpoint: Checkpoint, network: nn.Module) -> None:
             state = passed.state
 
 
-def _array(tensor: torch.Tensor) -> np.ndarray:
-    return tensor.detach().numpy().copy()
+def as_array(tensor: torch.Tensor) -> np.ndarray:
+    """A copy for a file. NumPy lacks bfloat16, but float32 holds each of its values."""
+    wide = tensor.float() if tensor.dtype == torch.bfloat16 else tensor
+    return wide.detach().cpu().numpy().copy()

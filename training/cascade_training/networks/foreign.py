@@ -24,12 +24,7 @@ from cascade_training.networks.exporting import compare, copy_to_cpu, trace, wit
 from cascade_training.networks.loading import Mlp
 
 #: A module tells nothing of the game that it learned.
-_DEFAULTS = {
-    "observation": "memory",
-    "encoder": RAW,
-    "hidden": (),
-    "table_sizes": TABLE_SIZES,
-}
+_DEFAULTS = {"observation": "memory", "encoder": RAW, "hidden": (), "table_sizes": TABLE_SIZES}
 _INHERITED = *Encoding._fields, "hidden", "table_sizes", "deck", "max_hand", "argmax"
 
 
@@ -67,9 +62,8 @@ def export(
     Returns:
         The checkpoint that was written.
     """
-    asked = _checked(observation, encoder, table_sizes, deck, argmax, max_hand)
-    if face_up is not None:
-        asked["face_up"] = check_flag("face_up", face_up)
+    asked = _checked(observation=observation, encoder=encoder, face_up=face_up, argmax=argmax)
+    asked |= _checked(table_sizes=table_sizes, deck=deck, max_hand=max_hand)
     if met is not None:
         listed = met if isinstance(met, Iterable) and not isinstance(met, str) else [met]
         names = [check_choice("A population in met", one, POPULATION_NAMES) for one in listed]
@@ -96,25 +90,27 @@ def export(
     return checkpoint
 
 
-def _checked(
-    observation: Any, encoder: Any, sizes: Any, deck: Any, argmax: Any, max_hand: Any
-) -> dict[str, Any]:
-    """The arguments that were given, as fields of a `Checkpoint`."""
-    asked: dict[str, Any] = {} if argmax is None else {"argmax": bool(argmax)}
-    if observation is not None:
-        asked["observation"] = check_kind(observation)
-    if encoder is not None:
-        asked["encoder"] = check_choice("encoder", encoder, ENCODERS)
-    if sizes is not None:
-        sizes = sizes if isinstance(sizes, Iterable) else [sizes]
-        sizes = {check_int("A table size", size, MIN_PLAYERS, MAX_PLAYERS) for size in sizes}
-        asked["table_sizes"] = tuple(sorted(sizes))
-    if deck is not None:
-        rules = Rules(MIN_PLAYERS, deck=deck)
-        asked["deck"] = None if rules.deck_set == FULL_DECK else rules.deck
-    if max_hand is not None:
-        asked["max_hand"] = check_int("max_hand", max_hand, 1, MAX_TURNS)
-    return asked
+def _checked(**given: Any) -> dict[str, Any]:
+    """The arguments that are not None, as fields of a `Checkpoint`."""
+    return {key: _field(key, value) for key, value in given.items() if value is not None}
+
+
+def _field(key: str, value: Any) -> Any:
+    match key:
+        case "observation":
+            return check_kind(value)
+        case "encoder":
+            return check_choice(key, value, ENCODERS)
+        case "table_sizes":
+            sizes = value if isinstance(value, Iterable) else [value]
+            sizes = {check_int("A table size", size, MIN_PLAYERS, MAX_PLAYERS) for size in sizes}
+            return tuple(sorted(sizes))
+        case "deck":
+            rules = Rules(MIN_PLAYERS, deck=value)
+            return None if rules.deck_set == FULL_DECK else rules.deck
+        case "max_hand":
+            return check_int(key, value, 1, MAX_TURNS)
+    return check_flag(key, value)
 
 
 def _check_inputs(asked: dict[str, Any], **inputs: object) -> None:
@@ -137,9 +133,8 @@ def _game_of(model: BaseAlgorithm, policy: SB3Policy, is_told: bool) -> dict[str
             "This model learned with a reduced deck or shorter hands, and does not tell which. "
             "Give export its deck=... or max_hand=..., or load the model with its environment."
         )
-    return _checked(
-        None, None, sizes or None, min(decks, default=None), None, max(limits, default=None)
-    )
+    deck, max_hand = min(decks, default=None), max(limits, default=None)
+    return _checked(table_sizes=sizes or None, deck=deck, max_hand=max_hand)
 
 
 def _of_module(module: nn.Module, asked: dict[str, Any]) -> Checkpoint:

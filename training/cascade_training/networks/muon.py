@@ -13,16 +13,17 @@ _MOMENTUM = 0.9
 
 
 class Muon(torch.optim.Adam):
-    """Moves `matrices` along their orthogonalised momentum, by steps the size of Adam's."""
+    """Moves the `matrices` along their orthogonalised momentum, by steps the size of Adam's."""
 
     def __init__(
         self,
-        matrices: list[nn.Parameter],
-        others: list[nn.Parameter],
+        module: nn.Module,
+        matrices: list[Any],
         lr: float,
         decay: float,
         dtype: torch.dtype = torch.float32,
     ) -> None:
+        others = [p for p in module.parameters() if not any(p is matrix for matrix in matrices)]
         super().__init__([{"params": others}, {"params": matrices}], lr, eps=1e-5)
         self.param_groups[1]["decay"], self._dtype = decay, dtype
 

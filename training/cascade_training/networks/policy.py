@@ -1,13 +1,10 @@
 """The torch network, as an SB3 policy."""
 
-import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from llvmlite.binding import get_host_cpu_features
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from torch import nn
 
@@ -17,7 +14,8 @@ from cascade_env.agents.encoders import OFTEN_BLANK, Encoding
 from cascade_env.policies.modules import is_recurrent, step
 from cascade_training.isolation import isolated
 from cascade_training.networks.contract import make_network
-from cascade_training.networks.exporting import trace, with_network
+from cascade_training.networks.devices import in_precision
+from cascade_training.networks.exporting import as_array, trace, with_network
 from cascade_training.networks.loading import fill, state_of
 from cascade_training.networks.muon import Muon
 from cascade_training.networks.shipped import Perceptron
@@ -98,14 +96,13 @@ class AgentPolicy(MaskableActorCriticPolicy):
         matrices = self._hidden_matrices() if recipe.optimizer == "muon" else []
         if (recipe.optimizer, recipe.critic) == ("muon", "picks"):
             matrices += [layer.weight for layer in self.critic.hidden]
-        others = [p for p in self.parameters() if not any(p is matrix for matrix in matrices)]
         settings = recipe.learning_rate[0], recipe.weight_decay, getattr(torch, recipe.precision)
-        self.optimizer = Muon(matrices, others, *settings)
+        self.optimizer = Muon(self, matrices, *settings)
 
-    def _hidden_matrices(self) -> list[nn.Parameter]:
+    def _hidden_matrices(self) -> list[Any]:
         """The weights of the agent's linear and recurrent layers, less those that give outputs."""
         if isinstance(self.agent, Perceptron):
-            return [p for p in self.agent.hidden.parameters() if p.ndim == 2]
+            return [layer.weight for layer in self.agent.hidden]
         choices = self.recipe.encoding.choices
         kinds = nn.Linear, nn.RNNBase, nn.RNNCellBase, nn.MultiheadAttention
         heads = [part.head for part in self.agent.modules() if isinstance(part, Perceptron)]
@@ -120,7 +117,7 @@ class AgentPolicy(MaskableActorCriticPolicy):
             return flat.map(lambda output: output.unflatten(0, features.shape[:2]))
         own, hidden = features[..., : self.own_features], features[..., self.own_features :]
         extras: dict[str, torch.Tensor] = {}
-        with _precision(self.recipe.precision, self.device):
+        with in_precision(self.recipe.precision, self.device):
             if isinstance(self.agent, Perceptron):
                 heads, latent = self.agent(own)
                 logits, *estimates = heads.float().split([heads.shape[1] - 2, 1, 1], dim=1)
@@ -139,7 +136,7 @@ class AgentPolicy(MaskableActorCriticPolicy):
 
     def still_to_come(self, afterstates: torch.Tensor) -> torch.Tensor:
         """What the critic of picks expects after each of them, beyond the sure rewards."""
-        with _precision(self.recipe.precision, self.device):
+        with in_precision(self.recipe.precision, self.device):
             return self.critic(afterstates)[0][..., 0].float()
 
     @property
@@ -167,7 +164,8 @@ class AgentPolicy(MaskableActorCriticPolicy):
         if self.graph:
             with isolated(0):
                 return with_network(about, self.agent, self.graph)
-        return Checkpoint(_arrays(self.agent.state_dict()), **about)
+        weights = {name: as_array(one) for name, one in self.agent.state_dict().items()}
+        return Checkpoint(weights, **about)
 
     def start_from(self, checkpoint: Checkpoint) -> None:
         """Take its weights. It plays as before: they give new features and units the weight 0.
@@ -190,12 +188,9 @@ class AgentPolicy(MaskableActorCriticPolicy):
         fill(self.agent, weights, checkpoint, self.recipe.network)
 
     def _for_own_features(self, weight: torch.Tensor, known: Encoding) -> torch.Tensor:
-        moved, ours = (
-            weight.new_zeros(len(weight), self.own_features),
-            self.recipe.encoding.sections,
-        )
+        moved = weight.new_zeros(len(weight), self.own_features)
         for section, columns in known.sections.items():
-            moved[:, ours[section]] = weight[:, columns]
+            moved[:, self.recipe.encoding.sections[section]] = weight[:, columns]
         return moved
 
     def tensors(self) -> dict[str, np.ndarray]:
@@ -204,7 +199,7 @@ class AgentPolicy(MaskableActorCriticPolicy):
         for name, parameter in self.named_parameters():
             for key, value in self.optimizer.state.get(parameter, {}).items():
                 found[f"{name}/{key}"] = value
-        return _arrays(found)
+        return {name: as_array(one) for name, one in found.items()}
 
     def restore(self, tensors: dict[str, np.ndarray]) -> None:
         """The inverse of `tensors`."""
@@ -234,29 +229,3 @@ class _Heads:
 
     def forward_critic(self, features: torch.Tensor) -> torch.Tensor:
         return self(features)[1]
-
-
-def _arrays(tensors: Mapping[str, torch.Tensor]) -> dict[str, np.ndarray]:
-    """Copies for a file. NumPy lacks bfloat16, but float32 holds each of its values."""
-    wide = {k: v.float() if v.dtype == torch.bfloat16 else v for k, v in tensors.items()}
-    return {name: value.cpu().numpy().copy() for name, value in wide.items()}
-
-
-@contextmanager
-def _precision(name: str, device: torch.device) -> Iterator[None]:
-    """Under autocast, cuDNN's recurrent layers take float16 whatever is asked, so it is off."""
-    low = name == "bfloat16"
-    with torch.autocast(device.type, torch.bfloat16, low), ExitStack() as undo:
-        if low and device.type == "cuda":  # `cudnn.flags` fails once `fp32_precision` has been set
-            undo.callback(setattr, torch.backends.cudnn, "enabled", torch.backends.cudnn.enabled)
-            torch.backends.cudnn.enabled = False
-        yield
-
-
-@functools.cache
-def has_bfloat16(device: torch.device) -> bool:
-    """Whether the processor has instructions for bfloat16. Emulating them is slow."""
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    features = get_host_cpu_features() if device.type == "cpu" else {}
-    return any(features.get(name) for name in ("avx512bf16", "amx-bf16", "bf16"))

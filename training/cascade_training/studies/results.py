@@ -145,10 +145,8 @@ class StudyResult(StudyViews):
             The picture's file.
         """
         by = ("seconds" if self.plan.seconds else "steps") if by is None else by
-        axis, kind = (
-            check_choice("by", by, AXES),
-            check_choice("A picture's format", format, FORMATS),
-        )
+        axis = check_choice("by", by, AXES)
+        kind = check_choice("A picture's format", format, FORMATS)
         variants = [
             Curves(self._label(name), self.plan.recipes[name], [run.metrics for run in runs])
             for name, runs in self.runs.items()

@@ -25,7 +25,7 @@ from cascade_env.errors import InputError, check_flag, plain
 from cascade_env.exact import nash_conv
 from cascade_env.game.rules import Rules
 from cascade_env.policies import Spec
-from cascade_training.recipe import Recipe, load_recipe
+from cascade_training.recipe import Recipe, changed_key, load_recipe
 from cascade_training.run.inputs import digests, read_inputs
 from cascade_training.run.trainer import resume, train
 from cascade_training.studies import folder
@@ -152,31 +152,26 @@ class _VariantRuns:
             found = [_results_by_deal(agent, one, plan, vouched) for one in plan.against]
             exact = _nash_conv(agent, plan.game.rules) if plan.nash_conv else None
         by_deal = [results for results, _ in found]
-        replies = {name: counts for _, asked in found for name, counts in asked.items()}
-        scores = dict(zip(plan.against, map(fmean, by_deal), strict=True))
-        curve = [(row["seconds"], row["worst"] / recipe.par) for row in run.metrics]
         return Judged(
-            seed,
-            run.steps,
-            curve[-1][0],
-            scores,
-            exact,
-            curve,
-            by_deal,
-            run.metrics,
-            steps,
-            replies,
+            seed=seed,
+            steps=run.steps,
+            seconds=run.metrics[-1]["seconds"],
+            times_par=dict(zip(plan.against, map(fmean, by_deal), strict=True)),
+            nash_conv=exact,
+            curve=[(row["seconds"], row["worst"] / recipe.par) for row in run.metrics],
+            by_deal=by_deal,
+            metrics=run.metrics,
+            budget=steps,
+            replies={name: counts for _, asked in found for name, counts in asked.items()},
         )
 
     def _check_settings(self, was: Recipe, now: Recipe, seconds: int, path: Path) -> None:
-        before = vars(was.without_unused()) | {"seconds": seconds}
-        for key, value in (vars(now) | {"seconds": self.plan.seconds}).items():
-            if before[key] != value and (key, value) != ("precision", "auto"):
-                raise InputError(
-                    f"{plain(path)} was trained with other settings: {key} was "
-                    f"{plain(before[key])}. Set it back, rename the variant, or give --out a new "
-                    "folder."
-                )
+        if key := "seconds" if seconds != self.plan.seconds else changed_key(was, now):
+            before = vars(was) | {"seconds": seconds}
+            raise InputError(
+                f"{plain(path)} was trained with other settings: {key} was {plain(before[key])}. "
+                "Set it back, rename the variant, or give --out a new folder."
+            )
 
     def _check_unedited(self) -> None:
         self._check_files(self.files, digests(self.recipe, whole=True))
