@@ -5,6 +5,7 @@ import json
 from collections.abc import Collection, Hashable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import compress
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -110,8 +111,11 @@ class Games:
             raise InputError(
                 f"Games of {self.rules} cannot join those of {other.rules}. Keep them apart."
             )
-        styles = np.concatenate([self.styles, other.styles])
-        names, firsts, numbers = identities(self.names + other.names, map(bytes, styles))
+        listed, styles = self.names + other.names, np.concatenate([self.styles, other.styles])
+        # Where a file does not tell a player's style, nothing tells two of that name apart.
+        unknown = set(compress(listed, np.isnan(styles[:, 0])))
+        styles[[name in unknown for name in listed]] = np.nan
+        names, firsts, numbers = identities(listed, map(bytes, styles))
         seated = self.players, other.players.astype(int) + len(self.names)
         players = numbers[np.concatenate(seated)]
         picks = np.concatenate([self.position.picks, other.position.picks], axis=1)

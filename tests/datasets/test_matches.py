@@ -94,3 +94,12 @@ def test_joined_games_keep_their_players_styles_and_populations(games):
         assert np.array_equal(part.styles[part.players], whole.styles[whole.players])
     with pytest.raises(InputError, match="cannot join"):
         first + games
+
+
+def test_a_loaded_file_and_new_games_have_the_same_players(tmp_path):
+    fresh = collect(["mine=greedy:clubs=0.1", "greedy:temperature=0.3", "train-v2"], 4)
+    fresh.save(tmp_path / "games.safetensors")
+    loaded = Games.load(tmp_path / "games.safetensors")
+    for both in loaded + fresh, fresh + loaded:
+        assert both == fresh + fresh and both.names == fresh.names
+        assert np.array_equal(both.styles, loaded.styles, equal_nan=True)
