@@ -1,6 +1,7 @@
 import tomllib
 from dataclasses import fields, replace
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
@@ -44,6 +45,14 @@ def test_flags_override_the_file_as_they_are_typed():
     recipe = load_recipe(steps="2M", entropy="0.1,0", margin="0.5", hidden="8,4", bots="")
     assert (recipe.steps, recipe.entropy, recipe.margin) == (2_000_000, (0.1, 0), (0.5, 0.5))
     assert (recipe.hidden, recipe.bots) == ((8, 4), ())
+
+
+def test_ranges_arrays_and_decks_are_taken_as_the_environments_take_them():
+    recipe = load_recipe(table_sizes=range(3, 5), hidden=np.array([8, 4]), deck=range(12))
+    assert recipe == load_recipe(table_sizes=[3, 4], hidden=[8, 4], deck=list(range(12)))
+    assert load_recipe(deck=None) == load_recipe()
+    with pytest.raises(InputError, match="the deck"):
+        load_recipe(deck=12)
 
 
 @pytest.mark.parametrize(

@@ -110,7 +110,10 @@ def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _deck(value: Any) -> Any:
-    return set_names(card_set(value, "the deck")) if isinstance(value, list | tuple) else value
+    """As `Rules` takes it."""
+    if value is None or isinstance(value, str):
+        return value or ""
+    return set_names(card_set(value, "the deck"))
 
 
 def _ends(value: Any) -> list[Any]:

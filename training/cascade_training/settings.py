@@ -8,6 +8,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, dataclass_transform
 
+import numpy as np
 import pydantic
 from pydantic import BeforeValidator, Field, PlainValidator
 
@@ -70,10 +71,11 @@ def _number(value: object) -> object:
 
 
 def items(value: Any) -> list[Any]:
-    """A list from a list, from one value, or from text with commas."""
+    """A list from a list, a range or an array, from one value, or from text with commas."""
     if isinstance(value, str):
         return [item for item in value.split(",") if item.strip()]
-    return list(value) if isinstance(value, list | tuple) else [value]
+    value = value.tolist() if isinstance(value, np.ndarray) else value
+    return list(value) if isinstance(value, list | tuple | range) else [value]
 
 
 def one_of(choices: Collection[str]) -> PlainValidator:
