@@ -26,9 +26,11 @@ class ByTurn(Tensor):
     @classmethod
     def of(cls, counts: Tensor, turns: Tensor | None = None) -> "ByTurn":
         """Without `turns`, the counts are (N, T, R, C)."""
+        if turns is None:
+            numbers = torch.arange(counts.shape[1], device=counts.device)
+            turns = numbers[:, None, None].expand(counts.shape)
         marked = counts.as_subclass(cls)
-        numbers = torch.arange(counts.shape[1], device=counts.device) if turns is None else turns
-        marked.turns = numbers[:, None, None].expand(counts.shape) if turns is None else turns
+        marked.turns = turns
         return marked
 
     @classmethod

@@ -36,7 +36,7 @@ def load_network(source: PathLike, num_players: int = 4, *, network: Any = None)
         trainer and the arena know the populations that it has met.
     """
     checkpoint = load_weights(source, num_players)
-    encoding, module = checkpoint.encoding, nn.Module()
+    encoding = checkpoint.encoding
     if network is None and checkpoint.network not in NETWORKS:
         raise InputError(
             f"{plain(source)} holds the weights of {plain(checkpoint.network)}, and a file runs no "
@@ -44,7 +44,7 @@ def load_network(source: PathLike, num_players: int = 4, *, network: Any = None)
         )
     if network is None and not checkpoint.graph:
         sizes, outputs = (encoding.size, *checkpoint.hidden), encoding.choices + len(EXTRA_OUTPUTS)
-        module = Mlp(sizes, outputs, torch.Generator())
+        module: nn.Module = Mlp(sizes, outputs, torch.Generator())
     else:
         rules = checkpoint.rules(checkpoint.table_sizes[0])
         settings: dict[str, Any] = {"players": rules.num_players, "deck": rules.deck}

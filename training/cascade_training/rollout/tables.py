@@ -55,7 +55,8 @@ class Tables:
             odds = np.empty((0, 0))
         if not pool and self.num_slots < self.batch.num_games * self.batch.num_players:
             raise InputError("Some seats need an opponent. Name one, or set mixed_share=0.")
-        if odds.shape != (len(pool),) or (pool and not (odds.min() >= 0 < odds.sum() < np.inf)):
+        are_odds = (odds >= 0).all() and 0 < odds.sum() < np.inf
+        if odds.shape != (len(pool),) or (pool and not are_odds):
             raise InputError("Give one weight per opponent, none negative and not all zero.")
         self.roster, self._weights = roster, odds / odds.sum()
 

@@ -166,7 +166,8 @@ class _VariantRuns:
         )
 
     def _check_settings(self, was: Recipe, now: Recipe, seconds: int, path: Path) -> None:
-        if key := "seconds" if seconds != self.plan.seconds else changed_key(was, now):
+        key = "seconds" if seconds != self.plan.seconds else changed_key(was, now)
+        if key:
             before = vars(was) | {"seconds": seconds}
             raise InputError(
                 f"{plain(path)} was trained with other settings: {key} was {plain(before[key])}. "
