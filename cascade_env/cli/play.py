@@ -24,8 +24,8 @@ from cascade_env.engine.batch import BatchEnv
 from cascade_env.engine.policy import Replies
 from cascade_env.errors import InputError, PolicyError, check_int, plain
 from cascade_env.game.rules import MAX_PLAYERS, MIN_PLAYERS, Rules
-from cascade_env.policies import Spec, load_policy, policy_name
-from cascade_env.policies.seating import OPEN, Roster, Seating, ask
+from cascade_env.policies import Spec
+from cascade_env.policies.seating import OPEN, Roster, Seating
 from cascade_env.records import Record
 
 
@@ -124,15 +124,16 @@ def _distinct(names: list[str]) -> list[str]:
 def _rehearse(rules: Rules, specs: Iterable[Spec], adviser: Adviser) -> None:
     """Play a game unseen, so that nothing is left to compile in the middle of the real one."""
     ours = {one.text: one for spec in specs for one in spec.parts if not one.runs_code}
-    policies = list(map(load_policy, ours.values()))
+    roster, rng = Roster(list(ours.values())), derive_rng(0, "rehearsal")
+    lineups = (np.full((1, rules.num_players), member) for member in range(len(roster.names)))
+    seatings = [Seating.by_seat(roster, lineup, {0: rng}) for lineup in lineups]
     batch = BatchEnv.from_rules(replace(rules, rounds=min(rules.rounds, 2)), 1)
     batch.start(0)
-    rng = derive_rng(0, "rehearsal")
     while not batch.done:
         if batch.turn < 2:
             with suppress(PolicyError):  # a hint will name it
                 adviser.advise(batch.view(0))
-        for policy in policies:
-            ask(policy, policy_name(policy), batch, 0, rng)
+        for seating in seatings:
+            seating.picks(batch)
         batch.advance(batch.random_picks(rng))
         scene_of(Record.from_batch(batch).replay(), seat=0)

@@ -8,9 +8,9 @@ import numpy as np
 
 from cascade_env.agents.shipped import DEFAULT_AGENT
 from cascade_env.engine.asking import ask_probabilities, require_probabilities
-from cascade_env.engine.policy import Policy
+from cascade_env.engine.policy import Policy, traits_of
 from cascade_env.engine.view import View
-from cascade_env.errors import PolicyError, plain
+from cascade_env.errors import InputError, PolicyError, plain
 from cascade_env.game.cards import NUM_CARDS, TASTES, cards_in
 from cascade_env.game.rules import Rules
 from cascade_env.policies import PolicySpec, check_rules, load_policy, policy_name
@@ -65,6 +65,11 @@ class Adviser:
         if not isinstance(policy, Guided):
             other_way = f"name an agent such as {DEFAULT_AGENT}, heuristic or a checkpoint"
             require_probabilities(policy, name, "Showing an agent's advice", other_way)
+        if traits_of(policy).informed:
+            raise InputError(
+                f"{plain(name)} is informed, and advice is given without the opponents' styles. "
+                "Name an uninformed agent."
+            )
         check_rules(policy, rules)
         return cls(policy, name)
 

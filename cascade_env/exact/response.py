@@ -72,7 +72,7 @@ def nash_conv(
     name, loaded = policy_name(policy), load_opponent(policy)
     members = [member for member in members_of(loaded, name) if member.weight]
     for member in members:
-        other_way = "train one: cascade exploit without --exact"
+        other_way = "get a lower bound: cascade exploit without --exact"
         require_probabilities(member.policy, member.name, "An exact best response", other_way)
     check_rules(loaded, rules)
 

@@ -14,6 +14,7 @@ from places import FIXTURES
 from recorded import HOSTILE_NAMES, SMALL_DECK
 
 BOTS = ["greedy", "--agent", "greedy", "--seed", "5"]
+INFORMED = "guided:informed=true:worlds=2:rivals=greedy:greedy"
 #: Whatever the hand, one of these lines is in it, and the others are asked again.
 EVERY_CARD = "\n".join(CARD_NAMES) + "\n"
 
@@ -178,6 +179,7 @@ def test_a_failing_opponent_costs_neither_the_seed_nor_the_record(tmp_path):
         (["--seat", 4], "from 0 to 3"),
         (["gredy"], "Did you mean 'greedy'"),
         (["greedy", "--agent", "search"], "no probabilities"),
+        (["greedy", "--agent", INFORMED], "Name an uninformed agent"),
         ([*BOTS, "--record", "."], "not a file"),
     ],
 )
@@ -185,6 +187,11 @@ def test_bad_options_are_refused_before_the_deal(args, message):
     result = play("", *args)
     assert (result.exit_code, result.stdout) == (1, "")
     assert message in result.stderr
+
+
+def test_an_informed_opponent_plays():
+    result = play(EVERY_CARD * 3, INFORMED, "--max-hand", 3)
+    assert (result.exit_code, "Game over" in result.stdout) == (0, True)
 
 
 def test_a_guided_hint_shows_the_searchs_pick_and_its_belief():
