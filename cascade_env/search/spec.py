@@ -10,10 +10,13 @@ from typing import Any
 from cascade_env.agents.opponent_model import names_a_model
 from cascade_env.agents.shipped import AGENTS, DEFAULT_MODEL, MEMBERS, MODELS, SEARCHES, model_path
 from cascade_env.bots import BOTS
-from cascade_env.errors import InputError, quoted
+from cascade_env.errors import InputError, quoted, suggestion
 from cascade_env.policies.spec import Spec, after_word, counts
 from cascade_env.policies.syntax import split_budget
 from cascade_env.search.guided import Guided
+
+_BUDGET = "worlds", "options", "depth"
+_KEYS = *_BUDGET, "rivals", "informed"
 
 
 @dataclass(frozen=True)
@@ -37,8 +40,13 @@ class GuidedSpec(Spec):
         if (rest := after_word("guided", SEARCHES.get(name, text))) is None:
             return None
         options, guide = split_budget(rest)
+        if unknown := re.match(r"\s*(\w+)\s*=\s*(\d+|true|false)\s*[:,]", guide, re.IGNORECASE):
+            raise InputError(
+                f"guided: has no option {quoted(unknown[1])}.{suggestion(unknown[1], _KEYS)} Use "
+                f"{', '.join(_KEYS)}."
+            )
         is_ours = guide.partition(":")[0].lower() in (*BOTS, *AGENTS, *MEMBERS)
-        is_late = is_ours and re.search(r":(worlds|options|depth|rivals|informed)=", guide)
+        is_late = is_ours and re.search(f":({'|'.join(_KEYS)})=", guide)
         if is_late or guide.strip().lower().startswith("guided:") or not guide.strip():
             raise InputError(
                 f"After guided: comes one policy with probabilities, not {quoted(guide)}. Write it "
@@ -58,12 +66,10 @@ class GuidedSpec(Spec):
         return self.source, *(() if self._model else [Spec.parse(str(self.options["rivals"]))])
 
     def load(self) -> Guided:
-        budget = {
-            key: value for key, value in self.options.items() if key not in ("rivals", "informed")
-        }
+        budget = {key: value for key, value in self.options.items() if key in _BUDGET}
         if not isinstance(informed := self.options.get("informed", False), bool):
             raise InputError(f"informed must be true or false, not {quoted(informed)}.")
-        checked: dict[str, Any] = counts("guided", budget, ["worlds", "options", "depth"])
+        checked: dict[str, Any] = counts("guided", budget, _BUDGET)
         rivals = (self._model or self.children[1]) if "rivals" in self.options else None
         return Guided(self.source, rivals, informed=informed, **checked)
 
