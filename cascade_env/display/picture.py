@@ -14,6 +14,8 @@ from cascade_env.game.cards import SUITS
 
 _WHITE, _SOFT, _PINK = "#ffffff", "#b5d6c4", "#ff8d8d"
 _CARD, _SMALL_CARD, _PADDING = 55, 50, 14
+#: In a longer kitty, each card would cover the rank of the one before.
+_MOST_FANNED = 18
 _ASCII = Ink(encoding="ascii")
 
 
@@ -128,21 +130,22 @@ def _draw_middle(canvas: _Canvas, scene: Scene) -> None:
         if scene.viewer is not None:
             side = f"As {_fitted(scene.places[scene.viewer].name, 16, 110)} sees it"
         canvas.text(centre, middle + 28, f"{side}. Hands pass left.", 16, _SOFT, "m")
-    if scene.rules.kitty_size:
+    if len(scene.kitty) > _MOST_FANNED:
+        _list_cards(canvas, "KITTY", scene.kitty, 150, middle - 38)
+    elif scene.rules.kitty_size:
         canvas.text(150, middle - 34, "KITTY", 12, _SOFT)
         kitty: Sequence[int | None] = scene.kitty or [None] * scene.rules.kitty_size
         canvas.fan(kitty, 150, middle - 28, 270, _SMALL_CARD)
     if scene.gone:
-        _draw_gone(canvas, scene.gone, centre + 220, middle - 38)
+        _list_cards(canvas, "TAKEN BY OTHERS", scene.gone, centre + 220, middle - 38)
 
 
-def _draw_gone(canvas: _Canvas, cards: Sequence[int], left: int, top: int) -> None:
-    """Up to 30 cards, too many for a fan, so they are listed by suit."""
-    canvas.text(left, top, "TAKEN BY OTHERS", 12, _SOFT)
+def _list_cards(canvas: _Canvas, label: str, cards: Sequence[int], left: int, top: int) -> None:
+    """By suit, for cards that may be too many for a fan."""
+    canvas.text(left, top, label, 12, _SOFT)
     for suit in range(4):
         baseline = top + 22 + 21 * suit
         color = _PINK if SUITS[suit] in ("hearts", "diamonds") else _WHITE
         canvas.paste(suit_image(suit, 15, color), left, baseline - 13)
-        canvas.text(
-            left + 24, baseline, ranks_of(cards, suit).replace(" ", "  ") or "-", 16, _WHITE
-        )
+        ranks = ranks_of(cards, suit).replace(" ", "  ")
+        canvas.text(left + 24, baseline, ranks or "-", 16, _WHITE)

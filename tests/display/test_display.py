@@ -220,3 +220,14 @@ def test_the_renderer_imports_lightly_and_the_commands_need_no_extra():
         "assert not {'PIL', 'pygame', 'moviepy', 'torch'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize(("max_hand", "is_listed"), [(2, True), (12, False)])
+def test_a_kitty_that_is_too_long_for_a_fan_is_listed(max_hand, is_listed):
+    pytest.importorskip("PIL")
+    batch = BatchEnv(1, max_hand=max_hand)
+    batch.start(0)
+    kitty = Renderer("rgb_array").render(batch)[335:400, 150:420]
+    has_faces = (kitty == (0xFF, 0xFD, 0xF7)).all(axis=2).any()
+    assert has_faces != is_listed
+    assert (kitty == (0xFF, 0x8D, 0x8D)).all(axis=2).any() == is_listed  # the list's red suits
