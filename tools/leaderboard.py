@@ -146,6 +146,20 @@ def _tables_2() -> dict[str, Table]:
     }
 
 
+def _sized(row: Row) -> list[str]:
+    """What the held-out benchmark gives as `overall` when it is played at one table size."""
+    cells = []
+    for size in SIZES:
+        parts = {
+            name: (Minimum if name == "bots" else Estimate)(**one["by_size"][size])
+            for name, one in row["scenarios"].items()
+            if size in one["by_size"]
+        }
+        mean = overall(parts)
+        cells.append("" if math.isnan(mean.mean) else cell(vars(mean)))
+    return [row["name"], *cells]
+
+
 def _tables_1() -> dict[str, Table]:
     found = _stored(FOLDER)
     order = sorted(
@@ -164,13 +178,6 @@ def _tables_1() -> dict[str, Table]:
     def by_size(file: str, scenario: str) -> list[dict[str, float]]:
         return [found[file]["scenarios"][scenario]["by_size"][size] for size in SIZES]
 
-    def at_each_size(file: str) -> list[str]:
-        """What the benchmark gives as `overall` when it is played at one table size."""
-        bots, *held_out = (by_size(file, scenario) for scenario in SCORED)
-        parts = [[Minimum(**one) for one in bots], *([Estimate(**e) for e in s] for s in held_out)]
-        means = (mean_of(list(column)) for column in zip(*parts, strict=True))
-        return [found[file]["name"], *(cell(vars(mean)) for mean in means)]
-
     leads = []
     for scenario in SCORED[1:]:
         top = by_size(INFORMED, scenario)
@@ -179,7 +186,7 @@ def _tables_1() -> dict[str, Table]:
     keys = (f"`{key}`" for key in ("overall", *SCORED, "rise", "best_challenger"))
     return {
         "standings": (list(map(standing, order)), ["Player", *keys]),
-        "sizes": ([at_each_size(file) for file in order if file != INFORMED], ["Player", *BY_SIZE]),
+        "sizes": ([_sized(found[f]) for f in order if f != INFORMED], ["Player", *BY_SIZE]),
         "leads": (leads, ["", *BY_SIZE]),
         "commands": ([_commands(found[file]) for file in order], ["Player", "Command"]),
     }

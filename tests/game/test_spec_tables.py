@@ -51,17 +51,18 @@ def test_diamond_examples():
 
 
 def test_specs():
+    text = " ".join((DOCS / "environment.md").read_text(encoding="utf-8").split())
     env = cascade_env.parallel_env()
-    expected = {
-        "Players": f"{MIN_PLAYERS} to {MAX_PLAYERS}",
-        "Rounds": f"1 to {MAX_ROUNDS}",
-        "Actions": str(env.action_space("player_0")),
-        "Features, state()": str(env.state_space.shape[0]),
-    }
+    kinds = re.search(r"The kinds (.*?) have (.*?) features", text)
+    sizes = dict(zip(re.findall(r'"(\w+)"', kinds[1]), numbers(kinds[2]), strict=True))
     for kind in LAYOUTS:
         space = gymnasium.make("Cascade-v0", observation=kind).observation_space
-        expected[f'Features, "{kind}"'] = str(space["observation"].shape[0])
-    assert dict(table("environment.md", "| Spec")) == expected
+        assert space["observation"].shape == (sizes[kind],)
+    assert f"The table size, from {MIN_PLAYERS} to {MAX_PLAYERS}" in text
+    assert f"Rounds in a match, up to {MAX_ROUNDS}." in text
+    assert f"The space is `{env.action_space('player_0')}`" in text
+    ids = re.findall(r"`(\w\w)` is (\d+)", text)
+    assert len(ids) == 3 and all(cascade_env.parse_card(name) == int(card) for name, card in ids)
 
 
 @pytest.mark.parametrize(
@@ -104,11 +105,3 @@ def test_state_sections():
     places = cascade_env.state_sections()
     expected = [[section.name, *described(section, places)] for section in STATE_LAYOUT]
     assert table("environment.md", "| Section | Entries") == expected
-
-
-def test_card_ids():
-    rows = table("environment.md", "| Suit")
-    assert len(rows) == 4
-    for suit, *cells in rows:
-        cards = [cascade_env.parse_card(rank + suit[-1]) for rank in "2TJQKA"]
-        assert numbers(" ".join(cells)) == cards

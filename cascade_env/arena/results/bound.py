@@ -148,8 +148,9 @@ class SearchBound(Bound):
         )
 
     def _repeat(self) -> Iterator[str]:
-        words = ["cascade", "exploit", self.policy.spec, "--players", self.rules.num_players]
-        words += [*game_flags(self.rules), *["--watch", self.watched] * bool(self.watched)]
+        words: list[object] = ["cascade", "exploit", self.policy.spec]
+        words += ["--players", self.rules.num_players, *game_flags(self.rules)]
+        words += ["--watch", self.watched] * bool(self.watched)
         words += ["--deals", self.planned_deals]
         for key in (*Budget._fields, "seed"):
             words += [f"--{key}", getattr(self, key)]
