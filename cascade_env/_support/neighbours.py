@@ -17,7 +17,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 _LOCK = threading.RLock()
@@ -221,13 +221,28 @@ def is_users(module: object) -> bool:
     return top == "__main__" or not is_library(top)
 
 
-def globals_read(code: CodeType) -> Iterator[tuple[str, CodeType]]:
-    """Each global that a function reads, and its own or inner code that does so."""
-    for step in dis.get_instructions(code):
-        if type(step.argval) is CodeType:
-            yield from globals_read(step.argval)
-        elif step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
-            yield step.argval, code
+def globals_read(function: FunctionType) -> dict[str, object]:
+    """The globals that a function reads. Of a user's module, only the attributes that it names."""
+    found, scope = dict[str, object](), function.__globals__
+    codes = [function.__code__]
+    for code in codes:
+        codes += (one for one in code.co_consts if type(one) is CodeType)
+    names = {name for code in codes for name in code.co_names}
+    for step in (step for code in codes for step in dis.get_instructions(code)):
+        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in scope:
+            found[step.argval] = _narrowed(scope[step.argval], names)
+    return found
+
+
+class ModulePart(SimpleNamespace):
+    """Some attributes of a user's module."""
+
+
+def _narrowed(value: object, names: set[str]) -> object:
+    if not (issubclass(type(value), ModuleType) and is_users(vars(value).get("__name__"))):
+        return value
+    named = sorted(names & vars(value).keys())
+    return ModulePart(**{name: _narrowed(vars(value)[name], names - {name}) for name in named})
 
 
 def _place(spec: ModuleSpec | None) -> Path:

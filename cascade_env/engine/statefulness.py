@@ -24,7 +24,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from cascade_env._support.neighbours import globals_read, is_users
+from cascade_env._support.neighbours import ModulePart, globals_read, is_users
 from cascade_env.engine.policy import replies_of, traits_of
 from cascade_env.engine.trials import trial_views
 from cascade_env.engine.view import View
@@ -177,8 +177,7 @@ class _Copier(pickle.Pickler):
             return types.CellType, (), {"cell_contents": one.cell_contents}, None, None, _fill
         if isinstance(one, types.FunctionType):
             space = self._globals.setdefault(id(one.__globals__), {})
-            names = (name for name, _ in globals_read(one.__code__) if name in one.__globals__)
-            used = {name: one.__globals__[name] for name in names}
+            used = globals_read(one)
             state = vars(one) | {"__kwdefaults__": one.__kwdefaults__, "__globals__": used}
             parts = one.__code__, space, None, one.__defaults__, one.__closure__
             return types.FunctionType, parts, state, None, None, _fill
@@ -240,6 +239,15 @@ class _LeftOut:
 def _fill(target: Any, state: dict[str, Any]) -> None:
     for name, value in state.items():
         if name == "__globals__":
-            target.__globals__.update(value)
+            _add_globals(target.__globals__, value)
         else:
             setattr(target, name, value)
+
+
+def _add_globals(space: dict[str, Any], used: dict[str, Any]) -> None:
+    """Functions of one module may each read other parts of the modules that it imports."""
+    for name, value in used.items():
+        if type(value) is type(space.get(name)) is ModulePart:
+            _add_globals(vars(space[name]), vars(value))
+        else:
+            space[name] = value

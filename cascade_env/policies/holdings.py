@@ -5,7 +5,6 @@ Only references are followed, so none of the policy's code is run.
 
 import gc
 import re
-from collections.abc import Iterator
 from pathlib import PurePath
 from types import CodeType, FrameType, FunctionType, ModuleType
 
@@ -42,17 +41,9 @@ def _references(one: object) -> list[object]:
         own: list[object] = [one.__closure__, one.__defaults__, one.__kwdefaults__, vars(one)]
         if not is_users(one.__globals__.get("__name__")):
             return own
-        return [*own, one.__code__, *_globals_of(one.__code__, one.__globals__)]
+        return [*own, one.__code__, *globals_read(one).values()]
     if type(one) is CodeType:
         return list(one.co_consts)
     if issubclass(type(one), type):
         return gc.get_referents(one) if is_users(getattr(one, "__module__", None)) else []
     return [] if issubclass(type(one), ModuleType | FrameType) else gc.get_referents(one)
-
-
-def _globals_of(code: CodeType, scope: dict[str, object]) -> Iterator[object]:
-    """The globals that the code reads, also as attributes of the user's other modules."""
-    for name, reader in globals_read(code):
-        yield (value := scope.get(name))
-        if issubclass(type(value), ModuleType) and is_users(vars(value).get("__name__")):
-            yield from map(vars(value).get, reader.co_names)

@@ -519,6 +519,11 @@ def _located(text: str) -> Spec:
         if path.suffix.lower() == ".py":
             raise InputError(f"{plain(path)} is code, and has no flags. Leave them out.")
         return CheckpointSpec(source, options=flags)
+    if flags and re.fullmatch(r"\w+(-\w+)+", source):  # as shipped names are, and no module is
+        raise InputError(
+            f"{quoted(source)} is no shipped agent or checkpoint, and only those take :argmax and "
+            ":any-size. Check the name, or leave the flag out."
+        )
     if code:
         return CodeSpec(code[1], code[2], options=read_arguments(code[3] or ""))
     if text and os.path.isdir(path):  # noqa: PTH112

@@ -113,6 +113,7 @@ def test_an_edited_file_is_read_again(own_code):
     [
         ("gready", "Unknown policy 'gready'. Did you mean 'greedy'"),
         ("", "Unknown policy"),
+        ("train-v2-017:argmax", "no shipped agent or checkpoint, and only those take :argmax"),
         (7, "a name, a path or a callable"),
         ("greedy:samples=3", "takes no options"),
         ("no_such_module:act", "No module named 'no_such_module'"),

@@ -278,6 +278,33 @@ def test_a_copy_does_not_clean_up_after_the_original(tmp_path):
     assert single(policy).done and policy.file.exists()
 
 
+@pytest.mark.parametrize("package", ["", "parts."])
+def test_state_in_another_module_of_the_user_is_found_and_left_alone(tmp_path, package):
+    (folder := tmp_path / package.rstrip(".")).mkdir(exist_ok=True)
+    (folder / "brain.py").write_text(
+        "picks, calls = [], []\n"
+        "def near(view, cards):\n"
+        "    distance = abs(cards - [range(52)])\n"
+        "    return (distance + 99 * (1 - view.action_mask)).argmin(axis=1)[:, None]\n"
+    )
+    (tmp_path / "bot.py").write_text(
+        f"import numpy, {package}brain\n"
+        f"def last(view): return {package}brain.picks[-1] if view.turn else numpy.array(26)\n"
+        "def mixing(view, rng):\n"
+        f"    {package}brain.picks.append({package}brain.near(view, last(view)))\n"
+        f"    return {package}brain.picks[-1][:, 0]\n"
+        "def counting(view, rng):\n"
+        f"    {package}brain.calls.append(view.turn)\n"
+        "    return view.action_mask.argmax(axis=1)\n"
+        f"counting.calls = {package}brain.calls\n"
+    )
+    with pytest.raises(PolicyError, match="keeps state"):
+        single(load_policy(f"{tmp_path}/bot.py:mixing"))
+    counting = load_policy(f"{tmp_path}/bot.py:counting")
+    assert single(counting).done
+    assert counting.calls == sorted(counting.calls)
+
+
 class Guessing(InAttribute):
     def probabilities(self, view):
         return np.eye(52)[self(view, None)]
