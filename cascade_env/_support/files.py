@@ -93,7 +93,7 @@ def read_text(source: PathLike | IO[bytes], limit: int, what: str) -> str:
     from bs4.dammit import UnicodeDammit
 
     data = read_limited(source, limit, what)
-    text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup
+    text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup if data else ""
     return io.StringIO(text, newline=None).read()
 
 

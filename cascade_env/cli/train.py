@@ -5,8 +5,9 @@ import contextlib
 import functools
 import gc
 import itertools
+import os
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -103,7 +104,8 @@ def command(
         if allow_changes:
             raise InputError("--allow-changes is for a run that has begun. Add --resume DIR.")
         settings = training.load_recipe(recipe or "default", **changes)
-        run = functools.partial(training.train, settings, out or _new_folder())
+        folder = out or click.get_current_context().with_resource(_new_folder())
+        run = functools.partial(training.train, settings, folder)
     elif out or recipe:
         raise InputError("A resumed run keeps its folder and recipe. Drop --out and --recipe.")
     else:
@@ -116,9 +118,22 @@ def command(
         raise SystemExit(128 + result.signal)
 
 
-def _new_folder() -> Path:
-    folders = (Path("runs", f"run-{number}") for number in itertools.count(1))
-    return next(folder for folder in folders if not folder.exists())
+@contextlib.contextmanager
+def _new_folder() -> Iterator[Path]:
+    """The next runs/run-N. It is made at once, so that commands started together get one each."""
+    if os.environ.get("RANK", "0") != "0":  # under torchrun, only rank 0 uses the folder
+        yield Path("runs")
+        return
+    Path("runs").mkdir(exist_ok=True)
+    for number in itertools.count(1):
+        with contextlib.suppress(FileExistsError):
+            (folder := Path("runs", f"run-{number}")).mkdir()
+            break
+    try:
+        yield folder
+    finally:
+        with contextlib.suppress(OSError):  # only a refused run has left it empty
+            folder.rmdir()
 
 
 def _report(result: "RunResult", as_json: bool) -> None:

@@ -14,7 +14,7 @@ from cascade_env._support.files import PathLike
 from cascade_env._support.outputs import check_new
 from cascade_env.agents.encoders import Encoding
 from cascade_env.agents.shipped import AGENTS, MEMBERS, SEARCHES, STYLED_POPULATIONS, split_flags
-from cascade_env.agents.tensor_files import read_tensors, write_tensors
+from cascade_env.agents.tensor_files import checking, read_tensors, write_tensors
 from cascade_env.bots import BOTS
 from cascade_env.datasets.matches import MatchBatches, from_seats
 from cascade_env.datasets.transitions import Batches
@@ -22,7 +22,7 @@ from cascade_env.engine.batch import BatchEnv
 from cascade_env.engine.position import Position
 from cascade_env.engine.recall import frozen
 from cascade_env.engine.view import View
-from cascade_env.errors import InputError, check_flag, check_int, plain, quoted, suggestion
+from cascade_env.errors import InputError, check_flag, check_int, quoted, suggestion
 from cascade_env.game.rules import Rules
 from cascade_env.policies.population import Population, distinct_names
 from cascade_env.policies.syntax import split_arguments
@@ -257,18 +257,10 @@ class Games:
             InputError: The file is missing, damaged, foreign, too large or of a newer format.
         """
         tensors, about = read_tensors(path, FORMAT, FORMAT_VERSION)
-        try:
-            if "sha256" not in about:  # which `read_tensors` allows in any format's version 1
-                raise InputError("It has no checksum.")
+        with checking(path, FORMAT, "Collect the games again."):
             picks, players = tensors["picks"], tensors["players"]
             position = Position(Rules(**about["rules"]), picks, np.zeros(players.shape, np.int8))
             return Games(position, players, about["names"], about["met"])
-        except (ValueError, KeyError, TypeError) as error:
-            cause = error if isinstance(error, InputError) else f"Its content is bad ({error!r})."
-            raise InputError(
-                f"{plain(path)} is not a valid games file, so collect the games again. "
-                + plain(cause)
-            ) from error
 
 
 def identities(

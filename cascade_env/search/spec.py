@@ -16,7 +16,8 @@ from cascade_env.policies.syntax import split_budget
 from cascade_env.search.guided import Guided
 
 _BUDGET = "worlds", "options", "depth"
-_KEYS = *_BUDGET, "rivals", "informed"
+_FLAGS = "informed", "independent"
+_KEYS = *_BUDGET, "rivals", *_FLAGS
 
 
 @dataclass(frozen=True)
@@ -67,11 +68,10 @@ class GuidedSpec(Spec):
 
     def load(self) -> Guided:
         budget = {key: value for key, value in self.options.items() if key in _BUDGET}
-        if not isinstance(informed := self.options.get("informed", False), bool):
-            raise InputError(f"informed must be true or false, not {quoted(informed)}.")
         checked: dict[str, Any] = counts("guided", budget, _BUDGET)
+        checked |= {key: value for key, value in self.options.items() if key in _FLAGS}
         rivals = (self._model or self.children[1]) if "rivals" in self.options else None
-        return Guided(self.source, rivals, informed=informed, **checked)
+        return Guided(self.source, rivals, **checked)
 
     def _files(self, table_sizes: Collection[int]) -> dict[str, Path]:
         return {self._model: model_path(self._model)} if self._model else {}

@@ -144,7 +144,7 @@ def test_on_another_deck_the_default_rivals_are_the_bots_and_named_ones_must_fit
         (lambda: load_policy("guided:worlds=1e9:greedy"), "Bad option"),
         (lambda: load_policy("guided:greedy:worlds=8"), "guided:worlds=512:ppo-v1"),
         (lambda: load_policy("guided:world=8:greedy"), "no option 'world'. Did you mean 'worlds'"),
-        (lambda: load_policy("guided:depth=1:independent=true:greedy"), "no option 'independent'"),
+        (lambda: load_policy("guided:depth=1:independent=3:greedy"), "True or False, not 3"),
         (lambda: load_policy("guided:worlds=8"), "guided:worlds=512:ppo-v1"),
         (lambda: Guided("greedy")(random_batch(4, 1).view(0), 0), "default_rng"),
         (lambda: Guided("greedy", ["search"]).check_rules(Rules(3, deck="small")), "full deck"),

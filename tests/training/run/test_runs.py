@@ -265,6 +265,21 @@ def test_the_command_that_a_run_suggests_measures_its_agent(tmp_path, monkeypatc
     assert measured.stdout.startswith(f"{benchmark} benchmark"), measured.output
 
 
+def test_commands_that_start_together_get_a_folder_each(tmp_path, monkeypatch):
+    def after_another(recipe, folder, **options):
+        monkeypatch.setattr("cascade_training.train", train)
+        assert CliRunner().invoke(main, quick).exit_code == 0
+        return train(recipe, folder, **options)
+
+    monkeypatch.chdir(tmp_path)
+    quick = ["train", "--steps", "1", "--rollout", "200", "--eval-deals", "5"]
+    assert CliRunner().invoke(main, [*quick, "--init", "greedy"]).exit_code == 1
+    monkeypatch.setattr("cascade_training.train", after_another)
+    assert CliRunner().invoke(main, quick).exit_code == 0
+    finished = tmp_path.glob("runs/*/final.safetensors")
+    assert sorted(file.parent.name for file in finished) == ["run-1", "run-2"]
+
+
 def test_resuming_never_loses_results(whole, tmp_path):
     run = shutil.copytree(whole, tmp_path / "run")
     with pytest.raises(InputError, match="steps already"):
