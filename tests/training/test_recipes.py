@@ -9,6 +9,8 @@ import cascade_training
 from cascade_env.cli import main
 from cascade_env.errors import InputError
 from cascade_training import Recipe, load_recipe
+from cascade_training.recipe import FINE_TUNING
+from cascade_training.studies.plan import load_plan
 from places import FIXTURES, ROOT
 
 
@@ -162,3 +164,18 @@ def test_players_and_rounds_take_effect_or_are_refused():
         load_recipe(players=4, table_sizes=[3, 5])
     with pytest.raises(InputError, match="rounds is not among the match_lengths"):
         load_recipe("ppo-v1-4p", rounds=3)
+
+
+def test_init_brings_the_defaults_for_fine_tuning_wherever_it_is_named(tmp_path):
+    def tuning(recipe):
+        return {key: getattr(recipe, key) for key in FINE_TUNING}
+
+    (file := tmp_path / "mine.toml").write_text('format_version = 2\ninit = "ppo-v0"\nshaping = 1')
+    assert tuning(load_recipe(init="ppo-v0")) == FINE_TUNING != tuning(load_recipe())
+    assert tuning(load_recipe(file)) == FINE_TUNING | {"shaping": (1, 1)}
+    assert load_recipe(init="ppo-v0", critic="picks").critic == "picks"
+    assert tuning(load_recipe("default-v1", init="ppo-v0")) == tuning(load_recipe("default-v1"))
+    load_recipe(init="ppo-v0", algorithm="dmc", optimizer="adam").check_used()
+    file.write_text('format_version = 2\n[variants.new]\n[variants.old]\ninit = "ppo-v0"')
+    recipes = load_plan(file).recipes
+    assert (tuning(recipes["new"]), tuning(recipes["old"])) == (tuning(load_recipe()), FINE_TUNING)

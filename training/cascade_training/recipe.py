@@ -44,6 +44,17 @@ FORMAT_1 = {
     "threads": 1,
     "precision": "float32",
 }
+#: The defaults of a run with `init`. Those for learning from nothing undo much of a trained agent:
+#: a new critic misleads it, and large steps, shaping and a high entropy move it far.
+FINE_TUNING = {
+    "critic": "own",
+    "learning_rate": (2e-3, 5e-5),
+    "weight_decay": 0.0,
+    "entropy": (0.04, 0.02),
+    "gae_lambda": 0.9,
+    "margin": (0.5, 0.5),
+    "shaping": (0.0, 0.0),
+}
 #: The most threads that a run takes unasked. The default network is too small to keep more busy.
 MOST_THREADS = 4
 NETWORKS = "mlp", "gru", "attention"
@@ -179,7 +190,12 @@ class Recipe:
         "picks",
         "The critic sees its own cards, or all; picks sees all and values every legal pick.",
     )
-    init: Text = _key("", "A checkpoint or shipped agent whose weights start the run.")
+    init: Text = _key(
+        "",
+        "A checkpoint or shipped agent whose weights start the run. These defaults then apply: "
+        + ", ".join(f"{key} {value}" for key, value in FINE_TUNING.items())
+        + ".",
+    )
 
     mixed_share: Share = _key(0.5, "Share of tables that seat league members.")
     learners: Whole = _key(0, "Learning seats at a mixed table; 0 varies it.")
@@ -351,7 +367,8 @@ class Recipe:
         Args:
             key: The key.
         """
-        return getattr(self, key) not in (DEFAULTS[key], FORMAT_1.get(key), ())
+        tuned = FINE_TUNING.get(key) if self.init else None
+        return getattr(self, key) not in (DEFAULTS[key], FORMAT_1.get(key), tuned, ())
 
     def check_used(self, keys: Collection[str] | None = None) -> None:
         """Raise `InputError` for a setting that can have no effect.
@@ -389,7 +406,8 @@ class Recipe:
             *layers: Later ones override earlier ones. `players` overrides an earlier
                 `table_sizes`, and `opponents` the weights of earlier ones. A key whose effect a
                 later layer takes away is dropped, as `entropy` is by `algorithm = "dmc"`. The
-                first one's `format_version`, if it has one, chooses the defaults.
+                first one's `format_version`, if it has one, chooses the defaults. From format 2
+                on, `init` brings those for fine-tuning.
 
         Returns:
             The checked recipe.
@@ -404,7 +422,7 @@ class Recipe:
                 given.pop("opponent_weights", None)
             given |= layer
             depth |= dict.fromkeys(layer, number)
-        recipe = cls(**given)
+        recipe = cls(**(FINE_TUNING | given if given.get("init") and not is_old else given))
         dropped = [
             key for key, cause in recipe.unused().items() if depth.get(cause, 0) > depth[key]
         ]
@@ -430,8 +448,7 @@ def load_recipe(source: PathLike = "default", **overrides: Any) -> Recipe:
     Returns:
         The checked recipe.
     """
-    path = find_toml(source, Path(__file__).parent / "recipes", "training/recipes", "recipe")
-    stored = {"format_version": 1} | plain_keys(read_toml(path, "recipe"))
+    stored = read_recipe(source)
     recipe = Recipe.from_dict(stored, overrides)
     if overrides.get("init"):
         with suppress(CascadeError):  # a run says what is wrong with it
@@ -444,6 +461,12 @@ def load_recipe(source: PathLike = "default", **overrides: Any) -> Recipe:
         if key in overrides and getattr(Recipe(**{key: overrides[key]}), key) != vars(recipe)[key]:
             raise InputError(f"{key} is not among the {cause}. Leave it out, or change {cause}.")
     return recipe
+
+
+def read_recipe(source: PathLike) -> dict[str, Any]:
+    """The keys that a recipe's file states."""
+    path = find_toml(source, Path(__file__).parent / "recipes", "training/recipes", "recipe")
+    return {"format_version": 1} | plain_keys(read_toml(path, "recipe"))
 
 
 def changed_key(kept: Recipe, asked: Recipe) -> str | None:

@@ -23,7 +23,7 @@ from cascade_env.errors import CascadeError, InputError, plain, within
 from cascade_env.exact.size import check_size
 from cascade_env.game.rules import STANDARD
 from cascade_env.policies.population import Opponent
-from cascade_training.recipe import DEFAULTS, FORMAT_VERSION, Names, Recipe, Text, load_recipe
+from cascade_training.recipe import DEFAULTS, FORMAT_VERSION, Names, Recipe, Text, read_recipe
 from cascade_training.settings import Whole, find_toml, settings
 
 STUDY_VERSION = 2
@@ -192,7 +192,7 @@ class Plan:
         return is_default and recipe != self._changed({key: self._base[key]} | changes)
 
     def _changed(self, changes: dict[str, Any]) -> Recipe:
-        return Recipe.from_dict(load_recipe(self.recipe).as_dict(), self.base, changes)
+        return Recipe.from_dict(read_recipe(self.recipe), self.base, changes)
 
 
 def lasting(recipe: Recipe, steps: int) -> Recipe:
