@@ -9,9 +9,11 @@ from importlib import import_module
 import pytest
 from bs4 import BeautifulSoup
 
-from arena_helpers import Named
+from arena_helpers import Named, save_checkpoint
 from cascade_env import Traits, arena
 from cascade_env.arena import benchmarks, results
+from cascade_env.arena.intervals import point
+from cascade_env.arena.report.sheets import Row, ranked
 from cascade_env.engine.policy import Replies
 from cascade_env.errors import InputError, MissingExtraError, PolicyError
 from places import FIXTURES, ROOT
@@ -204,3 +206,21 @@ def test_other_files_are_refused(change, message, tmp_path):
     (tmp_path / "a.json").write_text(data if isinstance(data, str) else json.dumps(data))
     with pytest.raises(InputError, match=rf"a\.json is no result.*{message}"):
         arena.load(tmp_path / "a.json")
+
+
+@pytest.mark.parametrize("version", [0, 1, 2])
+def test_means_over_other_table_sizes_are_marked_and_ranked_by_their_leads(
+    tmp_path, monkeypatch, version
+):
+    monkeypatch.setattr(benchmarks, "BENCHMARK_BOTS", ("random",))
+    agent = save_checkpoint(tmp_path / "agent.safetensors", table_sizes=(4,))
+    result = arena.benchmark([f"mine={agent}", "greedy"], version=version, deals=4, workers=1)
+    for text in str(result), result.to_latex(), result.to_html():
+        assert "mine (4 players)" in text and "greedy (3, 4, 5, 6 players)" in text
+    assert "--players" in str(result)
+    rows = [Row("overall", point(1.2), "a"), Row("overall", point(1.1), "b")]
+    rows.append(Row("difference", point(-0.1), "a", "b"))
+    assert [ranked(rows, "overall", by_leads)[0].entrant for by_leads in (False, True)] == [
+        "a",
+        "b",
+    ]

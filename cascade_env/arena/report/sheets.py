@@ -143,8 +143,11 @@ def in_par(title: str, rows: Iterable[Row], label: str, *columns: Column) -> She
     return Sheet(f"{title}, x par", rows, label, *columns, drawn=True)
 
 
-def ranked(rows: Iterable[Row], figure: str) -> list[Row]:
-    """The rows, after each entrant's `figure` from the highest down, and its "lead" on the next."""
+def ranked(rows: Iterable[Row], figure: str, by_leads: bool = False) -> list[Row]:
+    """The rows, after each entrant's `figure` from the highest down, and its "lead" on the next.
+
+    With `by_leads`, the order is that of each one's paired leads over all the others.
+    """
     rows, own, leads = list(rows), dict[str, Row](), dict[tuple[str, str | None], Estimate]()
     for row in rows:
         if row.figure == figure:
@@ -154,5 +157,8 @@ def ranked(rows: Iterable[Row], figure: str) -> list[Row]:
             leads.setdefault((row.minus, row.entrant), -row.estimate)
     known = (name for name, row in own.items() if not math.isnan(row.estimate.mean))
     names = sorted(known, key=lambda name: -own[name].estimate.mean)
+    if by_leads:
+        paired = [(name, one.mean) for (name, _), one in leads.items() if not math.isnan(one.mean)]
+        names.sort(key=lambda name: -sum(lead for first, lead in paired if first == name))
     steps = filter(leads.__contains__, pairwise(names))
     return [*map(own.__getitem__, names), *(Row("lead", leads[s], s[0]) for s in steps), *rows]

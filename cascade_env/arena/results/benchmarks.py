@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -25,7 +26,7 @@ _SCENARIOS = {
 }
 _HEADLINES = {
     "worst_alone": "Worst result of one seat against copies of a bot",
-    "best_challenger": "Best result of one bot against copies of it",
+    "best_challenger": "Best result of one bot against copies of it (lower is better)",
 }
 
 
@@ -86,7 +87,8 @@ class BenchmarkResult(Result):
         if self.unsupported:
             (size, why), *others = self.unsupported.items()
             also = f" (nor at {' or '.join(str(other) for other, _ in others)})" * bool(others)
-            yield f"Not played at {size} players{also}: {why}"
+            cause = re.split(r"(?<=\.) (?=[A-Z])", why)[0]  # less the fix, since nothing failed
+            yield f"Not played at {size} players{also}: {cause}"
         yield from super()._conditions()
 
     def _headlines(self) -> Iterator[tuple[str, Estimate, str]]:

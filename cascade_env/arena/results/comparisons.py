@@ -1,5 +1,6 @@
 """The results of several entrants that played the same deals apart."""
 
+import functools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -35,6 +36,11 @@ class _Apart(Result):
                 yield f"Changed from the standard setting for {names}: {changed}."
         for sizes, names in self._grouped(self._missed()):
             yield f"{names} did not play at {sizes} players."
+        if any(self._missed()):
+            yield (
+                "Means over other table sizes do not compare, but paired differences do. To play "
+                "the same sizes, name them with --players."
+            )
         yield from super()._conditions()
 
     def _grouped(self, lists: Iterable[Iterable[object]]) -> Iterator[tuple[str, str]]:
@@ -46,8 +52,27 @@ class _Apart(Result):
 
     def _missed(self) -> list[list[int]]:
         """For each entrant, the table sizes that others played and it could not."""
-        played = {row.players for row in self._rows()}
-        return [sorted(filter(played.__contains__, one.unsupported)) for one in self.results]
+        return [sorted(self._sizes & one.unsupported.keys()) for one in self.results]
+
+    @functools.cached_property
+    def _sizes(self) -> set[int]:
+        return {row.players for row in self._rows() if row.players}
+
+    def _sized(self, rows: Iterable[Row]) -> list[Row]:
+        """If the entrants played different table sizes, each one's own figures name its sizes."""
+        if not any(missed := self._missed()):
+            return list(rows)
+        labels = {
+            one.name: f"{one.name} ({', '.join(map(str, sorted(self._sizes - {*sizes})))} players)"
+            for one, sizes in zip(self.results, missed, strict=True)
+        }
+        return [
+            row if row.minus else row._replace(entrant=labels.get(row.entrant, row.entrant))
+            for row in rows
+        ]
+
+    def _ranking(self, *more: Row) -> list[Row]:
+        return self._sized([*ranked(self._rows(), "overall", any(self._missed())), *more])
 
     def _sources(self) -> Iterator[str]:
         for one, sizes in zip(self.results, self._missed(), strict=True):
@@ -56,8 +81,9 @@ class _Apart(Result):
         yield from super()._sources()
 
     def _charts(self) -> Iterator[Markup]:
-        known = (one for one in self.results if not math.isnan(one.overall.mean))
-        yield charts.headlines((one.name, one.overall, "overall") for one in known)
+        rows = self._sized(Row("overall", one.overall, one.name) for one in self.results)
+        known = (row for row in rows if not math.isnan(row.estimate.mean))
+        yield charts.headlines((row.entrant, row.estimate, row.figure) for row in known)
         yield from super()._charts()
 
 
@@ -112,7 +138,7 @@ class Comparison(_Apart):
 
     def _answer(self) -> Iterator[Part]:
         gains = [Row("gain", _gain(one), one.name) for one in self.results if one.adaptation_gain]
-        rows = *ranked(self._rows(), "overall"), *gains
+        rows = self._ranking(*gains)
         yield Sheet("", rows, _ENTRANT, *_RANKING, Column("gain", "adaptation gain", "+.2f"))
         sizes = ", ".join(map(str, self.players))
         yield f"One seat's share of the wins among {' and '.join(self.among)}, at {sizes} players."
@@ -121,7 +147,7 @@ class Comparison(_Apart):
             yield "The adaptation gain is the part that it owes to the finished rounds' cards."
 
     def _summary(self) -> Iterator[Part]:
-        rows = [row for row in self._rows() if row.players is None]
+        rows = self._sized(row for row in self._rows() if row.players is None)
         for title, figure, label, form in (
             ("Win share", "overall", _ENTRANT, ".2f"),
             ("Adaptation gain", "adaptation_gain", _ENTRANT, "+.2f"),
@@ -209,7 +235,7 @@ class JointResult(_Apart):
         return [Column(n + suffix, n, form) for n in getattr(self.results[0], "scenarios", ())]
 
     def _answer(self) -> Iterator[Part]:
-        rows = ranked(self._rows(), "overall")
+        rows = self._ranking()
         if (ranking := Sheet("Overall", rows, _ENTRANT, *_RANKING)).is_known:
             yield ranking
             if self.benchmark_version:
@@ -220,7 +246,7 @@ class JointResult(_Apart):
         yield PAR
 
     def _summary(self) -> Iterator[Part]:
-        rows, lead = list(self._rows()), Column("difference", "overall", "+.2f")
+        rows, lead = self._sized(self._rows()), Column("difference", "overall", "+.2f")
         yield in_par("Win share", rows, _ENTRANT, Column("overall", "overall"), *self._scenarios())
         leads = lead, *self._scenarios("_difference", "+.2f")
         yield in_par("Paired differences", rows, _PAIR, *leads)
