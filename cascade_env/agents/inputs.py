@@ -2,8 +2,7 @@
 
 from cascade_env.agents.encoders import Encoding
 from cascade_env.agents.features import Encoded, encode_view
-from cascade_env.engine.view import View
-from cascade_env.errors import InputError, quoted
+from cascade_env.engine.view import View, require_view
 
 
 def encode(
@@ -26,7 +25,6 @@ def encode(
     Returns:
         The (B, size) `features`, the (B, C) card sets of the `choices`, and which are `legal`.
     """
-    if not isinstance(view, View):
-        raise InputError(f"Give a View, such as batch.view(seat), not {quoted(view)}.")
+    require_view(view)
     face_up = view.rules.face_up if face_up is None else face_up
     return encode_view(Encoding.checked(encoder, observation, informed, face_up), view)

@@ -16,7 +16,7 @@ from cascade_env.agents.shipped import AGENTS, agent_path
 from cascade_env.engine.bits import choose_from
 from cascade_env.engine.policy import Traits
 from cascade_env.engine.sampling import less_highest, normalised, sample_rows
-from cascade_env.engine.view import View
+from cascade_env.engine.view import View, require_view
 from cascade_env.errors import CheckpointError, check_flag, plain
 from cascade_env.game.layouts import WITH_PAST
 from cascade_env.game.rules import Rules
@@ -102,7 +102,7 @@ class NetworkPolicy(Valued):
         self.checkpoint.check_rules(rules, self.name, self.any_size)
 
     def __call__(self, view: View, rng: np.random.Generator) -> np.ndarray:
-        view.require_pick()
+        require_view(view).require_pick()
         self.check_rules(view.rules)
         cards = view.hand
         if view.turn < view.rules.hand_size - 1:
@@ -119,7 +119,7 @@ class NetworkPolicy(Valued):
         Returns:
             (B, 52) probabilities, which are zero outside the hand.
         """
-        view.require_pick()
+        require_view(view).require_pick()
         odds, choices = self._odds(view)
         return spread(normalised(odds), choices, view.hand)
 
@@ -215,11 +215,11 @@ class ShippedAgent:
 
     def probabilities(self, view: View) -> np.ndarray:
         """(B, 52) the chance of each pick."""
-        return self.network(view.num_players).probabilities(view)
+        return self.network(require_view(view).num_players).probabilities(view)
 
     def value(self, view: View) -> np.ndarray:
         """(B,) its expected share of the win, among the opponents that it trained with."""
-        return self.network(view.num_players).value(view)
+        return self.network(require_view(view).num_players).value(view)
 
     def __call__(self, view: View, rng: np.random.Generator) -> np.ndarray:
-        return self.network(view.num_players)(view, rng)
+        return self.network(require_view(view).num_players)(view, rng)

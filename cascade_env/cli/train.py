@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 #: The keys whose flags add up when they are repeated: each takes one spec, or a list with commas.
 _SPECS = "opponents", "loss"
 _LISTS = "bots", "eval_against", "opponent_weights", "bias", "table_sizes", "match_lengths"
+#: A fall in a win share that the luck of a usual evaluation does not explain.
+_LUCK = 0.04
 
 
 def _recipe_options(function: Callable[..., None]) -> Callable[..., None]:
@@ -124,16 +126,19 @@ def _new_folder() -> Iterator[Path]:
     if os.environ.get("RANK", "0") != "0":  # under torchrun, only rank 0 uses the folder
         yield Path("runs")
         return
-    Path("runs").mkdir(exist_ok=True)
+    is_first = not (runs := Path("runs")).exists()
     for number in itertools.count(1):
+        runs.mkdir(exist_ok=True)
         with contextlib.suppress(FileExistsError):
-            (folder := Path("runs", f"run-{number}")).mkdir()
+            (folder := runs / f"run-{number}").mkdir()
             break
     try:
         yield folder
     finally:
         with contextlib.suppress(OSError):  # only a refused run has left it empty
             folder.rmdir()
+            if is_first:
+                runs.rmdir()
 
 
 def _report(result: "RunResult", as_json: bool) -> None:
@@ -160,14 +165,20 @@ def _report(result: "RunResult", as_json: bool) -> None:
         )
     elif result.finished:
         click.echo(
-            f"Trained for {result.steps:,} steps in {result.seconds:.0f} s. Win share as one seat "
-            f"against copies of each\n({result.recipe.eval_deals:,} games, {picks} picks, "
-            f"par {par:.1%}{informed}):"
+            f"Trained for {result.steps:,} steps in {result.seconds:.0f} s, with seed "
+            f"{result.recipe.seed}.\nWin share as one seat against copies of each "
+            f"({result.recipe.eval_deals:,} games, {picks} picks, par {par:.1%}{informed}):"
         )
         rows = [(plain(name), f"{x:.1%}", f"{x / par:.2f} x par") for name, x in shares.items()]
         click.echo(
             tabulate(rows, tablefmt="plain", colalign=("left", "right"), disable_numparse=True)
         )
+        best = max(result.metrics, key=lambda row: row["worst"])
+        if last["worst"] < min(best["worst"] / 2, best["worst"] - _LUCK):
+            click.echo(
+                f"It did far better at {best['steps']:,.0f} steps, when its worst share was "
+                f"{best['worst']:.1%}. That agent is {plain(final.with_stem('best'))}."
+            )
         click.echo(f"For a figure to report, run: {plain(_measuring(final, result.recipe))}")
     else:
         click.echo(

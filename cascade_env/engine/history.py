@@ -11,8 +11,8 @@ from cascade_env.engine.dealing import holds
 from cascade_env.engine.jit import kernel
 from cascade_env.engine.passing import lost_from, passed_on, seen_cards
 from cascade_env.engine.scoring import points_by_source
-from cascade_env.engine.view import View
-from cascade_env.errors import InputError, quoted
+from cascade_env.engine.view import View, require_view
+from cascade_env.errors import InputError
 from cascade_env.game.rules import Game
 
 _FAULTS = (
@@ -114,8 +114,7 @@ def check_round(view: View) -> None:
 
 def check_view(view: View) -> None:
     """Raise an `InputError` unless some match gives the whole view."""
-    if not isinstance(view, View):
-        raise InputError(f"Give a View, such as batch.view(seat), not {quoted(view)}.")
+    require_view(view)
     check_round(view)
     totals = view._engines_totals()  # which spares checking every round again at every turn
     if totals is None:

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from cascade_env.engine.sampling import cards_at, sample_rows
-from cascade_env.engine.view import View
+from cascade_env.engine.view import View, require_view
 from cascade_env.errors import InputError, quoted
 from cascade_env.game.cards import NUM_CARDS
 from cascade_env.game.rules import Rules
@@ -76,7 +76,7 @@ class ByPlace(ABC):
     """The base of policies that compute a chance for each card in hand, lowest first."""
 
     def __call__(self, view: View, rng: np.random.Generator) -> np.ndarray:
-        hands = view.hand
+        hands = require_view(view).hand
         return cards_at(hands, sample_rows(self._by_place(view), rng.random(len(view))))
 
     def probabilities(self, view: View) -> np.ndarray:

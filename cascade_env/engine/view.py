@@ -361,3 +361,12 @@ _FACE_DOWN = (
     "The picks of this game are face down, so a view has only its own pile. Read view.pile, or "
     "play with face_up=True."
 )
+
+
+def require_view(view: object) -> View:
+    """Refuse an observation, or anything else, where a view is needed."""
+    if not isinstance(view, View):
+        raise InputError(
+            f"Give a View, such as env.view(agent) or batch.view(seat), not {quoted(view)}."
+        )
+    return view

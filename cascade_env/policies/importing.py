@@ -55,6 +55,11 @@ def load_sb3(path: Path) -> Policy:
 def load_attribute(source: str, attribute: str, what: str = "policy") -> object:
     """What a module, or a file of Python, holds under a dotted name."""
     failure = f"Cannot load the {what} {plain(source)}:{attribute}"
+    if _is_path(source) and not is_file(source):
+        raise InputError(
+            f"{failure}: there is no file {plain(user_path(source).absolute())}. Check the path, "
+            "which starts at the current folder."
+        )
     importlib.invalidate_caches()
     try:
         module = _import_file(source) if _is_path(source) else _import_module(source)

@@ -11,7 +11,7 @@ from cascade_env.agents.network import Valued, ValueKind
 from cascade_env.agents.recurrence import States
 from cascade_env.engine.sampling import sample_rows
 from cascade_env.engine.trials import trial_views
-from cascade_env.engine.view import View
+from cascade_env.engine.view import View, require_view
 from cascade_env.errors import InputError, PolicyError, check_flag, plain, quoted
 from cascade_env.game.cards import NUM_CARDS
 from cascade_env.game.layouts import check_kind
@@ -83,7 +83,7 @@ class TorchPolicy(Valued):
         Returns:
             (B, 52) probabilities, which are zero outside the hand.
         """
-        view.require_pick()
+        require_view(view).require_pick()
         if not len(view):  # torch's distributions refuse an empty batch
             return np.empty((0, NUM_CARDS))
         logits = self._outputs(view).logits.cpu().double()

@@ -30,6 +30,13 @@ number = 3
 """
 
 
+@pytest.mark.parametrize("spec", ["greedy", "search", "ppo-v1", "ppo-v1:clubs=2", "adaptive-v1"])
+def test_an_observation_in_place_of_a_view_is_refused(spec):
+    observations, _ = cascade_env.parallel_env().reset(seed=0)
+    with pytest.raises(InputError, match=r"env\.view\(agent\)"):
+        load_policy(spec)(observations["player_0"], np.random.default_rng(0))
+
+
 def after(turns, games=6, players=4):
     batch, rng = BatchEnv(games, players), np.random.default_rng(0)
     batch.reset(seed=0)
@@ -117,7 +124,7 @@ def test_an_edited_file_is_read_again(own_code):
         (7, "a name, a path or a callable"),
         ("greedy:samples=3", "takes no options"),
         ("no_such_module:act", "No module named 'no_such_module'"),
-        ("missing.py:act", "missing.py:act: FileNotFoundError"),
+        ("missing.py:act", "missing.py:act: there is no file .*missing.py"),
         ("broken.py:act", "KeyError: 'oops'"),
         ("my_bots:lowets", "Did you mean 'lowest'"),
         ("my_bots:number", "is 3, not a policy"),

@@ -280,6 +280,15 @@ def test_commands_that_start_together_get_a_folder_each(tmp_path, monkeypatch):
     assert sorted(file.parent.name for file in finished) == ["run-1", "run-2"]
 
 
+@pytest.mark.parametrize(("last", "is_told"), [(0.02, True), (0.28, False)])
+def test_a_run_that_collapsed_names_its_best_agent(whole, monkeypatch, last, is_told):
+    rows = [{"steps": n, "worst": x, "win_share/greedy": x} for n, x in ((5, 0.3), (9, last))]
+    result = replace(resume(whole), metrics=rows)
+    monkeypatch.setattr("cascade_training.resume", lambda *_, **__: result)
+    said = CliRunner().invoke(main, ["train", "--resume", str(whole)]).stdout
+    assert ("at 5 steps" in said and "best.safetensors" in said) == is_told and "seed" in said
+
+
 def test_resuming_never_loses_results(whole, tmp_path):
     run = shutil.copytree(whole, tmp_path / "run")
     with pytest.raises(InputError, match="steps already"):

@@ -4,6 +4,7 @@ import copy
 import logging
 import warnings
 from collections.abc import Callable
+from textwrap import shorten
 from typing import Any
 from unittest import mock
 
@@ -123,7 +124,8 @@ def trace(network: nn.Module, name: str, features: int) -> bytes:
         except Exception as error:
             cause = str(error.__cause__ or error).strip().partition("\n")[0]
             raise InputError(
-                f"The network {plain(name)} cannot be exported: {plain(cause)[:300]} {_FIX}"
+                f"The network {plain(name)} cannot be exported: {shorten(plain(cause), 300)} "
+                f"{_FIX} Take the batch's size as x.shape[0], since len(x) fixes it."
             ) from error
         finally:
             logger.setLevel(level)
