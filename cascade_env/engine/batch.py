@@ -222,6 +222,14 @@ class BatchEnv(HasOptions):
         return self._rules.num_players
 
     @property
+    def reward_kind(self) -> str:
+        return self._reward
+
+    @property
+    def observation_kind(self) -> str:
+        return self._observation
+
+    @property
     def round(self) -> int:
         """The current round, from 0. It stays on the last round once done."""
         return self._round
@@ -230,6 +238,10 @@ class BatchEnv(HasOptions):
     def turn(self) -> int:
         """Picks made this round. It equals the hand size only once done."""
         return self._turn
+
+    @property
+    def started(self) -> bool:
+        return self._key is not None
 
     @property
     def done(self) -> bool:

@@ -286,3 +286,10 @@ def test_a_batch_that_cannot_fit_is_refused(monkeypatch):
     with pytest.raises(InputError, match="100 MiB is free"):
         BatchEnv(100_000)
     assert BatchEnv(1000).num_games == 1000
+
+
+def test_a_batch_tells_its_kinds_and_whether_it_has_dealt():
+    batch = BatchEnv(1, reward="score", observation="minimal")
+    assert (batch.reward_kind, batch.observation_kind, batch.started) == ("score", "minimal", False)
+    batch.reset(seed=0)
+    assert batch.started

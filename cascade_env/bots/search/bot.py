@@ -20,7 +20,7 @@ from cascade_env.engine.dealing import substream
 from cascade_env.engine.history import check_view, game_of
 from cascade_env.engine.jit import inline, kernel
 from cascade_env.engine.policy import Traits
-from cascade_env.engine.view import View, require_view
+from cascade_env.engine.view import View
 from cascade_env.engine.winning import match_temperature, threats_at, write_chances
 from cascade_env.engine.worlds import draw_keys
 from cascade_env.errors import InputError, check_int
@@ -58,7 +58,7 @@ class SearchBot:
     def __call__(self, view: View, rng: np.random.Generator) -> np.ndarray:
         check_view(view)
         self.check_rules(view.rules)
-        require_view(view).require_pick()
+        view.require_pick()
         keys, best = draw_keys(rng, len(view)), view.hand
         size = view.rules.hand_size - view.turn
         if size > 1:
