@@ -24,7 +24,7 @@ OPTIONAL = (
     "|moviepy|pyspiel|open_spiel|torchrl|tensordict|tianshou|onnx|onnxruntime|jax|optax|supersuit"
 )
 MISSING_LIBRARY = re.compile(
-    rf"^(ModuleNotFoundError: No module named '({OPTIONAL})'"
+    rf"^(ModuleNotFoundError: No module named '({OPTIONAL})[\w.]*'"
     r"|[\w.]*(MissingExtraError|DependencyNotInstalled): .*)$",
     re.MULTILINE,
 )
