@@ -19,6 +19,8 @@ PATTERNS = (
     "examples/*.py",
     "examples/*.toml",
     "training/*.py",
+    "cascade_env/engine/view.py",
+    "training/cascade_training/algorithms/batch.py",
     "training/cascade_training/algorithms/learner.py",
     "training/*/*.toml",
 )
