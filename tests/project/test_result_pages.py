@@ -105,3 +105,11 @@ def test_a_short_run_of_psro_fills_its_rows(tool):
     assert first["nash_conv"] == pytest.approx(nash_conv("random").nash_conv)
     assert second["self_play"]["steps"] > 0
     assert "| 1 " in made.blocks(results)["psro"]
+
+
+def test_the_tutorials_sample_output_is_that_of_the_stored_run(tool):
+    run = json.loads((ROOT / "benchmarks/results/tutorial.json").read_bytes())
+    page, shares = (ROOT / "docs/tutorial.md").read_text("utf-8"), run["train"]["win_share"]
+    first = "  ".join(f"{name} {share:.0%}" for name, share in list(shares.items())[:4])
+    assert f"{run['train']['steps']:,} steps  worst {min(shares.values()):.1%} | {first}" in page
+    assert f"Overall: {tool('pages').cell(run['arena']['overall'])} x par" in page
