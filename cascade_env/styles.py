@@ -12,7 +12,7 @@ from cascade_env.engine.asking import ask_by_place, require_probabilities
 from cascade_env.engine.bits import count, lowest
 from cascade_env.engine.jit import inline, kernel
 from cascade_env.engine.policy import ByPlace, Policy, Traits, check_rules, traits_of
-from cascade_env.engine.view import View, require_view
+from cascade_env.engine.view import View
 from cascade_env.errors import InputError, quoted, suggestion
 from cascade_env.game.cards import TASTE_CARDS, TASTE_OF, TASTES
 from cascade_env.game.rules import MAX_ROUNDS, Rules
@@ -152,7 +152,7 @@ class Styled(ByPlace):
         check_rules(self.base, rules)
 
     def _by_place(self, view: View) -> np.ndarray:
-        require_view(view).require_pick()
+        view.require_pick()
         if view.turn == view.rules.hand_size - 1:
             self.check_rules(view.rules)
             return np.ones((len(view), 1))

@@ -81,7 +81,7 @@ class ByPlace(ABC):
 
     def probabilities(self, view: View) -> np.ndarray:
         """(B, 52) the chance of each pick."""
-        held, out = view.action_mask.astype(bool), np.zeros((len(view), NUM_CARDS))
+        held, out = require_view(view).action_mask.astype(bool), np.zeros((len(view), NUM_CARDS))
         out[held] = self._by_place(view).ravel()
         return out
 

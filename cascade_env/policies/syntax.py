@@ -19,7 +19,10 @@ _LABEL = re.compile(rf"({_NAME})=(.*)", re.DOTALL)
 _WORDS = {"true": True, "false": False, "none": None}
 #: Quoted text, and the drive of a Windows path.
 _UNCUT = re.compile(r"""(?<==)\s*(?:'[^']*'|"[^"]*")|(?<![^=+:,\s])[A-Za-z]:[\\/]""")
-_BUDGET_KEY = re.compile(r"\s*(worlds|options|depth|rivals|informed|independent)\s*=", re.I)
+#: The options of `guided:`.
+SEARCH_BUDGET, SEARCH_FLAGS = ("worlds", "options", "depth"), ("informed", "independent")
+SEARCH_KEYS = *SEARCH_BUDGET, "rivals", *SEARCH_FLAGS
+_BUDGET_KEY = re.compile(rf"\s*({'|'.join(SEARCH_KEYS)})\s*=", re.IGNORECASE)
 #: The colons of `file.py:NAME`, `population:` and `sb3:` are part of a search's `rivals`.
 _BUDGET_END = r"(?i)(?<!\.py)(?<!=population)(?<!=sb3):|,"
 #: A path starts after one of these marks, and ends in a suffix or in a name after a slash.

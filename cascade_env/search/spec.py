@@ -12,12 +12,8 @@ from cascade_env.agents.shipped import AGENTS, DEFAULT_MODEL, MEMBERS, MODELS, S
 from cascade_env.bots import BOTS
 from cascade_env.errors import InputError, quoted, suggestion
 from cascade_env.policies.spec import Spec, after_word, counts
-from cascade_env.policies.syntax import split_budget
+from cascade_env.policies.syntax import SEARCH_BUDGET, SEARCH_FLAGS, SEARCH_KEYS, split_budget
 from cascade_env.search.guided import Guided
-
-_BUDGET = "worlds", "options", "depth"
-_FLAGS = "informed", "independent"
-_KEYS = *_BUDGET, "rivals", *_FLAGS
 
 
 @dataclass(frozen=True)
@@ -43,11 +39,11 @@ class GuidedSpec(Spec):
         options, guide = split_budget(rest)
         if unknown := re.match(r"\s*(\w+)\s*=\s*(\d+|true|false)\s*[:,]", guide, re.IGNORECASE):
             raise InputError(
-                f"guided: has no option {quoted(unknown[1])}.{suggestion(unknown[1], _KEYS)} Use "
-                f"{', '.join(_KEYS)}."
+                f"guided: has no option {quoted(unknown[1])}.{suggestion(unknown[1], SEARCH_KEYS)} "
+                f"Use {', '.join(SEARCH_KEYS)}."
             )
         is_ours = guide.partition(":")[0].lower() in (*BOTS, *AGENTS, *MEMBERS)
-        is_late = is_ours and re.search(f":({'|'.join(_KEYS)})=", guide)
+        is_late = is_ours and re.search(f":({'|'.join(SEARCH_KEYS)})=", guide)
         if is_late or guide.strip().lower().startswith("guided:") or not guide.strip():
             raise InputError(
                 f"After guided: comes one policy with probabilities, not {quoted(guide)}. Write it "
@@ -67,9 +63,9 @@ class GuidedSpec(Spec):
         return self.source, *(() if self._model else [Spec.parse(str(self.options["rivals"]))])
 
     def load(self) -> Guided:
-        budget = {key: value for key, value in self.options.items() if key in _BUDGET}
-        checked: dict[str, Any] = counts("guided", budget, _BUDGET)
-        checked |= {key: value for key, value in self.options.items() if key in _FLAGS}
+        budget = {key: value for key, value in self.options.items() if key in SEARCH_BUDGET}
+        checked: dict[str, Any] = counts("guided", budget, SEARCH_BUDGET)
+        checked |= {key: value for key, value in self.options.items() if key in SEARCH_FLAGS}
         rivals = (self._model or self.children[1]) if "rivals" in self.options else None
         return Guided(self.source, rivals, **checked)
 
