@@ -204,7 +204,8 @@ def test_a_refused_replay_changes_no_file(tmp_path, monkeypatch):
 def test_a_faulty_agent_is_named(method, answer, message):
     agent = HighCards()
     setattr(agent, method, answer)
-    with pytest.raises(PolicyError, match=f"mine .*{message}"):
+    named = r"value\(view\) of mine" if method == "value" else "Policy mine"
+    with pytest.raises(PolicyError, match=f"{named} .*{message}"):
         replay_page(random_record(3, 1), Adviser(agent, "mine"))
 
 

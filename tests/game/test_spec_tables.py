@@ -105,3 +105,4 @@ def test_state_sections():
     places = cascade_env.state_sections()
     expected = [[section.name, *described(section, places)] for section in STATE_LAYOUT]
     assert table("environment.md", "| Section | Entries") == expected
+    assert cascade_env.parallel_env().state_space.shape == (numbers(expected[-1][1])[1],)
